@@ -1,0 +1,192 @@
+//! The steps of a program and their arguments.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{DType, Failure};
+
+/// One call of an ATen overload, with every argument of its schema.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub op: String,
+    pub overload: String,
+    /// A name for each returned tensor, a returned list's items one by one.
+    pub results: Vec<String>,
+    pub args: BTreeMap<String, Arg>,
+    /// The inputs that this step writes to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutates: Vec<String>,
+}
+
+/// The gradients to compute once the steps have run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backward {
+    /// For each result to start from, the input that holds its gradient.
+    pub seeds: BTreeMap<String, String>,
+    /// The inputs whose gradients are outputs, as `NAME.grad`.
+    pub wrt: Vec<String>,
+}
+
+/// The value of one argument.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+#[non_exhaustive]
+pub enum Arg {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Str(String),
+    /// The name of an input or of an earlier result.
+    Tensor(String),
+    DType(DType),
+    MemoryFormat(String),
+    List(Vec<Arg>),
+}
+
+impl From<Arg> for Value {
+    fn from(arg: Arg) -> Value {
+        match arg {
+            Arg::None => Value::Null,
+            Arg::Bool(value) => value.into(),
+            Arg::Int(value) => value.into(),
+            Arg::Float(value) if value.is_finite() => value.into(),
+            Arg::Float(value) => json!({ "float": value.to_string().to_lowercase() }),
+            Arg::Str(value) => value.into(),
+            Arg::Tensor(name) => json!({ "tensor": name }),
+            Arg::DType(dtype) => json!({ "dtype": dtype }),
+            Arg::MemoryFormat(name) => json!({ "memory_format": name }),
+            Arg::List(items) => items.into_iter().map(Value::from).collect(),
+        }
+    }
+}
+
+impl TryFrom<Value> for Arg {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = |key: &str| value.get(key).and_then(Value::as_str);
+        let arg = match &value {
+            Value::Null => Some(Arg::None),
+            Value::Bool(value) => Some(Arg::Bool(*value)),
+            Value::Number(number) if number.is_f64() => number.as_f64().map(Arg::Float),
+            Value::Number(number) => number.as_i64().map(Arg::Int),
+            Value::String(value) => Some(Arg::Str(value.clone())),
+            Value::Array(items) => {
+                let items = items.iter().cloned().map(Arg::try_from);
+                Some(Arg::List(items.collect::<Result<_, _>>()?))
+            }
+            Value::Object(_) => (text("tensor").map(|name| Arg::Tensor(name.into())))
+                .or_else(|| DType::deserialize(value.get("dtype")?).ok().map(Arg::DType))
+                .or_else(|| text("float")?.parse().ok().map(Arg::Float))
+                .or_else(|| text("memory_format").map(|name| Arg::MemoryFormat(name.into()))),
+        };
+        arg.ok_or_else(|| format!("unknown argument form {value}"))
+    }
+}
+
+/// Typed access. An absent argument, or one of another form, is [`Failure::Unsupported`].
+impl Step {
+    /// The name of the tensor passed as `key`.
+    pub fn tensor(&self, key: &str) -> Result<&str, Failure> {
+        self.get(key, "a tensor", |arg| match arg {
+            Arg::Tensor(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn int(&self, key: &str) -> Result<i64, Failure> {
+        self.get(key, "an integer", as_int)
+    }
+
+    pub fn ints(&self, key: &str) -> Result<Vec<i64>, Failure> {
+        self.get(key, "a list of integers", |arg| match arg {
+            Arg::List(items) => items.iter().map(as_int).collect(),
+            _ => None,
+        })
+    }
+
+    /// A `float` or a `Scalar`, whichever kind of number it is.
+    pub fn number(&self, key: &str) -> Result<f64, Failure> {
+        self.get(key, "a number", |arg| match *arg {
+            Arg::Float(value) => Some(value),
+            Arg::Int(value) => Some(value as f64),
+            Arg::Bool(value) => Some(value.into()),
+            _ => None,
+        })
+    }
+
+    pub fn bool(&self, key: &str) -> Result<bool, Failure> {
+        self.get(key, "a bool", |arg| match *arg {
+            Arg::Bool(value) => Some(value),
+            _ => None,
+        })
+    }
+
+    pub fn dtype(&self, key: &str) -> Result<DType, Failure> {
+        self.get(key, "a dtype", |arg| match *arg {
+            Arg::DType(dtype) => Some(dtype),
+            _ => None,
+        })
+    }
+
+    /// `None` if `key` is null or absent, else what `read` makes of it:
+    /// `step.optional("dim", Step::ints)`.
+    pub fn optional<'a, T>(
+        &'a self,
+        key: &str,
+        read: impl FnOnce(&'a Self, &str) -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        match self.args.get(key) {
+            None | Some(Arg::None) => Ok(None),
+            Some(_) => read(self, key).map(Some),
+        }
+    }
+
+    fn get<'a, T>(
+        &'a self,
+        key: &str,
+        expected: &str,
+        read: impl FnOnce(&'a Arg) -> Option<T>,
+    ) -> Result<T, Failure> {
+        self.args.get(key).and_then(read).ok_or_else(|| {
+            let Step { op, overload, .. } = self;
+            Failure::Unsupported(format!("{op}.{overload}: `{key}` is not {expected}"))
+        })
+    }
+}
+
+fn as_int(arg: &Arg) -> Option<i64> {
+    match *arg {
+        Arg::Int(value) => Some(value),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_have_their_documented_forms() {
+        let forms = [
+            (Arg::None, "null"),
+            (Arg::Int(2), "2"),
+            (Arg::Float(2.0), "2.0"),
+            (Arg::Float(1e-5), "0.00001"),
+            (Arg::Float(f64::NEG_INFINITY), r#"{"float":"-inf"}"#),
+            (Arg::Tensor("x".into()), r#"{"tensor":"x"}"#),
+            (Arg::DType(DType::BF16), r#"{"dtype":"bf16"}"#),
+            (Arg::MemoryFormat("channels_last".into()), r#"{"memory_format":"channels_last"}"#),
+            (Arg::List(vec![Arg::Bool(true), Arg::Str("a".into())]), r#"[true,"a"]"#),
+        ];
+        for (arg, text) in forms {
+            assert_eq!(serde_json::to_string(&arg).unwrap(), text);
+            assert_eq!(serde_json::from_str::<Arg>(text).unwrap(), arg);
+        }
+        assert_eq!(serde_json::to_string(&Arg::Float(f64::NAN)).unwrap(), r#"{"float":"nan"}"#);
+        assert!(serde_json::from_str::<Arg>(r#"{"dtype":"c64"}"#).is_err());
+    }
+}

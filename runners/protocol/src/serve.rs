@@ -1,0 +1,248 @@
+//! The runner's side of the conversation.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufWriter, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+
+use serde::Deserialize;
+
+use crate::wire::{self, Hello, Omitted, OutputHeader, ReplyHeader, RequestHeader, Status};
+use crate::{Backward, DeviceInfo, Input, Step, Tensor};
+
+/// A program to run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The case's id, for logs.
+    pub case: String,
+    pub inputs: Vec<Input>,
+    pub steps: Vec<Step>,
+    pub backward: Option<Backward>,
+    /// The tensors to send back, read after the last step.
+    pub outputs: Vec<String>,
+}
+
+/// What a program computed.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    outputs: Vec<(String, Tensor)>,
+    omitted: Vec<Omitted>,
+}
+
+impl Answer {
+    pub fn new(outputs: Vec<(String, Tensor)>) -> Self {
+        Self { outputs, omitted: Vec::new() }
+    }
+
+    /// Declares that `name` is left out on purpose, which makes the verdict `partial` at best.
+    pub fn omit(&mut self, name: &str, reason: &str) {
+        self.omitted.push(Omitted { name: name.into(), reason: reason.into() });
+    }
+}
+
+/// Why a program has no answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// The backend lacks an op, dtype or argument form.
+    #[error("unsupported: {0}")]
+    Unsupported(String),
+    /// The backend found the program invalid.
+    #[error("rejected: {0}")]
+    Rejected(String),
+    /// The backend broke.
+    #[error("{0}")]
+    Error(String),
+}
+
+/// What a runner runs on.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    devices: Vec<DeviceInfo>,
+    chosen: usize,
+}
+
+impl Identity {
+    /// A runner with one device.
+    pub fn new(device: &str) -> Self {
+        Self::among(vec![DeviceInfo { name: device.into(), ..DeviceInfo::default() }], 0)
+    }
+
+    /// A runner that uses `devices[chosen]`.
+    pub fn among(devices: Vec<DeviceInfo>, chosen: usize) -> Self {
+        Self { devices, chosen }
+    }
+}
+
+/// Speaks the protocol on stdin and stdout until stdin closes.
+///
+/// `open` gets the device index that the user asked for, if any. It returns the function that
+/// runs programs, or the reason why the runner is unavailable here. From then on, whatever the
+/// process prints to stdout goes to stderr, and a panic becomes an `error` reply.
+pub fn serve<R>(
+    name: &str,
+    version: &str,
+    open: impl FnOnce(Option<usize>) -> Result<(Identity, R), String>,
+) -> ExitCode
+where
+    R: FnMut(&Request) -> Result<Answer, Failure>,
+{
+    let served = take_stdout().and_then(|pipe| {
+        let mut pipe = BufWriter::new(pipe);
+        let mut hello = Hello {
+            protocol: wire::VERSION,
+            name: name.into(),
+            version: Some(version.into()),
+            ..Hello::default()
+        };
+        let opened = open_device(open, &mut hello);
+        hello.unavailable = opened.as_ref().err().cloned();
+        wire::write_message(&mut pipe, &hello, [])?;
+        opened.map_or(Ok(()), |run| answer_all(&mut io::stdin().lock(), &mut pipe, run))
+    });
+    match served {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{name}: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn open_device<R>(
+    open: impl FnOnce(Option<usize>) -> Result<(Identity, R), String>,
+    hello: &mut Hello,
+) -> Result<R, String> {
+    let asked = match std::env::var(wire::DEVICE_VARIABLE) {
+        Ok(text) if !text.is_empty() => Some(text.parse().map_err(|_| {
+            format!("{} must be a device index, not `{text}`", wire::DEVICE_VARIABLE)
+        })?),
+        _ => None,
+    };
+    let (Identity { devices, chosen }, run) = open(asked)?;
+    let index = asked.unwrap_or(chosen);
+    let device = (devices.get(index).filter(|_| index == chosen))
+        .ok_or_else(|| format!("there is no device {index}: found {}", devices.len()))?;
+    hello.device = Some(device.name.clone());
+    hello.driver = device.driver.clone();
+    hello.devices = devices;
+    Ok(run)
+}
+
+/// Keeps the real stdout for the protocol and points descriptor 1 at stderr.
+fn take_stdout() -> io::Result<File> {
+    use std::os::fd::AsFd;
+    let pipe = io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(pipe.into())
+}
+
+/// The fields that every kind of request has.
+#[derive(Deserialize)]
+struct Envelope {
+    id: u64,
+    kind: String,
+    #[serde(default)]
+    payload: u64,
+}
+
+fn answer_all(
+    from: &mut impl BufRead,
+    to: &mut impl Write,
+    mut run: impl FnMut(&Request) -> Result<Answer, Failure>,
+) -> io::Result<()> {
+    while let Some(line) = wire::read_line(from)? {
+        let envelope: Envelope = serde_json::from_slice(&line)?;
+        let payload = wire::read_bytes(from, envelope.payload)?;
+        let result = decode(&envelope.kind, &line, payload).and_then(|request| {
+            panic::catch_unwind(AssertUnwindSafe(|| run(&request))).unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+                Err(Failure::Error(format!("panic: {text}")))
+            })
+        });
+        reply(to, envelope.id, result)?;
+    }
+    Ok(())
+}
+
+fn decode(kind: &str, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure> {
+    if kind != "ops" {
+        return Err(Failure::Unsupported(format!("unknown kind of request `{kind}`")));
+    }
+    let header: RequestHeader =
+        serde_json::from_slice(line).map_err(|error| Failure::Unsupported(error.to_string()))?;
+    let mut rest = payload.as_slice();
+    let mut inputs = Vec::new();
+    for wire::InputHeader { name, dtype, shape, strides, offset, bytes } in header.inputs {
+        let storage = wire::read_bytes(&mut rest, bytes)
+            .map_err(|_| Failure::Error(format!("the payload ends inside `{name}`")))?;
+        let input = Input { name, dtype, shape, strides, offset, storage };
+        if !input.is_in_bounds() {
+            return Err(Failure::Error(format!("`{}` reaches past its storage", input.name)));
+        }
+        inputs.push(input);
+    }
+    let RequestHeader { case, steps, backward, outputs, .. } = header;
+    Ok(Request { case, inputs, steps, backward, outputs })
+}
+
+fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::Result<()> {
+    let (status, message, answer) = match result {
+        Ok(answer) => (Status::Ok, None, answer),
+        Err(Failure::Unsupported(text)) => (Status::Unsupported, Some(text), Answer::default()),
+        Err(Failure::Rejected(text)) => (Status::Rejected, Some(text), Answer::default()),
+        Err(Failure::Error(text)) => (Status::Error, Some(text), Answer::default()),
+    };
+    let outputs: Vec<_> =
+        answer.outputs.iter().map(|(name, t)| OutputHeader::new(name, t)).collect();
+    let payload = outputs.iter().map(|output| output.bytes).sum();
+    let header = ReplyHeader { id, status, payload, outputs, omitted: answer.omitted, message };
+    wire::write_message(to, &header, answer.outputs.iter().map(|(_, t)| t.data.as_slice()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ECHO: &str = concat!(
+        r#"{"id":7,"kind":"ops","later":1,"payload":3,"steps":[],"outputs":["x"],"inputs":"#,
+        r#"[{"name":"x","dtype":"u8","shape":[2],"strides":[2],"offset":0,"bytes":3}]}"#,
+        "\nabc"
+    );
+
+    fn talk(requests: &str, run: fn(&Request) -> Result<Answer, Failure>) -> String {
+        let mut replies = Vec::new();
+        answer_all(&mut requests.as_bytes(), &mut replies, run).unwrap();
+        String::from_utf8(replies).unwrap()
+    }
+
+    fn echo(request: &Request) -> Result<Answer, Failure> {
+        Ok(Answer::new(vec![("x".into(), request.inputs[0].contiguous())]))
+    }
+
+    #[test]
+    fn a_reply_is_a_line_and_its_payload() {
+        let expected = concat!(
+            r#"{"id":7,"status":"ok","payload":2,"#,
+            r#""outputs":[{"name":"x","dtype":"u8","shape":[2],"bytes":2}]}"#,
+            "\nac"
+        );
+        assert_eq!(talk(ECHO, echo), expected);
+    }
+
+    #[test]
+    fn unknown_kinds_and_dtypes_are_declined_and_the_stream_stays_in_step() {
+        for unknown in [ECHO.replace("ops", "train"), ECHO.replace("u8", "f8")] {
+            let replies = talk(&(unknown + ECHO), echo);
+            assert!(replies.starts_with(r#"{"id":7,"status":"unsupported""#), "{replies}");
+            assert!(replies.ends_with("\nac"), "{replies}");
+        }
+    }
+
+    #[test]
+    fn a_panic_is_an_error_reply() {
+        let reply = talk(ECHO, |_| panic!("boom"));
+        assert!(reply.contains(r#""status":"error""#) && reply.contains("panic: boom"), "{reply}");
+    }
+}
