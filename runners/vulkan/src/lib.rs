@@ -1,0 +1,7 @@
+//! The tensor library's Vulkan backend, through wgpu.
+
+mod adapter;
+mod launcher;
+mod pipelines;
+
+pub use adapter::open;
