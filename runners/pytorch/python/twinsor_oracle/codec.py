@@ -1,0 +1,80 @@
+"""Between the protocol's values and PyTorch's."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import torch
+from torch import Tensor
+
+DTYPES = {
+    "f64": torch.float64,
+    "f32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "i64": torch.int64,
+    "i32": torch.int32,
+    "i16": torch.int16,
+    "i8": torch.int8,
+    "u8": torch.uint8,
+    "bool": torch.bool,
+}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Unsupported(Exception):
+    """The request is valid, but outside what this runner can do."""
+
+
+def decode_dtype(name: str) -> torch.dtype:
+    if name not in DTYPES:
+        raise Unsupported(f"unknown dtype {name}")
+    return DTYPES[name]
+
+
+def decode_inputs(
+    headers: list[dict[str, Any]], payload: bytes, device: torch.device
+) -> dict[str, Tensor]:
+    """Each input as a view of a storage of its own."""
+    inputs = {}
+    start = 0
+    for header in headers:
+        dtype = decode_dtype(header["dtype"])
+        storage = torch.empty(header["bytes"], dtype=torch.uint8)
+        ctypes.memmove(storage.data_ptr(), payload[start : start + len(storage)], len(storage))
+        start += len(storage)
+        elements = storage.to(device).view(dtype)
+        view = elements.as_strided(header["shape"], header["strides"], header["offset"])
+        inputs[header["name"]] = view.detach()
+    return inputs
+
+
+def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [decode_argument(item, scope) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        if value["tensor"] not in scope:
+            raise Unsupported(f"no step returned `{value['tensor']}`")
+        return scope[value["tensor"]]
+    if "dtype" in value:
+        return decode_dtype(value["dtype"])
+    if "float" in value:
+        return float(value["float"])
+    if "memory_format" in value:
+        return getattr(torch, value["memory_format"])
+    raise Unsupported(f"unknown argument form {value}")
+
+
+def encode_output(name: str, tensor: Tensor) -> tuple[dict[str, Any], bytes]:
+    if tensor.dtype not in DTYPE_NAMES or tensor.layout != torch.strided:
+        kind = tensor.dtype if tensor.layout == torch.strided else tensor.layout
+        raise Unsupported(f"`{name}` is {kind}, which cannot be compared; leave it out of `outputs`")
+    # A copy, because a lazily negated or all-zero tensor has no bytes of its own.
+    dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+    size = dense.numel() * dense.element_size()
+    data = bytes((ctypes.c_char * size).from_address(dense.data_ptr())) if size else b""
+    dtype = DTYPE_NAMES[tensor.dtype]
+    return {"name": name, "dtype": dtype, "shape": list(tensor.shape), "bytes": size}, data

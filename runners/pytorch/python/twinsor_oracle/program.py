@@ -1,0 +1,88 @@
+"""Runs a request's steps and its backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .codec import Unsupported, decode_argument
+
+Json = dict[str, Any]
+
+# In a request for a golden, a name with this ending stands for all the items of a returned list.
+ALL_ITEMS = ".*"
+
+
+class Program:
+    """One run of a request. `scope` holds its tensors by name."""
+
+    def __init__(self, request: Json, inputs: dict[str, Tensor], device: torch.device) -> None:
+        self.request = request
+        self.device = device
+        self.scope: dict[str, Any] = dict(inputs)
+        for name in request.get("backward", {}).get("wrt", []):
+            inputs[name].requires_grad_()
+
+    def run(
+        self, around: Callable[[Json], AbstractContextManager[Any]] = lambda _: nullcontext()
+    ) -> dict[str, Tensor]:
+        """Runs everything, each step inside `around(step)`, and returns the outputs."""
+        for step in self.request["steps"]:
+            with around(step):
+                self.call(step)
+        if "backward" in self.request:
+            self.differentiate(**self.request["backward"])
+        names = self.expand(self.request["outputs"])
+        return {name: self.scope[name] for name in names if self.scope[name] is not None}
+
+    def expand(self, names: list[str]) -> Iterator[str]:
+        """`names`, with each returned list's items one by one."""
+        for name in names:
+            if name.endswith(ALL_ITEMS):
+                yield from (f"{name[:-1]}{index}" for index in range(len(self.scope[name])))
+            else:
+                yield name
+
+    def call(self, step: Json) -> None:
+        try:
+            overload = getattr(getattr(torch.ops.aten, step["op"]), step["overload"])
+        except AttributeError:
+            name = f"{step['op']}.{step['overload']}"
+            raise Unsupported(f"PyTorch {torch.__version__} has no {name}") from None
+        arguments = {key: decode_argument(value, self.scope) for key, value in step["args"].items()}
+        if "device" in arguments:
+            arguments["device"] = self.device
+        self.assign(step, overload(**arguments))
+
+    def assign(self, step: Json, returned: Any) -> None:
+        names = step["results"]
+        parts = returned if isinstance(returned, tuple) else [returned] if names else []
+        if any(name.endswith(ALL_ITEMS) for name in names):
+            self.scope.update(zip(names, parts))
+            names = list(self.expand(names))
+        values = [item for part in parts for item in (part if isinstance(part, list) else [part])]
+        if len(values) != len(names):
+            raise Unsupported(f"{step['op']} returned {len(values)} results for {len(names)} names")
+        self.scope.update(zip(names, map(as_tensor, values)))
+
+    def differentiate(self, seeds: dict[str, str], wrt: list[str], **_: Any) -> None:
+        roots = [name for name in seeds if self.scope[name].requires_grad]
+        leaves = [self.scope[name] for name in wrt]
+        results = [self.scope[name] for name in roots]
+        weights = [self.scope[seeds[name]] for name in roots]
+        grads = torch.autograd.grad(results, leaves, weights, allow_unused=True)
+        for name, leaf, grad in zip(wrt, leaves, grads):
+            self.scope[f"{name}.grad"] = torch.zeros_like(leaf) if grad is None else grad
+
+
+def as_tensor(value: Any) -> Tensor | None:
+    """A returned number or bool travels as a 0-d tensor. An undefined result stays None."""
+    if value is None or isinstance(value, Tensor):
+        return value
+    if isinstance(value, (bool, int, float)):
+        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    raise Unsupported(f"a result of type {type(value).__name__} cannot be compared")

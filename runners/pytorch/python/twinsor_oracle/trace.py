@@ -1,0 +1,67 @@
+"""Observes what only a run can tell: each step's results, and the inputs that it writes to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from .codec import DTYPE_NAMES, Unsupported, decode_argument
+from .program import Json, Program
+
+
+class Tracer:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.inputs = dict(program.scope)
+        self.steps: list[Json] = []
+
+    @contextmanager
+    def __call__(self, step: Json) -> Iterator[None]:
+        scope = self.program.scope
+        operands = tree_leaves(decode_argument(list(step["args"].values()), scope))
+        storages = {address(operand) for operand in operands}
+        # The version counter misses batch_norm's running statistics; the bytes miss `x += 0`.
+        before = {
+            name: (tensor._version, storage_bytes(tensor).clone())
+            for name, tensor in self.inputs.items()
+            if address(tensor) in storages
+        }
+        generator = torch.get_rng_state()
+        yield
+        if not torch.equal(generator, torch.get_rng_state()):
+            raise Unsupported(f"{step['op']} draws random numbers, which no runner can repeat")
+        mutates = [
+            name
+            for name, (version, contents) in before.items()
+            if self.inputs[name]._version != version
+            or not torch.equal(contents, storage_bytes(self.inputs[name]))
+        ]
+        results = [describe(name, scope[name]) for name in self.program.expand(step["results"])]
+        self.steps.append({"results": results, "mutates": mutates})
+
+
+def address(value: Any) -> int | None:
+    """What the views of one storage have in common."""
+    if isinstance(value, Tensor) and value.layout == torch.strided:
+        return value.untyped_storage()._cdata
+    return None
+
+
+def storage_bytes(tensor: Tensor) -> Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def describe(name: str, result: Tensor | None) -> Json:
+    if result is None:
+        return {"name": name}
+    return {
+        "name": name,
+        "dtype": DTYPE_NAMES.get(result.dtype),
+        "shape": list(result.shape),
+        "differentiable": result.requires_grad,
+    }

@@ -1,0 +1,7 @@
+//! Lets the binary find libtorch with no `LD_LIBRARY_PATH`.
+
+fn main() {
+    if let Ok(lib) = std::env::var("DEP_TCH_LIBTORCH_LIB") {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{lib}");
+    }
+}

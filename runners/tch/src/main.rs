@@ -1,0 +1,80 @@
+//! The runner `tch`: libtorch on the CPU, through the tch crate's bindings.
+
+mod aten;
+mod convert;
+
+use std::collections::HashMap;
+
+use tch::{TchError, Tensor};
+use twinsor_protocol::{Answer, Backward, Failure, Identity, Request, serve};
+
+fn main() -> std::process::ExitCode {
+    serve("tch", env!("CARGO_PKG_VERSION"), |_| {
+        // The harness runs several runners at once.
+        tch::set_num_threads(1);
+        Ok((Identity::new("cpu"), run))
+    })
+}
+
+/// The tensors of a program, by name.
+#[derive(Default)]
+struct Scope(HashMap<String, Tensor>);
+
+impl Scope {
+    fn get(&self, name: &str) -> Result<&Tensor, Failure> {
+        self.0.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named `{name}`")))
+    }
+}
+
+fn run(request: &Request) -> Result<Answer, Failure> {
+    let mut scope = Scope::default();
+    for input in &request.inputs {
+        let is_leaf = request.backward.as_ref().is_some_and(|b| b.wrt.contains(&input.name));
+        scope.0.insert(input.name.clone(), convert::upload(input)?.set_requires_grad(is_leaf));
+    }
+    for step in &request.steps {
+        let results = aten::call(step, &scope)?;
+        scope.0.extend(step.results.iter().cloned().zip(results));
+    }
+    if let Some(backward) = &request.backward {
+        differentiate(backward, &mut scope)?;
+    }
+    let download = |name: &String| Ok((name.clone(), convert::download(scope.get(name)?)?));
+    request.outputs.iter().map(download).collect::<Result<_, _>>().map(Answer::new)
+}
+
+/// tch's backward takes no seeds, so this differentiates the sum of each result times its seed.
+/// The gradient that reaches the result is `1 * seed`, which is exact.
+fn differentiate(backward: &Backward, scope: &mut Scope) -> Result<(), Failure> {
+    let mut total: Option<Tensor> = None;
+    for (result, seed) in &backward.seeds {
+        let weighted = scope.get(result)?.f_mul(scope.get(seed)?).map_err(broken)?;
+        let term = weighted.f_sum(None).map_err(broken)?;
+        total = Some(total.map_or(Ok(term.shallow_clone()), |t| t.f_add(&term)).map_err(broken)?);
+    }
+    if let Some(total) = total.filter(Tensor::requires_grad) {
+        total.f_backward().map_err(rejected)?;
+    }
+    for name in &backward.wrt {
+        let leaf = scope.get(name)?;
+        let grad = leaf.f_grad().map_err(broken)?;
+        let grad = if grad.defined() { grad } else { leaf.f_zeros_like().map_err(broken)? };
+        scope.0.insert(format!("{name}.grad"), grad);
+    }
+    Ok(())
+}
+
+/// libtorch refused a call of the program.
+fn rejected(error: TchError) -> Failure {
+    Failure::Rejected(first_line(&error))
+}
+
+/// libtorch refused a call of our own.
+fn broken(error: TchError) -> Failure {
+    Failure::Error(first_line(&error))
+}
+
+/// The rest is a C++ backtrace.
+fn first_line(error: &TchError) -> String {
+    error.to_string().lines().next().unwrap_or_default().into()
+}
