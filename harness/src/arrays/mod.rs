@@ -1,0 +1,55 @@
+//! Tensors in other programs' files.
+
+pub mod npy;
+pub mod safetensors;
+
+use twinsor_protocol::{DType, Tensor};
+
+/// A tensor from a file, whose dtype may be one that the protocol lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    /// The dtype that the file declares.
+    pub declared: String,
+    /// The same values: unsigned integers widened, the parts of complex numbers along a last axis
+    /// of two, and anything stranger as its bytes.
+    pub tensor: Tensor,
+}
+
+/// What a file says that its elements are.
+enum Stored {
+    Plain(DType),
+    Unsigned { size: usize },
+    Complex(DType),
+    Opaque { name: String, size: usize },
+}
+
+impl Array {
+    /// `data` is row-major and little-endian.
+    fn new(stored: Stored, mut shape: Vec<usize>, mut data: Vec<u8>) -> Self {
+        let (declared, dtype) = match stored {
+            Stored::Plain(dtype) => (dtype.to_string(), dtype),
+            Stored::Unsigned { size } => {
+                let widen = |element: &[u8]| std::array::from_fn::<u8, 8, _>(|at| *element.get(at).unwrap_or(&0));
+                data = data.chunks_exact(size).flat_map(widen).collect();
+                (format!("u{}", 8 * size), DType::I64)
+            }
+            Stored::Complex(dtype) => {
+                shape.push(2);
+                (format!("complex {dtype}"), dtype)
+            }
+            Stored::Opaque { name, size } => {
+                shape.push(size);
+                (name, DType::U8)
+            }
+        };
+        Self { declared, tensor: Tensor { dtype, shape, data } }
+    }
+
+    /// The tensor, if its dtype is one of the protocol's.
+    pub fn into_plain(self) -> Result<Tensor, String> {
+        if self.declared != self.tensor.dtype.name() {
+            return Err(format!("its dtype is {}, which cases do not have", self.declared));
+        }
+        Ok(self.tensor)
+    }
+}

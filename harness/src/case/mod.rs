@@ -1,0 +1,64 @@
+//! Cases: from files to programs and input bytes.
+
+mod file;
+mod fill;
+mod id;
+mod input;
+mod layout;
+mod matrix;
+mod program;
+mod random;
+mod select;
+mod syntax;
+
+pub use fill::Fill;
+pub use id::{escape, is_safe_name};
+pub use input::InputSpec;
+pub use layout::{LAYOUTS, Layout, poison};
+pub use matrix::Sweeps;
+pub use random::Random;
+pub use select::{Selection, load, parse};
+use twinsor_protocol::{Input, Step};
+
+use crate::tolerance::Overrides;
+
+/// A name with this ending stands for all the items of a returned list, until the oracle has
+/// counted them.
+pub const ALL_ITEMS: &str = ".*";
+
+/// One point of one case of one file.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub id: String,
+    /// The file as messages name it, and the line where the case starts.
+    pub file: String,
+    pub line: usize,
+    /// The argument of `twinsor verify` that selects this case alone.
+    pub selector: String,
+    pub tags: Vec<String>,
+    pub seed: u64,
+    pub inputs: Vec<InputSpec>,
+    pub steps: Vec<Step>,
+    /// What is compared, besides the gradients and the inputs.
+    pub outputs: Vec<String>,
+    pub grad: Vec<String>,
+    pub raises: bool,
+    pub tolerance: Overrides,
+}
+
+impl Case {
+    /// The ops of the program, each once, in order.
+    pub fn ops(&self) -> Vec<&str> {
+        let ops: indexmap::IndexSet<_> = self.steps.iter().map(|step| step.op.as_str()).collect();
+        ops.into_iter().collect()
+    }
+
+    /// The numbers for the tensor `name` of this case.
+    pub fn random(&self, name: &str) -> Random {
+        Random::new(&self.id, self.seed, name)
+    }
+
+    pub fn materialize(&self) -> Vec<Input> {
+        self.inputs.iter().map(|input| input.materialize(self.random(&input.name))).collect()
+    }
+}

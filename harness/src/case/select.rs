@@ -1,0 +1,184 @@
+//! Finds the case files, and the cases that the command line asks for.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use walkdir::WalkDir;
+
+use super::file::File;
+use super::{Case, Sweeps, id};
+use crate::doc::{self, Diagnostic, Diagnostics, Span};
+use crate::text::{matches, shown};
+
+/// Endings that suggest a case file, but that are not read.
+const NEAR_MISSES: [&str; 7] = [".yaml", ".yml", ".tml", ".jsonc", ".json5", ".toml.txt", ".json.txt"];
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Selection {
+    /// Case files, folders, or parts of ids (`*` matches anything) [default: all of cases/]
+    #[arg(value_name = "PATH or part of an id")]
+    pub targets: Vec<String>,
+    /// Only cases that call this op
+    #[arg(long = "op", value_name = "NAME")]
+    pub ops: Vec<String>,
+    /// Only cases with this tag
+    #[arg(long = "tag", value_name = "TAG")]
+    pub tags: Vec<String>,
+    /// Leave out cases whose id has this part (`*` matches anything)
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    pub excluded: Vec<String>,
+}
+
+enum Target<'a> {
+    /// The cases in these files; with `FILE#ID`, only one.
+    Files(Vec<PathBuf>, Option<&'a str>),
+    Part(&'a str),
+}
+
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        [&self.targets, &self.ops, &self.tags, &self.excluded].iter().all(|list| list.is_empty())
+    }
+}
+
+/// The selected cases, in the order of their files. `folder` is the project's `cases/`.
+pub fn load(folder: &Path, sweeps: &Sweeps, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
+    let folder = &folder.canonicalize().unwrap_or(folder.into());
+    let mut files = IndexMap::new();
+    let targets: Vec<_> = selection.targets.iter().map(|text| target(text, folder, &mut files, to)).collect();
+    if targets.is_empty() || targets.iter().any(|target| matches!(target, Target::Part(_))) {
+        files.extend(case_files(folder, folder, to));
+    }
+    let mut places = HashMap::new();
+    let mut cases = Vec::new();
+    let mut hits: Vec<Vec<String>> = vec![Vec::new(); targets.len()];
+    for (path, stem) in &files {
+        let Some(root) = doc::read(path, to) else { continue };
+        let visit = |id: &str, span: &Span, to: &mut Diagnostics| {
+            check_unique(id, span, &mut places, to);
+            let mut is_wanted = targets.is_empty();
+            for (target, hits) in targets.iter().zip(&mut hits) {
+                let is_hit = match target {
+                    Target::Files(paths, only) => paths.contains(path) && only.is_none_or(|only| only == id),
+                    Target::Part(part) => has_part(id, part),
+                };
+                hits.extend(is_hit.then(|| id.to_string()));
+                is_wanted |= is_hit;
+            }
+            let is_excluded = |part: &String| has_part(id, part) || Path::new(part).canonicalize().is_ok_and(|at| path.starts_with(at));
+            is_wanted && !selection.excluded.iter().any(is_excluded)
+        };
+        for mut case in (File { root: &root, path, stem, sweeps }).cases(visit, to) {
+            if !path.starts_with(folder) {
+                case.selector = format!("{}#{}", shown(path), case.id);
+            }
+            cases.push(case);
+        }
+    }
+    let mut chosen = std::collections::HashSet::new();
+    for ((text, target), hits) in selection.targets.iter().zip(&targets).zip(&hits) {
+        match target {
+            // A whole id means that case alone, even if it is the start of other ids.
+            Target::Part(part) if hits.iter().any(|id| id == part) => drop(chosen.insert(*part)),
+            _ if hits.is_empty() && !to.has_errors() => {
+                let stems = files.values().flat_map(|stem| [stem.as_str(), stem.rsplit('/').next().unwrap_or(stem)]);
+                let near = doc::closest(text, stems).map(|stem| format!("did you mean `{stem}`?"));
+                let error = Diagnostic::new(format!("no case matches `{text}`, as a path or as part of an id"));
+                to.push(error.help(near.unwrap_or("`twinsor list` shows the ids".into())));
+            }
+            _ => chosen.extend(hits.iter().map(String::as_str)),
+        }
+    }
+    cases.retain(|case| targets.is_empty() || chosen.contains(case.id.as_str()));
+    filter(&mut cases, selection, to);
+    cases
+}
+
+/// The cases of a file that is given as text.
+pub fn parse(name: &str, text: String, sweeps: &Sweeps, to: &mut Diagnostics) -> Vec<Case> {
+    let Some(root) = doc::parse_toml(name, text, to) else { return Vec::new() };
+    File { root: &root, path: Path::new(name), stem: name.trim_end_matches(".toml"), sweeps }.cases(|_, _, _| true, to)
+}
+
+fn has_part(id: &str, part: &str) -> bool {
+    if part.contains('*') { matches(&format!("*{part}*"), id) } else { id.contains(part) }
+}
+
+fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
+    let op = |typed: &String| {
+        to.keep(crate::aten::op_name(typed).map_err(|help| Diagnostic::new(format!("unknown op `{typed}`")).help(help)))
+    };
+    let ops: Vec<_> = selection.ops.iter().filter_map(op).collect();
+    let known: indexmap::IndexSet<_> = cases.iter().flat_map(|case| &case.tags).map(String::as_str).collect();
+    for tag in selection.tags.iter().filter(|tag| !known.contains(tag.as_str())) {
+        to.push(Diagnostic::new(format!("no case has the tag `{tag}`")).help(doc::suggest(tag, known.iter().copied())));
+    }
+    cases.retain(|case| {
+        (ops.is_empty() || case.steps.iter().any(|step| ops.contains(&step.op.as_str())))
+            && (selection.tags.is_empty() || case.tags.iter().any(|tag| selection.tags.contains(tag)))
+    });
+}
+
+fn target<'a>(text: &'a str, folder: &Path, files: &mut IndexMap<PathBuf, String>, to: &mut Diagnostics) -> Target<'a> {
+    let (path, only) = match text.rsplit_once('#') {
+        Some((path, id)) if !Path::new(text).exists() => (path, Some(id)),
+        _ => (text, None),
+    };
+    let is_file_name = has_ending(Path::new(path), &[".toml", ".json"]);
+    let inside = || folder.join(path).canonicalize().ok().filter(|_| is_file_name);
+    let found = Path::new(path).canonicalize().ok().or_else(inside).map(|path| case_files(&path, folder, to));
+    match found.filter(|found| !found.is_empty()) {
+        Some(found) => {
+            files.extend(found.iter().cloned());
+            Target::Files(found.into_iter().map(|(path, _)| path).collect(), only)
+        }
+        None => Target::Part(text),
+    }
+}
+
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// The case files at or below `start`, each with the start of its ids.
+fn case_files(start: &Path, folder: &Path, to: &mut Diagnostics) -> Vec<(PathBuf, String)> {
+    let mut files = Vec::new();
+    if !start.exists() {
+        return files;
+    }
+    let is_visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    for entry in WalkDir::new(start).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
+        match entry {
+            // Editors leave dangling links as locks.
+            Err(error) if error.path().and_then(Path::file_name).is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => {}
+            Err(error) => to.push(Diagnostic::io("read", error.path().unwrap_or(start), &error)),
+            Ok(entry) if !entry.file_type().is_file() => {}
+            Ok(entry) if has_ending(entry.path(), &[".toml", ".json"]) => {
+                let outside = || Path::new("external").join(entry.path().strip_prefix(start.parent().unwrap_or(start)).unwrap_or(start));
+                let relative = entry.path().strip_prefix(folder).map_or_else(|_| outside(), Path::to_path_buf);
+                let segments: Vec<_> = relative.with_extension("").iter().map(|part| id::escape(&part.to_string_lossy())).collect();
+                files.push((entry.into_path(), segments.join("/")));
+            }
+            Ok(entry) if has_ending(entry.path(), &NEAR_MISSES) => {
+                let warning = Diagnostic::new(format!("{} is not read", shown(entry.path())));
+                to.push(warning.help("case files end in .toml or .json").warning());
+            }
+            Ok(_) => {}
+        }
+    }
+    files
+}
+
+/// Ids name files, so they must differ by more than letter case.
+fn check_unique(id: &str, span: &Span, places: &mut HashMap<String, Span>, to: &mut Diagnostics) {
+    if let Some(earlier) = places.insert(id.to_lowercase(), span.clone()) {
+        let error = if earlier.to_string() == span.to_string() {
+            span.error("two points of this case's matrix have the same id").help(format!("remove the repeated value in `{id}`"))
+        } else {
+            span.error(format!("this case has the same id as the one at {earlier}, letter case aside")).help("rename one of them")
+        };
+        to.push(error);
+    }
+}

@@ -1,0 +1,100 @@
+//! Small pieces of text for people to read.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+/// `text` with control characters spelled out, so that a runner's message or a file's name cannot
+/// steer the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(|c: char| c.is_control() && c != '\n') {
+        return text.into();
+    }
+    let spell = |c: char| match c {
+        '\t' => " ".into(),
+        c if c.is_control() && c != '\n' => c.escape_default().to_string(),
+        c => c.to_string(),
+    };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// At most `limit` characters of `text`.
+pub fn clipped(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// A path from the working directory if it lies below it.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let below = path.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty());
+    below.unwrap_or(path).display().to_string()
+}
+
+/// "1 case", "2 cases".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `word` as one word of a shell command.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./=,:+@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Three significant digits.
+pub fn rough(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size if (0.01..1e6).contains(&size) => {
+            let decimals = (2 - size.log10().floor() as i32).max(0) as usize;
+            let text = format!("{value:.decimals$}");
+            if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').into() }
+        }
+        _ => format!("{value:.2e}").replace(".00e", "e"),
+    }
+}
+
+/// Whether `text` matches `pattern`, in which `*` stands for any run of characters. Ids are full
+/// of brackets, so nothing else is special.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = parts.next().and_then(|first| text.strip_prefix(first)) else {
+        return false;
+    };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    for part in parts {
+        let Some(at) = rest.find(part) else { return false };
+        rest = &rest[at + part.len()..];
+    }
+    rest.ends_with(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_stars_are_special_in_patterns() {
+        assert!(matches("nn/*/shape=[3]", "nn/a/b/shape=[3]"));
+        assert!(matches("*", "") && matches("a*a", "aa"));
+        assert!(!matches("a*a", "a") && !matches("nn", "nn/a") && !matches("[ab]", "a"));
+    }
+
+    #[test]
+    fn text_is_safe_for_terminals_and_shells() {
+        assert_eq!(printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\n");
+        assert_eq!(quoted("a/b=1"), "a/b=1");
+        assert_eq!(quoted("it's $(x)"), r"'it'\''s $(x)'");
+    }
+
+    #[test]
+    fn rough_numbers_keep_three_digits() {
+        let shown = [1234.5, 100.0, 1.5, 0.012345, 1e-7, 2.5e9, f64::INFINITY].map(rough);
+        assert_eq!(shown, ["1234", "100", "1.5", "0.0123", "1e-7", "2.50e9", "inf"]);
+    }
+}

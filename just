@@ -1,0 +1,10 @@
+#!/bin/sh
+# Runs `just` from PATH, or a pinned one that it installs in .tools/.
+set -eu
+root=$(CDPATH= cd "$(dirname "$0")" && pwd)
+just=$(command -v just || true)
+if [ -z "$just" ] || [ "$just" -ef "$0" ]; then
+    just=$root/.tools/bin/just
+    [ -x "$just" ] || "$root/scripts/install-tools" rust-just
+fi
+exec "$just" --justfile "$root/justfile" "$@"

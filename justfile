@@ -1,0 +1,55 @@
+set positional-arguments
+
+# Everything uses the release profile, so that tch's C++ is compiled once.
+cargo_flags := "--release --locked $(cat .cargo/packages)"
+python := '"$(cat .cargo/python)"'
+
+[private]
+default:
+    @{{ quote(just_executable()) }} --justfile {{ quote(justfile()) }} --list --unsorted
+
+# Compare the runners with PyTorch. Takes the arguments of `twinsor verify`.
+verify *args: build
+    @target/release/twinsor verify "$@"
+
+# Run any other command of the harness, such as `just twinsor new tanh`.
+twinsor *args: build
+    @target/release/twinsor "$@"
+
+# Provide PyTorch and a Vulkan driver.
+setup:
+    @python3 scripts/setup.py
+
+# Build the harness and the runners in target/release/.
+build: setup
+    @cargo build {{ cargo_flags }}
+    @ln -sfn ../../runners/pytorch/python/twinsor_oracle target/release/twinsor_oracle
+
+# Run the tests.
+test *args: build
+    cargo test {{ cargo_flags }} "$@"
+
+# Check formatting, lints and types.
+lint: setup lint-tools
+    cargo fmt --all --check
+    cargo clippy {{ cargo_flags }} --all-targets -- -D warnings
+    .tools/bin/ruff format --check
+    .tools/bin/ruff check
+    .tools/bin/mypy --python-executable {{ python }}
+
+# Format the code.
+fmt: lint-tools
+    cargo fmt --all
+    .tools/bin/ruff format
+
+[private]
+lint-tools:
+    @test -x .tools/bin/ruff -a -x .tools/bin/mypy || scripts/install-tools ruff mypy
+
+# Make bundle/, which verifies on a GPU machine that has no Rust.
+bundle: build
+    @scripts/bundle
+
+# Dump the ATen schemas of the pinned PyTorch into the harness.
+schemas: setup
+    {{ python }} scripts/dump_schemas.py

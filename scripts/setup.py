@@ -1,0 +1,156 @@
+"""Provides PyTorch and a Vulkan driver, and tells cargo where PyTorch is.
+
+It prints only what it does, on stderr, and does nothing when all is in place.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+REQUIREMENTS = ROOT / "requirements/oracle.txt"
+VENV = ROOT / ".venv"
+# Present while an installation is under way, so that an interrupted one is not taken for whole.
+UNFINISHED = VENV / ".unfinished"
+
+# Where Vulkan's loader looks for drivers.
+DRIVER_FOLDERS = ["/etc", "/usr/share", "/usr/local/share", "~/.local/share", "~/.config"]
+
+
+@dataclass
+class Torch:
+    folder: Path
+    python: str
+
+    def version(self) -> str | None:
+        """Read from the files, since importing PyTorch takes seconds."""
+        try:
+            found = re.search(r"__version__ = '([^'+]+)", (self.folder / "version.py").read_text())
+        except OSError:
+            return None
+        return found[1] if found else None
+
+
+def say(message: str) -> None:
+    print(f"setup: {message}", file=sys.stderr, flush=True)
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def ask(python: str, code: str) -> str:
+    """What `code` prints in that Python, or nothing if it fails."""
+    try:
+        return subprocess.run([python, "-c", code], capture_output=True, text=True).stdout.strip()
+    except OSError:
+        return ""
+
+
+def in_venv(venv: Path) -> Iterator[Torch]:
+    for folder in sorted(venv.glob("lib/python3*/site-packages/torch")):
+        yield Torch(folder, str(venv / "bin/python"))
+
+
+def candidates() -> Iterator[Torch]:
+    """In the order in which the harness looks."""
+    if os.environ.get("LIBTORCH"):
+        folder = Path(os.environ["LIBTORCH"]).absolute()
+        own = folder / "../../../../bin/python"
+        yield Torch(folder, os.path.normpath(own) if own.exists() else sys.executable)
+    if os.environ.get("TORCH_VENV"):
+        yield from in_venv(Path(os.environ["TORCH_VENV"]).absolute())
+    if not UNFINISHED.exists():
+        yield from in_venv(VENV)
+    origin = ask(sys.executable, "import importlib.util as u; print(u.find_spec('torch').origin)")
+    if origin:
+        yield Torch(Path(origin).parent, sys.executable)
+
+
+def provide_torch() -> Torch:
+    pinned = re.findall(r"^torch==(\S+)", REQUIREMENTS.read_text(), re.MULTILINE)[0]
+    for torch in candidates():
+        if torch.version() == pinned:
+            return torch
+    say(f"installing PyTorch {pinned} in .venv/ (5 GB, once)")
+    uv = ROOT / ".tools/bin/uv"
+    if not uv.exists():
+        run(ROOT / "scripts/install-tools", "uv")
+    python = VENV / "bin/python"
+    if not python.exists():
+        run(uv, "venv", "--quiet", "--allow-existing", "--python", sys.executable, VENV)
+    UNFINISHED.touch()
+    # Without bytecode, every `import torch` takes four times as long.
+    run(uv, "pip", "install", "--python", python, "--compile-bytecode", "-r", REQUIREMENTS)
+    UNFINISHED.unlink()
+    return next(torch for torch in in_venv(VENV) if torch.version() == pinned)
+
+
+def install_debian(purpose: str, packages: list[str]) -> None:
+    """Installs the packages as root; otherwise, or if that fails, prints the command."""
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        say(f"installing {purpose}")
+        os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+        subprocess.run(["apt-get", "update", "-qq"], stdout=sys.stderr)
+        install = ["apt-get", "install", "-y", "-qq", "--no-install-recommends", *packages]
+        if subprocess.run(install, stdout=sys.stderr).returncode == 0:
+            return
+    say(f"going on without {purpose}; to get it: sudo apt-get install {' '.join(packages)}")
+
+
+def has_vulkan() -> bool:
+    import ctypes
+
+    try:
+        ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        return False
+    chosen = os.environ.get("VK_ICD_FILENAMES") or os.environ.get("VK_DRIVER_FILES")
+    folders = (Path(os.path.expanduser(folder), "vulkan/icd.d") for folder in DRIVER_FOLDERS)
+    return bool(chosen) or any(any(folder.glob("*.json")) for folder in folders)
+
+
+def can_embed(python: str) -> bool:
+    code = "import sysconfig as s; v = s.get_config_var; print(f'{v(\"LIBDIR\")}/{v(\"LDLIBRARY\")}')"
+    library = ask(python, code)
+    return library.endswith(".so") and Path(library).exists()
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+
+
+def main() -> None:
+    torch = provide_torch()
+    if not has_vulkan():
+        install_debian("a software Vulkan driver", ["mesa-vulkan-drivers", "libvulkan1"])
+
+    # With no shared libpython, the harness runs the oracle's Python half in a plain Python.
+    packages = "--workspace" if can_embed(torch.python) else "--workspace --exclude twinsor-pytorch"
+    write_if_changed(ROOT / ".cargo/packages", packages + "\n")
+    write_if_changed(ROOT / ".cargo/python", torch.python + "\n")
+    variables = {"LIBTORCH": str(torch.folder), "PYO3_PYTHON": torch.python}
+    lines = [
+        f"{name} = {{ value = {json.dumps(value, ensure_ascii=False)}, force = true }}\n"
+        for name, value in variables.items()
+    ]
+    header = "# Written by scripts/setup.py.\n[env]\n"
+    write_if_changed(ROOT / ".cargo/config.toml", header + "".join(lines))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        say(f"`{' '.join(map(str, error.cmd))}` failed; the cause is printed above")
+        sys.exit(2)
