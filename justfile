@@ -52,4 +52,6 @@ bundle: build
 
 # Dump the ATen schemas of the pinned PyTorch into the harness.
 schemas: setup
-    {{ python }} scripts/dump_schemas.py
+    @mkdir -p target
+    {{ python }} scripts/dump_schemas.py > target/schemas.txt
+    mv target/schemas.txt harness/src/aten/generated/

@@ -1,1 +1,21 @@
-fn main() {}
+//! Twinsor's harness. Data flows from `case` through `run`, `tree` and `judge` to `report`;
+//! `verify` and `compare` drive that, and `cli` drives them.
+
+mod arrays;
+mod aten;
+mod case;
+mod cli;
+mod doc;
+mod element;
+mod judge;
+mod project;
+mod report;
+mod run;
+mod text;
+mod tolerance;
+mod tree;
+mod verify;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -3,6 +3,15 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+/// `println!` that does not panic when the reader has gone, as `head` does.
+#[macro_export]
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($format)*);
+    }};
+}
+
 /// `text` with control characters spelled out, so that a runner's message or a file's name cannot
 /// steer the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -53,7 +62,11 @@ pub fn rough(value: f64) -> String {
         size if (0.01..1e6).contains(&size) => {
             let decimals = (2 - size.log10().floor() as i32).max(0) as usize;
             let text = format!("{value:.decimals$}");
-            if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').into() }
+            if decimals == 0 {
+                text
+            } else {
+                text.trim_end_matches('0').trim_end_matches('.').into()
+            }
         }
         _ => format!("{value:.2e}").replace(".00e", "e"),
     }

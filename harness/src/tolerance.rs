@@ -5,13 +5,23 @@ use twinsor_protocol::DType;
 use crate::doc::{Diagnostics, Entry, Node, Result, Table, suggest};
 use crate::element::parse_dtype;
 
-const SETTINGS: [&str; 9] =
-    ["rtol", "atol", "ulps", "scale", "compute", "flush_denormals", "profile", "signed_zeros", "pixels"];
+const SETTINGS: [&str; 9] = [
+    "rtol",
+    "atol",
+    "ulps",
+    "scale",
+    "compute",
+    "flush_denormals",
+    "profile",
+    "signed_zeros",
+    "pixels",
+];
 
 /// From the weakest to the strongest.
 const SCOPES: [&str; 4] = ["adapter", "dtype", "runner", "op"];
 
-pub const ADAPTERS: [&str; 8] = ["safetensors", "npy", "npz", "text", "csv", "json", "png", "bytes"];
+pub const ADAPTERS: [&str; 8] =
+    ["safetensors", "npy", "npz", "text", "csv", "json", "png", "bytes"];
 
 /// What one table, or the command line, sets.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,7 +86,8 @@ impl Overrides {
     pub fn parse(node: &Node, top_level: &[&str], to: &mut Diagnostics) -> Self {
         let mut layers = Vec::new();
         read_layers(node, Default::default(), top_level, &mut layers, to);
-        layers.sort_by_key(|layer| layer.scope.iter().rev().map(Option::is_some).collect::<Vec<_>>());
+        layers
+            .sort_by_key(|layer| layer.scope.iter().rev().map(Option::is_some).collect::<Vec<_>>());
         Self(layers)
     }
 
@@ -95,6 +106,44 @@ impl Overrides {
 }
 
 impl Tolerance {
+    pub fn of(rule: Rule) -> Self {
+        Self { rule, model: String::new(), signed_zeros: false, pixels: 0.0, sources: Vec::new() }
+    }
+
+    /// The rule in words, with where it was set.
+    pub fn describe(&self, has_budget: bool) -> String {
+        let rule = match self.rule {
+            Rule::Budget(_) if !has_budget => "none, since this result has one right value".into(),
+            Rule::Budget(1.0) => "the error budget".into(),
+            Rule::Budget(scale) => format!("the error budget times {scale}"),
+            Rule::Fixed { rtol, atol, ulps: 0.0 } => format!("rtol {rtol:e}, atol {atol:e}"),
+            Rule::Fixed { rtol: 0.0, atol: 0.0, ulps } => format!("{ulps} ULP"),
+            Rule::Fixed { rtol, atol, ulps } => {
+                format!("rtol {rtol:e}, atol {atol:e}, or {ulps} ULP")
+            }
+        };
+        let model =
+            if self.model.is_empty() { String::new() } else { format!(" for {}", self.model) };
+        match self.sources.as_slice() {
+            [] => format!("{rule}{model}"),
+            sources => format!("{rule}{model}, set by {}", sources.join(" and ")),
+        }
+    }
+
+    /// The model for each choice among the subject's ops, since an output may depend on only some.
+    pub fn models(overrides: &[&Overrides], subject: Subject) -> Vec<String> {
+        let layers = || overrides.iter().flat_map(|overrides| &overrides.0);
+        let is_named = |op: &&str| layers().any(|layer| layer.scope[3].as_deref() == Some(op));
+        let mut choices = vec![Vec::new()];
+        for op in subject.ops.iter().copied().filter(is_named) {
+            choices.extend(choices.clone().into_iter().map(|choice| [choice, vec![op]].concat()));
+        }
+        let model = |ops: &Vec<&str>| {
+            Self::resolve(Rule::Budget(1.0), overrides, Subject { ops, ..subject }).model
+        };
+        choices.iter().map(model).collect()
+    }
+
     /// Applies every layer that holds for `subject` to the rule `default`. A later layer that sets
     /// a key of another rule switches to that rule.
     pub fn resolve(default: Rule, overrides: &[&Overrides], subject: Subject) -> Self {
@@ -112,15 +161,21 @@ impl Tolerance {
                 (Some(scale), _) if matches!(default, Rule::Budget(_)) => Rule::Budget(scale),
                 (_, Some(ulps)) if !is_linear => Rule::Fixed { rtol: 0.0, atol: 0.0, ulps },
                 (_, ulps) if is_linear => {
-                    let (rtol, atol) = (settings.rtol.unwrap_or(rtol), settings.atol.unwrap_or(atol));
+                    let (rtol, atol) =
+                        (settings.rtol.unwrap_or(rtol), settings.atol.unwrap_or(atol));
                     Rule::Fixed { rtol, atol, ulps: ulps.unwrap_or(0.0) }
                 }
                 _ => continue,
             };
             sources = vec![source.clone()];
         }
-        fn last<T>(layers: &[&Layer], sources: &mut Vec<String>, get: fn(&Settings) -> Option<T>) -> Option<T> {
-            let (layer, value) = layers.iter().rev().find_map(|layer| Some((layer, get(&layer.settings)?)))?;
+        fn last<T>(
+            layers: &[&Layer],
+            sources: &mut Vec<String>,
+            get: fn(&Settings) -> Option<T>,
+        ) -> Option<T> {
+            let (layer, value) =
+                layers.iter().rev().find_map(|layer| Some((layer, get(&layer.settings)?)))?;
             if !sources.contains(&layer.source) {
                 sources.push(layer.source.clone());
             }
@@ -131,7 +186,9 @@ impl Tolerance {
             model.extend(last(&layers, &mut sources, |s| s.compute).filter(|name| *name != "f32"));
             let flushes = last(&layers, &mut sources, |s| s.flush_denormals);
             model.extend((flushes == Some(true)).then_some("flush"));
-            model.extend(last(&layers, &mut sources, |s| s.profile).filter(|name| *name != "default"));
+            model.extend(
+                last(&layers, &mut sources, |s| s.profile).filter(|name| *name != "default"),
+            );
         }
         let signed_zeros = last(&layers, &mut sources, |s| s.signed_zeros).unwrap_or(false);
         let pixels = last(&layers, &mut sources, |s| s.pixels).unwrap_or(0.0);
@@ -143,7 +200,9 @@ impl Layer {
     fn holds_for(&self, subject: Subject) -> bool {
         let [adapter, dtype, runner, op] = self.scope.each_ref().map(Option::as_deref);
         // A tolerance meant for floats must not let a wrong index through.
-        (dtype.is_some() || subject.dtype.is_none_or(DType::is_float) || self.settings.only_models())
+        (dtype.is_some()
+            || subject.dtype.is_none_or(DType::is_float)
+            || self.settings.only_models())
             && adapter.is_none_or(|name| name == subject.adapter)
             && dtype.is_none_or(|name| Some(name) == subject.dtype.map(DType::name))
             && runner.is_none_or(|name| Some(name) == subject.runner)
@@ -157,14 +216,18 @@ impl Settings {
     }
 
     fn parse(table: &Table, to: &mut Diagnostics) -> Self {
-        let [rtol, atol, ulps, scale, pixels] =
-            ["rtol", "atol", "ulps", "scale", "pixels"].map(|key| to.keep(table.read(key, Node::amount)).flatten());
-        let [flush_denormals, signed_zeros] =
-            ["flush_denormals", "signed_zeros"].map(|key| to.keep(table.read(key, Node::bool)).flatten());
+        let [rtol, atol, ulps, scale, pixels] = ["rtol", "atol", "ulps", "scale", "pixels"]
+            .map(|key| to.keep(table.read(key, Node::amount)).flatten());
+        let [flush_denormals, signed_zeros] = ["flush_denormals", "signed_zeros"]
+            .map(|key| to.keep(table.read(key, Node::bool)).flatten());
         let mut name = |key: &str, names: &[&'static str]| {
             let choices: Vec<_> = names.iter().map(|name| (*name, *name)).collect();
             let canonical = |node: &Node| node.as_str().and_then(parse_dtype).map(DType::name);
-            let read = |node| canonical(node).filter(|name| names.contains(name)).map_or_else(|| node.choice(key, &choices), Ok);
+            let read = |node| {
+                canonical(node)
+                    .filter(|name| names.contains(name))
+                    .map_or_else(|| node.choice(key, &choices), Ok)
+            };
             to.keep(table.read(key, read)).flatten()
         };
         let compute = name("compute", &["f32", "tf32", "f16", "bf16"]);
@@ -190,7 +253,8 @@ fn read_layers(
     let Some(table) = to.keep(node.table()) else { return };
     // `[tolerance.f16]` is short for `[tolerance.dtype.f16]`.
     let is_short = |entry: &Entry| parse_dtype(&entry.key).is_some() && scope[1].is_none();
-    let mut inner: Vec<_> = table.entries().iter().filter(|e| is_short(e)).map(|entry| (1, entry)).collect();
+    let mut inner: Vec<_> =
+        table.entries().iter().filter(|e| is_short(e)).map(|entry| (1, entry)).collect();
     let open = || (0..SCOPES.len()).filter(|&at| scope[at].is_none());
     for at in open() {
         let named = to.keep(table.read(SCOPES[at], Node::table)).flatten();
@@ -214,12 +278,18 @@ fn read_layers(
 fn scope_name(scope: &str, entry: &Entry) -> Result<String> {
     let typed = entry.key.as_str();
     let name = match scope {
-        "adapter" => ADAPTERS.into_iter().find(|name| name.eq_ignore_ascii_case(typed)).ok_or_else(|| suggest(typed, ADAPTERS)),
-        "dtype" => parse_dtype(typed).map(DType::name).ok_or_else(|| suggest(typed, DType::ALL.iter().map(|d| d.name()))),
+        "adapter" => ADAPTERS
+            .into_iter()
+            .find(|name| name.eq_ignore_ascii_case(typed))
+            .ok_or_else(|| suggest(typed, ADAPTERS)),
+        "dtype" => parse_dtype(typed)
+            .map(DType::name)
+            .ok_or_else(|| suggest(typed, DType::ALL.iter().map(|d| d.name()))),
         "op" => crate::aten::op_name(typed),
         _ => Ok(typed),
     };
-    name.map(String::from).map_err(|help| entry.key_span.error(format!("unknown {scope} `{typed}`")).help(help))
+    name.map(String::from)
+        .map_err(|help| entry.key_span.error(format!("unknown {scope} `{typed}`")).help(help))
 }
 
 #[cfg(test)]
@@ -235,12 +305,22 @@ mod tests {
         overrides
     }
 
-    const SUBJECT: Subject =
-        Subject { adapter: "safetensors", dtype: Some(DType::F16), runner: Some("mine"), ops: &["exp"] };
+    const SUBJECT: Subject = Subject {
+        adapter: "safetensors",
+        dtype: Some(DType::F16),
+        runner: Some("mine"),
+        ops: &["exp"],
+    };
 
     #[test]
     fn later_scopes_win_in_whatever_order_they_are_typed() {
-        let lines = ["op.exp.scale = 5", "runner.mine.scale = 4", "dtype.half.scale = 3", "adapter.safetensors.scale = 2", "scale = 1"];
+        let lines = [
+            "op.exp.scale = 5",
+            "runner.mine.scale = 4",
+            "dtype.half.scale = 3",
+            "adapter.safetensors.scale = 2",
+            "scale = 1",
+        ];
         for first in 0..lines.len() {
             let project = overrides("project", &lines[first..].join("\n"));
             let tolerance = Tolerance::resolve(Rule::Budget(1.0), &[&project], SUBJECT);
@@ -251,17 +331,23 @@ mod tests {
 
     #[test]
     fn a_later_layer_switches_the_rule() {
-        let (loose, tight) = (overrides("a", "rtol = 0.5\natol = 0.25"), overrides("b", "ulps = 2"));
-        let rule = |layers: &[&Overrides]| Tolerance::resolve(Rule::Budget(1.0), layers, SUBJECT).rule;
+        let (loose, tight) =
+            (overrides("a", "rtol = 0.5\natol = 0.25"), overrides("b", "ulps = 2"));
+        let rule =
+            |layers: &[&Overrides]| Tolerance::resolve(Rule::Budget(1.0), layers, SUBJECT).rule;
         assert_eq!(rule(&[&loose, &tight]), Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 2.0 });
-        assert_eq!(rule(&[&loose, &overrides("c", "atol = 0")]), Rule::Fixed { rtol: 0.5, atol: 0.0, ulps: 0.0 });
+        assert_eq!(
+            rule(&[&loose, &overrides("c", "atol = 0")]),
+            Rule::Fixed { rtol: 0.5, atol: 0.0, ulps: 0.0 }
+        );
         assert_eq!(rule(&[&loose, &overrides("d", "scale = 2")]), Rule::Budget(2.0));
     }
 
     #[test]
     fn integers_stay_exact_unless_their_dtype_is_named() {
         let indices = Subject { dtype: Some(DType::I64), ..SUBJECT };
-        let rule = |text| Tolerance::resolve(Rule::Budget(1.0), &[&overrides("a", text)], indices).rule;
+        let rule =
+            |text| Tolerance::resolve(Rule::Budget(1.0), &[&overrides("a", text)], indices).rule;
         assert_eq!(rule("atol = 1"), Rule::Budget(1.0));
         assert_eq!(rule("i64.atol = 1"), Rule::Fixed { rtol: 0.0, atol: 1.0, ulps: 0.0 });
     }

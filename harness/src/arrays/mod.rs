@@ -29,7 +29,9 @@ impl Array {
         let (declared, dtype) = match stored {
             Stored::Plain(dtype) => (dtype.to_string(), dtype),
             Stored::Unsigned { size } => {
-                let widen = |element: &[u8]| std::array::from_fn::<u8, 8, _>(|at| *element.get(at).unwrap_or(&0));
+                let widen = |element: &[u8]| {
+                    std::array::from_fn::<u8, 8, _>(|at| *element.get(at).unwrap_or(&0))
+                };
                 data = data.chunks_exact(size).flat_map(widen).collect();
                 (format!("u{}", 8 * size), DType::I64)
             }

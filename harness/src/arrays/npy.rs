@@ -30,11 +30,12 @@ impl Header {
     pub const LONGEST: usize = MAX_HEADER + 12;
 
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
-        let (start, length) = match *bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not an npy file")? {
-            [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]) as usize),
-            [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-            _ => return Err("it is cut short, or of an unknown npy version".into()),
-        };
+        let (start, length) =
+            match *bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not an npy file")? {
+                [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]) as usize),
+                [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+                _ => return Err("it is cut short, or of an unknown npy version".into()),
+            };
         if length > MAX_HEADER {
             return Err(format!("its header claims to be {length} bytes long"));
         }
@@ -48,13 +49,15 @@ impl Header {
         }
         let too_large = || "its header claims more elements than any file holds".to_string();
         // The parser multiplies the sizes without a check.
-        let sizes = text.rsplit(|c| *c == b'(').next().unwrap_or_default().split(|c| !c.is_ascii_digit());
+        let sizes =
+            text.rsplit(|c| *c == b'(').next().unwrap_or_default().split(|c| !c.is_ascii_digit());
         let sizes = sizes.filter_map(|digits| str::from_utf8(digits).ok()?.parse::<f64>().ok());
         if sizes.map(|size| size.max(1.0)).product::<f64>() > 1e18 {
             return Err(too_large());
         }
-        let header = NpyHeader::from_reader(&bytes[..start + length])
-            .map_err(|error| format!("its header is damaged: {}", crate::text::clipped(&error.to_string(), 80)))?;
+        let header = NpyHeader::from_reader(&bytes[..start + length]).map_err(|error| {
+            format!("its header is damaged: {}", crate::text::clipped(&error.to_string(), 80))
+        })?;
         let npyz::DType::Plain(ty) = header.dtype() else {
             return Err("it holds records; save each field as an array of its own".into());
         };
@@ -68,7 +71,9 @@ impl Header {
         let shape: Vec<_> = header.shape().iter().map(|&len| len as usize).collect();
         let data = element_count(&shape).and_then(|count| count.checked_mul(size));
         Ok(Self {
-            file_bytes: data.and_then(|data| data.checked_add(start + length)).ok_or_else(too_large)?,
+            file_bytes: data
+                .and_then(|data| data.checked_add(start + length))
+                .ok_or_else(too_large)?,
             swapped: (ty.endianness() == Endianness::Big).then_some(part),
             is_fortran: header.order() == Order::Fortran,
             start: start + length,
@@ -98,7 +103,8 @@ fn stored(kind: TypeChar, size: usize, name: impl FnOnce() -> String) -> Stored 
 }
 
 pub fn read(mut bytes: Vec<u8>) -> Result<Array, String> {
-    let Header { stored, shape, is_fortran, size, swapped, start, file_bytes } = Header::read(&bytes)?;
+    let Header { stored, shape, is_fortran, size, swapped, start, file_bytes } =
+        Header::read(&bytes)?;
     if bytes.len() != file_bytes {
         let (claimed, held) = (file_bytes - start, bytes.len() - start);
         return Err(format!("its header claims {claimed} bytes of data, but it holds {held}"));
@@ -112,7 +118,14 @@ pub fn read(mut bytes: Vec<u8>) -> Result<Array, String> {
         let reversed: Vec<_> = shape.iter().rev().copied().collect();
         let strides = contiguous_strides(&reversed).into_iter().rev().map(|stride| stride * size);
         let (strides, shape) = (strides.chain([1]).collect(), [&shape[..], &[size]].concat());
-        let view = Input { name: String::new(), dtype: DType::U8, shape, strides, offset: 0, storage: bytes };
+        let view = Input {
+            name: String::new(),
+            dtype: DType::U8,
+            shape,
+            strides,
+            offset: 0,
+            storage: bytes,
+        };
         bytes = view.contiguous().data;
     }
     Ok(Array::new(stored, shape, bytes))

@@ -49,16 +49,22 @@ pub fn read(bytes: &[u8]) -> Result<Contents, String> {
             (Some((dtype, _)), _) => Stored::Plain(*dtype),
             (_, Dtype::U16 | Dtype::U32 | Dtype::U64) => Stored::Unsigned { size },
             (_, Dtype::C64) => Stored::Complex(DType::F32),
-            (_, dtype) if size > 0 => Stored::Opaque { name: dtype.to_string().to_lowercase(), size },
+            (_, dtype) if size > 0 => {
+                Stored::Opaque { name: dtype.to_string().to_lowercase(), size }
+            }
             (_, dtype) => {
                 // Several elements share a byte, so only the bytes have a shape.
-                let name = format!("{}{:?}", dtype.to_string().to_lowercase(), std::mem::take(&mut shape));
+                let name =
+                    format!("{}{:?}", dtype.to_string().to_lowercase(), std::mem::take(&mut shape));
                 Stored::Opaque { name, size: data.len() }
             }
         };
         (name, Array::new(stored, shape, data))
     });
-    Ok(Contents { arrays: arrays.collect(), metadata: table.metadata().clone().unwrap_or_default() })
+    Ok(Contents {
+        arrays: arrays.collect(),
+        metadata: table.metadata().clone().unwrap_or_default(),
+    })
 }
 
 /// A file with one entry of metadata, so that its bytes depend on its contents alone.
@@ -73,5 +79,6 @@ pub fn write<'a>(
         Ok((name, view.map_err(|error| error.to_string())?))
     };
     let views = tensors.into_iter().map(view).collect::<Result<Vec<_>, String>>()?;
-    safetensors::serialize(views, Some([(key.into(), value)].into())).map_err(|error| error.to_string())
+    safetensors::serialize(views, Some([(key.into(), value)].into()))
+        .map_err(|error| error.to_string())
 }

@@ -7,7 +7,8 @@ use super::{Schema, spelling};
 use crate::doc::{Diagnostic, Result, Span, suggest};
 use crate::element::parse_dtype;
 
-const MEMORY_FORMATS: [&str; 4] = ["contiguous_format", "preserve_format", "channels_last", "channels_last_3d"];
+const MEMORY_FORMATS: [&str; 4] =
+    ["contiguous_format", "preserve_format", "channels_last", "channels_last_3d"];
 
 /// A value as typed, before a parameter's type gives it its meaning.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +56,8 @@ pub fn bind(call: &Call) -> Result<Bound> {
     let schemas = super::resolve(call.name)
         .map_err(|advice| call.span.error(format!("unknown op `{}`", call.name)).help(advice))?;
     if let Some(Argument { keyword: Some(keyword), span, .. }) = unknown_keyword(call, &schemas) {
-        let mut names: Vec<_> = schemas.iter().flat_map(|s| &s.params).map(|param| param.name).collect();
+        let mut names: Vec<_> =
+            schemas.iter().flat_map(|s| &s.params).map(|param| param.name).collect();
         names.sort_unstable();
         names.dedup();
         let message = format!("`{}` has no argument `{keyword}`", call.name);
@@ -68,7 +70,8 @@ pub fn bind(call: &Call) -> Result<Bound> {
             Err(misfit) => misfits.push(misfit),
         }
     }
-    if let Some((_, bound)) = fits.into_iter().min_by_key(|(cost, bound)| (*cost, bound.args.len())) {
+    if let Some((_, bound)) = fits.into_iter().min_by_key(|(cost, bound)| (*cost, bound.args.len()))
+    {
         return Ok(bound);
     }
     let signatures: Vec<_> = schemas.iter().map(|schema| schema.text).collect();
@@ -78,7 +81,8 @@ pub fn bind(call: &Call) -> Result<Bound> {
 }
 
 fn unknown_keyword<'a>(call: &Call<'a>, schemas: &[&Schema]) -> Option<&'a Argument> {
-    let is_unknown = |name: &str| schemas.iter().all(|schema| spelling::keyword(schema, name).is_none());
+    let is_unknown =
+        |name: &str| schemas.iter().all(|schema| spelling::keyword(schema, name).is_none());
     call.arguments.iter().find(|argument| argument.keyword.as_deref().is_some_and(is_unknown))
 }
 
@@ -88,10 +92,12 @@ fn fit(call: &Call, schema: &Schema) -> std::result::Result<(usize, Vec<Arg>), M
     let mut given: Vec<Option<Arg>> = vec![None; schema.params.len()];
     let mut cost = 10 * (call.arguments.len() - arguments.len());
     for (at, Argument { keyword, value, span }) in arguments.iter().enumerate() {
-        let misfit = |stage, message| Misfit { progress: 2 * at + stage, error: span.error(message) };
+        let misfit =
+            |stage, message| Misfit { progress: 2 * at + stage, error: span.error(message) };
         let position = match keyword {
-            Some(keyword) => spelling::keyword(schema, keyword)
-                .ok_or_else(|| misfit(0, format!("`{keyword}` does not go with the other arguments")))?,
+            Some(keyword) => spelling::keyword(schema, keyword).ok_or_else(|| {
+                misfit(0, format!("`{keyword}` does not go with the other arguments"))
+            })?,
             None => *positional.get(at).ok_or_else(|| {
                 misfit(0, format!("too many arguments without a name for `{}`", call.name))
             })?,
@@ -105,15 +111,24 @@ fn fit(call: &Call, schema: &Schema) -> std::result::Result<(usize, Vec<Arg>), M
         }
     }
     let mut complete = |(param, given): (&Param, Option<Arg>)| {
-        given.or_else(|| param.default.clone()).or_else(|| spelling::default(schema, param)).or_else(|| {
-            cost += 1;
-            param.ty.is_optional.then_some(Arg::None)
-        }).ok_or_else(|| {
-            let message = format!("`{}` needs the argument `{}`", call.name, param.name);
-            Misfit { progress: 2 * arguments.len(), error: call.span.error(message) }
-        })
+        given
+            .or_else(|| param.default.clone())
+            .or_else(|| spelling::default(schema, param))
+            .or_else(|| {
+                cost += 1;
+                param.ty.is_optional.then_some(Arg::None)
+            })
+            .ok_or_else(|| {
+                let message = format!("`{}` needs the argument `{}`", call.name, param.name);
+                Misfit { progress: 2 * arguments.len(), error: call.span.error(message) }
+            })
     };
-    let args = schema.params.iter().zip(given).map(&mut complete).collect::<std::result::Result<_, _>>()?;
+    let args = schema
+        .params
+        .iter()
+        .zip(given)
+        .map(&mut complete)
+        .collect::<std::result::Result<_, _>>()?;
     Ok((cost, args))
 }
 
@@ -127,7 +142,8 @@ fn gather_sizes(arguments: &[Argument], schema: &Schema, positional: &[usize]) -
         && before.iter().all(|&at| schema.params[at].name == "self")
         && matches!(schema.params[last].ty, Type { kind: Kind::Int, list: Some(_), .. })
     {
-        let sizes: Vec<_> = arguments.drain(before.len() + 1..bare).map(|size| size.value).collect();
+        let sizes: Vec<_> =
+            arguments.drain(before.len() + 1..bare).map(|size| size.value).collect();
         let first = &mut arguments[before.len()].value;
         *first = Literal::List([vec![first.clone()], sizes].concat());
     }
@@ -147,11 +163,15 @@ fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Option
                 let items: Vec<_> = items.collect::<Option<_>>()?;
                 // Only kernel sizes and the like repeat; some schemas give `dim` a length too.
                 match (&items[..], list.length) {
-                    ([one], Some(length)) if !param.name.starts_with("dim") => vec![one.clone(); length],
+                    ([one], Some(length)) if !param.name.starts_with("dim") => {
+                        vec![one.clone(); length]
+                    }
                     _ => items,
                 }
             }
-            Literal::Tensors(name) if ty.kind == Kind::Tensor => vec![Arg::Tensor(format!("{name}.*"))],
+            Literal::Tensors(name) if ty.kind == Kind::Tensor => {
+                vec![Arg::Tensor(format!("{name}.*"))]
+            }
             _ if ty.kind == Kind::Tensor => return None,
             _ => {
                 *cost += 2;
@@ -174,7 +194,9 @@ fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Option
         (Kind::Scalar, &Literal::Int(value)) => Arg::Int(value),
         (Kind::Scalar, &Literal::Float(value)) => Arg::Float(value),
         (Kind::Str, Literal::Str(text)) => Arg::Str(text.clone()),
-        (Kind::Int, Literal::Str(text)) if param.name == "reduction" => Arg::Int(spelling::reduction(text)?),
+        (Kind::Int, Literal::Str(text)) if param.name == "reduction" => {
+            Arg::Int(spelling::reduction(text)?)
+        }
         (Kind::DType, Literal::Str(text)) => Arg::DType(parse_dtype(text)?),
         (Kind::MemoryFormat, Literal::Str(text)) => {
             let name = text.strip_prefix("torch.").unwrap_or(text);
@@ -193,7 +215,10 @@ fn describe(param: &Param) -> String {
         Kind::Bool => "True or False".into(),
         Kind::Str => "text in quotes".into(),
         Kind::DType => {
-            format!("a dtype ({})", DType::ALL.iter().map(|d| d.name()).collect::<Vec<_>>().join(", "))
+            format!(
+                "a dtype ({})",
+                DType::ALL.iter().map(|d| d.name()).collect::<Vec<_>>().join(", ")
+            )
         }
         Kind::MemoryFormat => format!("one of {}", MEMORY_FORMATS.join(", ")),
         Kind::Other => return "left out: a runner chooses its own device and storage".into(),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
 
 pub use bind::{Argument, Bound, Call, Literal, bind};
-pub use schema::{Kind, Returned, Schema};
+pub use schema::{Kind, Param, Returned, Schema};
 
 use crate::doc::closest;
 
@@ -47,7 +47,8 @@ pub fn resolve(typed: &str) -> Result<Vec<&'static Schema>, String> {
         });
     };
     let callable = || all.iter().filter(|schema| !schema.has_out_argument());
-    let chosen: Vec<_> = callable().filter(|s| overload.is_none_or(|name| name == s.overload)).collect();
+    let chosen: Vec<_> =
+        callable().filter(|s| overload.is_none_or(|name| name == s.overload)).collect();
     match overload {
         _ if !chosen.is_empty() => Ok(chosen),
         Some(name) => Err(crate::doc::suggest(name, callable().map(|schema| schema.overload))),

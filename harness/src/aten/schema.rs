@@ -68,9 +68,11 @@ impl Schema {
                 parsed.push(Param::parse(param, keyword_only)?);
             }
         }
-        let returns = returns.strip_prefix('(').and_then(|r| r.strip_suffix(')')).unwrap_or(returns);
+        let returns =
+            returns.strip_prefix('(').and_then(|r| r.strip_suffix(')')).unwrap_or(returns);
         let returns = split_top_level(returns).into_iter();
-        let returns = returns.map(|r| if r.contains("[]") { Returned::List } else { Returned::One });
+        let returns =
+            returns.map(|r| if r.contains("[]") { Returned::List } else { Returned::One });
         Some(Self { text, op, overload, params: parsed, returns: returns.collect() })
     }
 
@@ -139,7 +141,9 @@ impl Type {
                 let items = split_top_level(items.strip_suffix(']')?).into_iter().map(item);
                 items.collect::<Option<_>>().map(Arg::List)
             }
-            (None, Some(list)) if text != "None" => Some(Arg::List(vec![item(text)?; list.length?])),
+            (None, Some(list)) if text != "None" => {
+                Some(Arg::List(vec![item(text)?; list.length?]))
+            }
             _ => item(text),
         }
     }
@@ -147,7 +151,8 @@ impl Type {
 
 fn unescape(text: &str) -> String {
     let mut chars = text.chars();
-    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) })).collect()
+    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) }))
+        .collect()
 }
 
 /// Splits at the commas that are outside brackets. No default has a comma in quotes.

@@ -57,7 +57,8 @@ pub fn op_aliases() -> impl Iterator<Item = &'static str> {
 /// The position of the parameter that `keyword` names.
 pub fn keyword(schema: &Schema, keyword: &str) -> Option<usize> {
     let position = |name: &str| schema.params.iter().position(|param| param.name == name);
-    let aliases = KEYWORDS.iter().filter(|(alias, _)| *alias == keyword).flat_map(|(_, names)| *names);
+    let aliases =
+        KEYWORDS.iter().filter(|(alias, _)| *alias == keyword).flat_map(|(_, names)| *names);
     position(keyword).or_else(|| aliases.copied().find_map(position))
 }
 
@@ -67,10 +68,19 @@ pub fn positional(typed: &str, schema: &Schema) -> Vec<usize> {
     let is_functional = typed.starts_with("F.") || typed.contains("functional.");
     let names: &[&str] = match schema.op {
         "embedding" if is_functional => &["indices", "weight", "padding_idx"],
-        "batch_norm" | "instance_norm" if is_functional => {
-            &["input", "running_mean", "running_var", "weight", "bias", schema.params[5].name, "momentum", "eps"]
+        "batch_norm" | "instance_norm" if is_functional => &[
+            "input",
+            "running_mean",
+            "running_var",
+            "weight",
+            "bias",
+            schema.params[5].name,
+            "momentum",
+            "eps",
+        ],
+        _ => {
+            return (0..schema.params.len()).filter(|&at| !schema.params[at].keyword_only).collect();
         }
-        _ => return (0..schema.params.len()).filter(|&at| !schema.params[at].keyword_only).collect(),
     };
     names.iter().filter_map(|name| keyword(schema, name)).collect()
 }
@@ -79,7 +89,9 @@ pub fn positional(typed: &str, schema: &Schema) -> Vec<usize> {
 pub fn default(schema: &Schema, param: &Param) -> Option<twinsor_protocol::Arg> {
     use twinsor_protocol::Arg;
     Some(match (schema.op, param.name) {
-        ("batch_norm", "training") | ("batch_norm" | "instance_norm", "cudnn_enabled") => Arg::Bool(false),
+        ("batch_norm", "training") | ("batch_norm" | "instance_norm", "cudnn_enabled") => {
+            Arg::Bool(false)
+        }
         ("instance_norm", "use_input_stats") => Arg::Bool(true),
         ("batch_norm" | "instance_norm", "momentum") => Arg::Float(0.1),
         ("batch_norm" | "instance_norm", "eps") => Arg::Float(1e-5),

@@ -8,8 +8,19 @@ use super::{Case, InputSpec, id};
 use crate::doc::{Diagnostics, Entry, Node, Span, Table, Value, suggest};
 use crate::tolerance::Overrides;
 
-const KEYS: [&str; 11] =
-    ["name", "description", "run", "inputs", "outputs", "grad", "matrix", "raises", "seed", "tags", "tolerance"];
+const KEYS: [&str; 11] = [
+    "name",
+    "description",
+    "run",
+    "inputs",
+    "outputs",
+    "grad",
+    "matrix",
+    "raises",
+    "seed",
+    "tags",
+    "tolerance",
+];
 
 pub struct File<'a> {
     pub root: &'a Node,
@@ -31,23 +42,41 @@ struct Template {
 
 impl File<'_> {
     /// Calls `visit` with the id and place of every case, and builds those that it wants.
-    pub fn cases(&self, mut visit: impl FnMut(&str, &Span, &mut Diagnostics) -> bool, to: &mut Diagnostics) -> Vec<Case> {
+    pub fn cases(
+        &self,
+        mut visit: impl FnMut(&str, &Span, &mut Diagnostics) -> bool,
+        to: &mut Diagnostics,
+    ) -> Vec<Case> {
         let mut cases = Vec::new();
         for template in self.templates(to).unwrap_or_default() {
-            let axes = to.keep(template.table.read("matrix", Node::table)).flatten().cloned().unwrap_or_default();
-            let Some(matrix) = check_misplaced(&axes, &template, to).and_then(|()| Matrix::parse(&axes, self.sweeps, to)) else {
+            let axes = to
+                .keep(template.table.read("matrix", Node::table))
+                .flatten()
+                .cloned()
+                .unwrap_or_default();
+            let Some(matrix) = check_misplaced(&axes, &template, to)
+                .and_then(|()| Matrix::parse(&axes, self.sweeps, to))
+            else {
                 continue;
             };
             let (line, mut is_whole) = (template.span.line(), true);
             for point in matrix.points() {
-                let id = point.segment().map_or(template.id.clone(), |point| format!("{}/{point}", template.id));
-                let case = visit(&id, &template.span, to).then(|| self.build(&template, &point, id, line, to)).flatten();
+                let id = point
+                    .segment()
+                    .map_or(template.id.clone(), |point| format!("{}/{point}", template.id));
+                let case = visit(&id, &template.span, to)
+                    .then(|| self.build(&template, &point, id, line, to))
+                    .flatten();
                 is_whole &= case.is_some();
                 cases.extend(case);
             }
             for Entry { key, key_span, .. } in matrix.unused().into_iter().filter(|_| is_whole) {
-                let warning = key_span.error(format!("nothing uses `${key}`, so it only repeats the case with other random values"));
-                to.push(warning.help(format!("write \"${key}\" where its values belong")).warning());
+                let warning = key_span.error(format!(
+                    "nothing uses `${key}`, so it only repeats the case with other random values"
+                ));
+                to.push(
+                    warning.help(format!("write \"${key}\" where its values belong")).warning(),
+                );
             }
         }
         cases
@@ -58,28 +87,60 @@ impl File<'_> {
         top.check_keys("a case file", &[&KEYS[..], &["case"]].concat(), &[], to);
         let template = |own: &Table, shared: &Table, span: &Span, to: &mut Diagnostics| {
             let name = to.keep(own.read("name", Node::str))?;
-            let id = name.filter(|name| !name.is_empty()).map_or(self.stem.into(), |name| format!("{}/{}", self.stem, id::escape(name)));
-            let tolerances = [shared, own].into_iter().filter_map(|table| table.get("tolerance").cloned()).collect();
+            let id = name
+                .filter(|name| !name.is_empty())
+                .map_or(self.stem.into(), |name| format!("{}/{}", self.stem, id::escape(name)));
+            let tolerances = [shared, own]
+                .into_iter()
+                .filter_map(|table| table.get("tolerance").cloned())
+                .collect();
             Some(Template { table: inherit(shared, own), tolerances, id, span: span.clone() })
         };
         let Some(list) = top.get("case") else {
-            let first = top.entries().iter().map(|entry| &entry.key_span).min_by_key(|span| span.range.start);
-            return Some(vec![template(top, &Table::default(), first.unwrap_or(&self.root.span), to)?]);
+            let first = top
+                .entries()
+                .iter()
+                .map(|entry| &entry.key_span)
+                .min_by_key(|span| span.range.start);
+            return Some(vec![template(
+                top,
+                &Table::default(),
+                first.unwrap_or(&self.root.span),
+                to,
+            )?]);
         };
-        let items = to.keep(list.list().map_err(|error| error.help("start each case with [[case]], in double brackets")))?;
+        let items = to
+            .keep(list.list().map_err(|error| {
+                error.help("start each case with [[case]], in double brackets")
+            }))?;
         if items.is_empty() {
-            to.push(list.span.error("there are no cases in this list").help("add one, or remove the file"));
+            to.push(
+                list.span
+                    .error("there are no cases in this list")
+                    .help("add one, or remove the file"),
+            );
         }
         if let Some(name) = top.entry("name") {
-            to.push(name.key_span.error("a file of several cases has no name of its own").help("move `name` into a [[case]]"));
+            to.push(
+                name.key_span
+                    .error("a file of several cases has no name of its own")
+                    .help("move `name` into a [[case]]"),
+            );
         }
         let templates = items.iter().filter_map(|item| {
             let own = to.keep(item.table())?;
             own.check_keys("a case", &KEYS, &[], to);
             // One that has landed in a table below is reported there.
-            let is_misplaced = own.entries().iter().any(|entry| entry.node.table().is_ok_and(|t| t.get("name").is_some()));
+            let is_misplaced = own
+                .entries()
+                .iter()
+                .any(|entry| entry.node.table().is_ok_and(|t| t.get("name").is_some()));
             if own.get("name").is_none() && !is_misplaced {
-                to.push(item.span.error("this case has no name").help("add `name = \"...\"`; it becomes part of the id"));
+                to.push(
+                    item.span
+                        .error("this case has no name")
+                        .help("add `name = \"...\"`; it becomes part of the id"),
+                );
                 return None;
             }
             template(own, top, &item.span, to)
@@ -87,11 +148,29 @@ impl File<'_> {
         Some(templates.collect())
     }
 
-    fn build(&self, template: &Template, point: &Point, id: String, line: usize, to: &mut Diagnostics) -> Option<Case> {
+    fn build(
+        &self,
+        template: &Template,
+        point: &Point,
+        id: String,
+        line: usize,
+        to: &mut Diagnostics,
+    ) -> Option<Case> {
         let (table, tolerances) = to.clean(|to| {
-            let live = template.table.entries().iter().filter(|e| !["matrix", "case", "tolerance", "name", "description"].contains(&e.key.as_str()));
-            let table: Table = live.map(|entry| Entry { node: point.substitute(&entry.node, to), ..entry.clone() }).collect();
-            Some((table, template.tolerances.iter().map(|node| point.substitute(node, to)).collect::<Vec<_>>()))
+            let live = template.table.entries().iter().filter(|e| {
+                !["matrix", "case", "tolerance", "name", "description"].contains(&e.key.as_str())
+            });
+            let table: Table = live
+                .map(|entry| Entry { node: point.substitute(&entry.node, to), ..entry.clone() })
+                .collect();
+            Some((
+                table,
+                template
+                    .tolerances
+                    .iter()
+                    .map(|node| point.substitute(node, to))
+                    .collect::<Vec<_>>(),
+            ))
         })?;
         to.clean(|to| {
             let declared = to.keep(table.read("inputs", Node::table))?.cloned().unwrap_or_default();
@@ -158,14 +237,17 @@ impl File<'_> {
 }
 
 fn gradient(item: &Node, names: &[String], inputs: &[InputSpec]) -> crate::doc::Result<String> {
-    let name = item.str().map_err(|error| error.help("`grad` lists inputs, as in `grad = [\"x\"]`"))?;
+    let name =
+        item.str().map_err(|error| error.help("`grad` lists inputs, as in `grad = [\"x\"]`"))?;
     if !names.iter().any(|known| known == name) {
         let error = item.span.error(format!("`grad` lists inputs, and `{name}` is not one"));
         return Err(error.help(suggest(name, names.iter().map(String::as_str))));
     }
     match inputs.iter().find(|input| input.name == name && !input.dtype.is_float()) {
-        Some(input) => Err((item.span.error(format!("`{name}` is {}, which has no gradient", input.dtype)))
-            .help("put the float dtypes in a [[case]] of their own")),
+        Some(input) => {
+            Err((item.span.error(format!("`{name}` is {}, which has no gradient", input.dtype)))
+                .help("put the float dtypes in a [[case]] of their own"))
+        }
         None => Ok(name.into()),
     }
 }
@@ -188,7 +270,8 @@ fn mentions(table: &Table, word: &str) -> bool {
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
         match &node.value {
             Value::Str(text) => text.match_indices(word).any(|(at, _)| {
-                let is_own_start = !word.starts_with(is_name) || !text[..at].ends_with(|c| is_name(c) || c == '$');
+                let is_own_start =
+                    !word.starts_with(is_name) || !text[..at].ends_with(|c| is_name(c) || c == '$');
                 is_own_start && !text[at + word.len()..].starts_with(is_name)
             }),
             Value::List(items) => items.iter().any(|item| within(item, word)),
@@ -205,7 +288,9 @@ fn inherit(shared: &Table, own: &Table) -> Table {
     let mut merged = shared.overlaid(own);
     let part = |table: &Table, key| table.get(key).and_then(|node| node.table().ok().cloned());
     for key in ["inputs", "matrix"] {
-        let (Some(from_file), Some(entry)) = (part(shared, key), merged.entry(key).cloned()) else { continue };
+        let (Some(from_file), Some(entry)) = (part(shared, key), merged.entry(key).cloned()) else {
+            continue;
+        };
         if entry.node.table().is_err() {
             continue;
         }
@@ -215,14 +300,26 @@ fn inherit(shared: &Table, own: &Table) -> Table {
             let node = Node { value: Value::Table(table), ..entry.node.clone() };
             merged.overlaid(&[Entry { node, ..entry.clone() }].into_iter().collect())
         };
-        let users: Table = with(all.clone()).entries().iter().filter(|e| !["name", "tags", "description"].contains(&e.key.as_str())).cloned().collect();
+        let users: Table = with(all.clone())
+            .entries()
+            .iter()
+            .filter(|e| !["name", "tags", "description"].contains(&e.key.as_str()))
+            .cloned()
+            .collect();
         let is_wanted = |entry: &&Entry| {
-            let fields = entry.node.items().iter().filter_map(|item| item.table().ok()).flat_map(Table::entries);
+            let fields = entry
+                .node
+                .items()
+                .iter()
+                .filter_map(|item| item.table().ok())
+                .flat_map(Table::entries);
             own_part.get(&entry.key).is_some()
                 || KEYS.contains(&entry.key.as_str())
                 || match key {
                     "inputs" => mentions(&users, &entry.key),
-                    _ => fields.chain([*entry]).any(|entry| mentions(&users, &format!("${}", entry.key))),
+                    _ => fields
+                        .chain([*entry])
+                        .any(|entry| mentions(&users, &format!("${}", entry.key))),
                 }
         };
         merged = with(all.entries().iter().filter(is_wanted).cloned().collect());

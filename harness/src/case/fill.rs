@@ -25,19 +25,35 @@ pub const FILLS: [(&str, &[&str]); 13] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fill {
-    Normal { mean: f64, std: f64 },
-    Uniform { low: f64, high: f64 },
+    Normal {
+        mean: f64,
+        std: f64,
+    },
+    Uniform {
+        low: f64,
+        high: f64,
+    },
     Const(Number),
-    Ramp { start: i64 },
+    Ramp {
+        start: i64,
+    },
     Mixed,
     /// Whole numbers in `low..high`.
-    Integers { low: i64, high: i64 },
+    Integers {
+        low: i64,
+        high: i64,
+    },
     /// Either sign, with magnitudes spread evenly over the exponents.
-    LogUniform { low: f64, high: f64 },
+    LogUniform {
+        low: f64,
+        high: f64,
+    },
     /// Every value once if there is room, in random places among random repeats.
     Choice(Vec<Number>),
     /// A ramp in random order: no ties.
-    Shuffled { start: i64 },
+    Shuffled {
+        start: i64,
+    },
 }
 
 impl Fill {
@@ -46,7 +62,9 @@ impl Fill {
         let format = Format::of(dtype);
         let float = |key, default| {
             let finite = |node: &Node| {
-                Some(node.number()?.to_f64()).filter(|v| v.is_finite()).ok_or_else(|| node.expected("a finite number"))
+                Some(node.number()?.to_f64())
+                    .filter(|v| v.is_finite())
+                    .ok_or_else(|| node.expected("a finite number"))
             };
             Ok(table.read(key, finite)?.unwrap_or(default))
         };
@@ -67,15 +85,21 @@ impl Fill {
                 ordered(low < high, Self::Uniform { low, high })?
             }
             ("uniform" | "integers", _) => {
-                let (low, high) = (whole("low", 0)?, whole("high", if dtype == DType::Bool { 2 } else { 10 })?);
+                let (low, high) =
+                    (whole("low", 0)?, whole("high", if dtype == DType::Bool { 2 } else { 10 })?);
                 for (key, value) in [("low", low), ("high", high.saturating_sub(1).max(low))] {
-                    if let Some(node) = table.get(key).filter(|_| format.is_none() && !(least..=most).contains(&value)) {
+                    if let Some(node) = table
+                        .get(key)
+                        .filter(|_| format.is_none() && !(least..=most).contains(&value))
+                    {
                         return Err(does_not_fit(node, dtype));
                     }
                 }
                 ordered(low < high, Self::Integers { low, high })?
             }
-            ("const", _) => Self::Const(table.read("value", |node| element(node, dtype))?.unwrap_or(Number::Int(0))),
+            ("const", _) => Self::Const(
+                table.read("value", |node| element(node, dtype))?.unwrap_or(Number::Int(0)),
+            ),
             ("ramp", _) => Self::Ramp { start: whole("start", 0)? },
             ("shuffled", _) => Self::Shuffled { start: whole("start", 0)? },
             ("mixed", _) => Self::Mixed,
@@ -87,10 +111,14 @@ impl Fill {
                 ordered(low < high, Self::LogUniform { low, high })?
             }
             // Squares underflow, and a good part are subnormal.
-            ("tiny", Some(f)) => Self::LogUniform { low: f.ulp(0.0), high: f.min_normal().sqrt() / 2.0 },
+            ("tiny", Some(f)) => {
+                Self::LogUniform { low: f.ulp(0.0), high: f.min_normal().sqrt() / 2.0 }
+            }
             ("tiny", None) => Self::Integers { low: least.max(-1), high: 2 },
             // Squares overflow.
-            ("huge", Some(f)) => Self::LogUniform { low: f.max().sqrt() * 2.0, high: f.max() / 2.0 },
+            ("huge", Some(f)) => {
+                Self::LogUniform { low: f.max().sqrt() * 2.0, high: f.max() / 2.0 }
+            }
             ("huge", None) => Self::Integers { low: least, high: most.saturating_add(1) },
             ("edge" | "extreme", Some(format)) => Self::Choice(float_edges(format, name == "edge")),
             ("edge" | "extreme", None) => Self::Choice(integer_edges(least, most)),
@@ -105,7 +133,13 @@ impl Fill {
     }
 
     /// Calls `emit` with each of `count` elements.
-    pub fn generate(&self, dtype: DType, count: usize, random: &mut Random, mut emit: impl FnMut(Number)) {
+    pub fn generate(
+        &self,
+        dtype: DType,
+        count: usize,
+        random: &mut Random,
+        mut emit: impl FnMut(Number),
+    ) {
         let (least, most) = integer_range(dtype);
         let real = |value: f64| match dtype {
             _ if dtype.is_float() => Number::Float(value),
@@ -122,7 +156,9 @@ impl Fill {
             Self::Shuffled { .. } => order.extend(0..count),
             Self::Choice(values) => {
                 order.extend(0..values.len());
-                order.extend((values.len()..count).map(|_| random.below(values.len() as u64) as usize));
+                order.extend(
+                    (values.len()..count).map(|_| random.below(values.len() as u64) as usize),
+                );
             }
             _ => {}
         }
@@ -138,8 +174,12 @@ impl Fill {
                 Self::Ramp { start } => nth(start, at),
                 Self::Shuffled { start } => nth(start, order[at]),
                 Self::Mixed => real(at as f64 * if at % 2 == 0 { 1.0 } else { -1.0 } / 7.0),
-                Self::Integers { low, high } => Number::Int(low.wrapping_add(random.below(high.abs_diff(low)) as i64)),
-                Self::LogUniform { low, high } => real(random.sign() * random.log_uniform(low, high)),
+                Self::Integers { low, high } => {
+                    Number::Int(low.wrapping_add(random.below(high.abs_diff(low)) as i64))
+                }
+                Self::LogUniform { low, high } => {
+                    real(random.sign() * random.log_uniform(low, high))
+                }
                 Self::Choice(ref values) => values[order[at]],
             })
         });
@@ -152,7 +192,13 @@ fn float_edges(format: Format, with_non_finite: bool) -> Vec<Number> {
     let overflow = libm::log(format.max());
     let mut sizes = vec![0.0, format.ulp(0.0), normal - format.ulp(0.0), normal, epsilon, 0.5];
     sizes.extend([1.0 - epsilon / 2.0, 1.0, 1.0 + epsilon, 1.5, 2.0, 2.5, 3.0]);
-    sizes.extend([overflow.floor(), overflow.ceil(), 2.0 / epsilon - 1.0, format.max() / 2.0, format.max()]);
+    sizes.extend([
+        overflow.floor(),
+        overflow.ceil(),
+        2.0 / epsilon - 1.0,
+        format.max() / 2.0,
+        format.max(),
+    ]);
     sizes.extend(with_non_finite.then_some(f64::INFINITY));
     let signed = sizes.into_iter().flat_map(|size| [size, -size]);
     signed.chain(with_non_finite.then_some(f64::NAN)).map(Number::Float).collect()
@@ -191,5 +237,7 @@ pub fn element(node: &Node, dtype: DType) -> Result<Number> {
 
 fn does_not_fit(node: &Node, dtype: DType) -> crate::doc::Diagnostic {
     let (least, most) = integer_range(dtype);
-    node.span.error(format!("this does not fit in {dtype}")).help(format!("{dtype} runs from {least} to {most}"))
+    node.span
+        .error(format!("this does not fit in {dtype}"))
+        .help(format!("{dtype} runs from {least} to {most}"))
 }

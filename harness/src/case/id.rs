@@ -12,12 +12,23 @@ const HASH_DIGITS: usize = 12;
 /// One segment of an id, from a file's name, a case's name or a matrix point.
 pub fn escape(text: &str) -> String {
     let stem = text.split('.').next().unwrap_or_default().to_ascii_uppercase();
-    let is_device = matches!(stem.as_bytes(), b"CON" | b"PRN" | b"AUX" | b"NUL" | [b'C', b'O', b'M', b'0'..=b'9'] | [b'L', b'P', b'T', b'0'..=b'9']);
+    let is_device = matches!(
+        stem.as_bytes(),
+        b"CON"
+            | b"PRN"
+            | b"AUX"
+            | b"NUL"
+            | [b'C', b'O', b'M', b'0'..=b'9']
+            | [b'L', b'P', b'T', b'0'..=b'9']
+    );
     let mut segment = String::new();
     for (at, c) in text.char_indices() {
         // Windows drops a final dot, and a leading dot hides a file.
         let is_edge_dot = c == '.' && (at == 0 || at + 1 == text.len());
-        if (c.is_alphanumeric() || "_-+.,=[]()@".contains(c)) && !is_edge_dot && !(is_device && at == 0) {
+        if (c.is_alphanumeric() || "_-+.,=[]()@".contains(c))
+            && !is_edge_dot
+            && !(is_device && at == 0)
+        {
             segment.push(c);
         } else {
             for byte in c.to_string().bytes() {
@@ -27,7 +38,8 @@ pub fn escape(text: &str) -> String {
     }
     if segment.len() > MAX_SEGMENT {
         let hash = blake3::hash(segment.as_bytes()).to_hex();
-        let keep = (0..MAX_SEGMENT - HASH_DIGITS).rfind(|&at| segment.is_char_boundary(at)).unwrap_or(0);
+        let keep =
+            (0..MAX_SEGMENT - HASH_DIGITS).rfind(|&at| segment.is_char_boundary(at)).unwrap_or(0);
         segment = format!("{}~{}", &segment[..keep], &hash[..HASH_DIGITS]);
     }
     segment
@@ -42,7 +54,11 @@ pub fn is_safe_name(name: &str) -> bool {
 pub fn point<'a>(values: impl IntoIterator<Item = (&'a str, &'a Node)>) -> String {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by_key(|(key, _)| *key);
-    values.iter().map(|(key, node)| format!("{key}={}", label(key, node))).collect::<Vec<_>>().join(",")
+    values
+        .iter()
+        .map(|(key, node)| format!("{key}={}", label(key, node)))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 pub fn label(key: &str, node: &Node) -> String {
@@ -53,13 +69,20 @@ pub fn label(key: &str, node: &Node) -> String {
         Value::Float(value) => format!("{value:?}").to_lowercase(),
         // Another spelling of a dtype is the same case, with the same inputs.
         Value::Str(text) => match parse_dtype(text) {
-            Some(dtype) if key.contains("type") || text.contains(|c: char| c.is_ascii_digit()) => dtype.to_string(),
+            Some(dtype) if key.contains("type") || text.contains(|c: char| c.is_ascii_digit()) => {
+                dtype.to_string()
+            }
             _ => text.clone(),
         },
-        Value::List(items) => format!("[{}]", items.iter().map(|item| label(key, item)).collect::<Vec<_>>().join(",")),
+        Value::List(items) => {
+            format!("[{}]", items.iter().map(|item| label(key, item)).collect::<Vec<_>>().join(","))
+        }
         Value::Table(table) => match table.get("name") {
             Some(name) => label("name", name),
-            None => format!("({})", point(table.entries().iter().map(|entry| (entry.key.as_str(), &entry.node)))),
+            None => format!(
+                "({})",
+                point(table.entries().iter().map(|entry| (entry.key.as_str(), &entry.node)))
+            ),
         },
     }
 }

@@ -11,7 +11,8 @@ use crate::arrays::{npy, safetensors};
 use crate::doc::{Diagnostics, Entry, Node, Result, Table, Value, suggest};
 use crate::element::{self, Number, parse_dtype};
 
-const KEYS: [&str; 9] = ["dtype", "shape", "layout", "values", "file", "key", "fill", "abs", "last"];
+const KEYS: [&str; 9] =
+    ["dtype", "shape", "layout", "values", "file", "key", "fill", "abs", "last"];
 
 /// A gibibyte of f32, which is held several times over while a case runs.
 const MAX_ELEMENTS: usize = 1 << 28;
@@ -30,15 +31,26 @@ pub struct InputSpec {
 enum Data {
     /// Row-major, in the layout's stored shape.
     Given(Arc<[u8]>),
-    Filled { fill: Fill, abs: bool, last: Option<Number> },
+    Filled {
+        fill: Fill,
+        abs: bool,
+        last: Option<Number>,
+    },
 }
 
 impl InputSpec {
     /// `folder` is where the case file lies.
-    pub fn parse(entry: &Entry, folder: &Path, top_level: &[&str], to: &mut Diagnostics) -> Option<Self> {
+    pub fn parse(
+        entry: &Entry,
+        folder: &Path,
+        top_level: &[&str],
+        to: &mut Diagnostics,
+    ) -> Option<Self> {
         let table = to.keep(with_fill_table(&entry.node))?;
         let mut known = KEYS.to_vec();
-        known.extend(FILLS.iter().flat_map(|(_, keys)| *keys).collect::<indexmap::IndexSet<&&str>>());
+        known.extend(
+            FILLS.iter().flat_map(|(_, keys)| *keys).collect::<indexmap::IndexSet<&&str>>(),
+        );
         let (dtype, shape, layout) = to.clean(|to| {
             table.check_keys(&format!("the input `{}`", entry.key), &known, top_level, to);
             let dtype = to.keep(table.read("dtype", dtype));
@@ -60,25 +72,24 @@ impl InputSpec {
         let (dtype, shape, data) = match (given, shape) {
             (Some((node, tensor)), shape) => {
                 let shape = shape.unwrap_or(tensor.shape.clone());
-                (tensor.dtype, shape.clone(), Data::Given(to.keep(stored(node, tensor, &shape, layout))?))
+                (
+                    tensor.dtype,
+                    shape.clone(),
+                    Data::Given(to.keep(stored(node, tensor, &shape, layout))?),
+                )
             }
             (None, Some(shape)) => {
                 let dtype = dtype.unwrap_or(DType::F32);
                 (dtype, shape, filled(&table, dtype, to)?)
             }
             (None, None) => {
-                let error = entry.key_span.error(format!("the input `{}` has no elements", entry.key));
+                let error =
+                    entry.key_span.error(format!("the input `{}` has no elements", entry.key));
                 to.push(error.help("give it a `shape`, `values` or a `file`"));
                 return None;
             }
         };
         Some(Self { name: entry.key.clone(), dtype, shape, layout, data })
-    }
-
-    /// A contiguous input.
-    pub fn filled(name: &str, dtype: DType, shape: &[usize], fill: Fill) -> Self {
-        let data = Data::Filled { fill, abs: false, last: None };
-        Self { name: name.into(), dtype, shape: shape.to_vec(), layout: Layout::Contiguous, data }
     }
 
     pub fn materialize(&self, mut random: Random) -> Input {
@@ -90,10 +101,16 @@ impl InputSpec {
                 let mut data = Vec::with_capacity(count * dtype.size());
                 fill.generate(dtype, count, &mut random, |value| match value {
                     Number::Int(value) if *abs => {
-                        let most = if dtype.is_float() { i64::MAX } else { element::integer_range(dtype).1 };
+                        let most = if dtype.is_float() {
+                            i64::MAX
+                        } else {
+                            element::integer_range(dtype).1
+                        };
                         Number::Int(value.saturating_abs().min(most)).encode(dtype, &mut data)
                     }
-                    Number::Float(value) if *abs => Number::Float(value.abs()).encode(dtype, &mut data),
+                    Number::Float(value) if *abs => {
+                        Number::Float(value.abs()).encode(dtype, &mut data)
+                    }
                     value => value.encode(dtype, &mut data),
                 });
                 if let Some(last) = last.filter(|_| count > 0) {
@@ -116,7 +133,9 @@ fn with_fill_table(node: &Node) -> Result<Table> {
     let Some(Value::Table(fill)) = table.get("fill").map(|fill| &fill.value) else {
         return Ok(table.clone());
     };
-    let without = |table: &Table, key| table.entries().iter().filter(|e| e.key != key).cloned().collect::<Table>();
+    let without = |table: &Table, key| {
+        table.entries().iter().filter(|e| e.key != key).cloned().collect::<Table>()
+    };
     Ok(without(fill, "name").overlaid(&without(table, "fill")))
 }
 
@@ -134,14 +153,18 @@ fn dtype(node: &Node) -> Result<DType> {
 }
 
 fn shape(node: &Node) -> Result<Vec<usize>> {
-    let size = |item: &Node| item.size().map_err(|error| error.help("a shape is a list of sizes, such as [2, 3]"));
+    let size = |item: &Node| {
+        item.size().map_err(|error| error.help("a shape is a list of sizes, such as [2, 3]"))
+    };
     let shape = node.items().iter().map(size).collect::<Result<Vec<_>>>()?;
     if shape.len() > MAX_RANK {
         return Err(node.span.error(format!("a shape has at most {MAX_RANK} axes")));
     }
     // Counted as the `padded` layout stores it, and so that an empty axis hides no huge one.
     let padded = shape.iter().map(|&len| len as f64 + 1.0).product::<f64>();
-    if element_count(&shape).is_none_or(|count| count > MAX_ELEMENTS) || padded > 4.0 * MAX_ELEMENTS as f64 {
+    if element_count(&shape).is_none_or(|count| count > MAX_ELEMENTS)
+        || padded > 4.0 * MAX_ELEMENTS as f64
+    {
         let error = node.span.error(format!("shape {shape:?} is too large"));
         return Err(error.help(format!("an input holds at most {MAX_ELEMENTS} elements")));
     }
@@ -152,9 +175,16 @@ fn shape(node: &Node) -> Result<Vec<usize>> {
 fn only(table: &Table, source: &str, keys: &[&str], to: &mut Diagnostics) -> Option<()> {
     let belongs = |key: &str| keys.contains(&key) || ["dtype", "shape", "layout"].contains(&key);
     to.clean(|to| {
-        for Entry { key, key_span, .. } in table.entries().iter().filter(|entry| !belongs(&entry.key)) {
-            let fill = FILLS.iter().find(|(_, keys)| keys.contains(&key.as_str())).filter(|_| keys.contains(&"fill"));
-            let help = fill.map_or("remove one of them".into(), |(name, _)| format!("it goes with fill = \"{name}\""));
+        for Entry { key, key_span, .. } in
+            table.entries().iter().filter(|entry| !belongs(&entry.key))
+        {
+            let fill = FILLS
+                .iter()
+                .find(|(_, keys)| keys.contains(&key.as_str()))
+                .filter(|_| keys.contains(&"fill"));
+            let help = fill.map_or("remove one of them".into(), |(name, _)| {
+                format!("it goes with fill = \"{name}\"")
+            });
             to.push(key_span.error(format!("`{key}` does not go with {source}")).help(help));
         }
         Some(())
@@ -163,12 +193,17 @@ fn only(table: &Table, source: &str, keys: &[&str], to: &mut Diagnostics) -> Opt
 
 fn filled(table: &Table, dtype: DType, to: &mut Diagnostics) -> Option<Data> {
     let choices = FILLS.map(|fill| (fill.0, fill));
-    let (name, keys) = to.keep(table.read("fill", |node| node.choice("fill", &choices)))?.unwrap_or(FILLS[0]);
+    let (name, keys) =
+        to.keep(table.read("fill", |node| node.choice("fill", &choices)))?.unwrap_or(FILLS[0]);
     only(table, &format!("the fill `{name}`"), &[keys, &["fill", "abs", "last"]].concat(), to)?;
     if let (Some(fill), "const" | "choice") = (table.get("fill"), name)
         && table.get(keys[0]).is_none()
     {
-        to.push(fill.span.error(format!("the fill `{name}` needs `{}`", keys[0])).help("add it to this input"));
+        to.push(
+            fill.span
+                .error(format!("the fill `{name}` needs `{}`", keys[0]))
+                .help("add it to this input"),
+        );
         return None;
     }
     let fill = to.keep(Fill::parse(name, table, dtype));
@@ -180,15 +215,22 @@ fn filled(table: &Table, dtype: DType, to: &mut Diagnostics) -> Option<Data> {
 fn typed_values(node: &Node, dtype: DType) -> Result<Tensor> {
     fn flatten(node: &Node, shape: &[usize], dtype: DType, data: &mut Vec<u8>) -> Result<()> {
         let ragged = |message: String| {
-            Err(node.span.error(format!("ragged values: {message}")).help("give every row the same length"))
+            Err(node
+                .span
+                .error(format!("ragged values: {message}"))
+                .help("give every row the same length"))
         };
         match (&node.value, shape) {
-            (Value::List(_), []) => ragged("here is a list where the first row has a number".into()),
+            (Value::List(_), []) => {
+                ragged("here is a list where the first row has a number".into())
+            }
             (_, []) => element(node, dtype).map(|value| value.encode(dtype, data)),
             (Value::List(items), [len, inner @ ..]) if items.len() == *len => {
                 items.iter().try_for_each(|item| flatten(item, inner, dtype, data))
             }
-            (Value::List(items), [len, ..]) => ragged(format!("this row has {} and the first has {len}", items.len())),
+            (Value::List(items), [len, ..]) => {
+                ragged(format!("this row has {} and the first has {len}", items.len()))
+            }
             _ => ragged("here is a number where the first row has a list".into()),
         }
     }
@@ -198,23 +240,36 @@ fn typed_values(node: &Node, dtype: DType) -> Result<Tensor> {
     Ok(Tensor { dtype, shape, data })
 }
 
-fn from_file(node: &Node, key: Option<&Node>, folder: &Path, dtype: Option<DType>) -> Result<Tensor> {
+fn from_file(
+    node: &Node,
+    key: Option<&Node>,
+    folder: &Path,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
     let path = folder.join(node.str()?);
     let fail = |cause: String| crate::doc::Diagnostic::io("read", &path, cause).at(&node.span);
-    let bytes = std::fs::read(&path)
-        .map_err(|cause| fail(cause.to_string()).help("the path starts from the case file's folder"))?;
+    let bytes = std::fs::read(&path).map_err(|cause| {
+        fail(cause.to_string()).help("the path starts from the case file's folder")
+    })?;
     let array = if bytes.starts_with(b"\x93NUMPY") || path.extension().is_some_and(|e| e == "npy") {
         if let Some(key) = key {
             return Err(key.span.error("an npy file holds one array").help("remove `key`"));
         }
         npy::read(bytes).map_err(fail)?
     } else {
-        let mut arrays = safetensors::read(&bytes).map_err(|cause| fail(cause).help("inputs come from npy or safetensors files"))?.arrays;
+        let mut arrays = safetensors::read(&bytes)
+            .map_err(|cause| fail(cause).help("inputs come from npy or safetensors files"))?
+            .arrays;
         let only = arrays.keys().next().filter(|_| arrays.len() == 1).cloned();
-        let name = key.map(|key| key.str().map(String::from)).transpose()?.or(only).unwrap_or_default();
+        let name =
+            key.map(|key| key.str().map(String::from)).transpose()?.or(only).unwrap_or_default();
         arrays.swap_remove(&name).ok_or_else(|| {
-            let message = format!("`key` must name one of the {} tensors in this file", arrays.len());
-            key.unwrap_or(node).span.error(message).help(suggest(&name, arrays.keys().map(String::as_str)))
+            let message =
+                format!("`key` must name one of the {} tensors in this file", arrays.len());
+            key.unwrap_or(node)
+                .span
+                .error(message)
+                .help(suggest(&name, arrays.keys().map(String::as_str)))
         })?
     };
     let tensor = array.into_plain().map_err(fail)?;
@@ -234,7 +289,8 @@ fn stored(node: &Node, tensor: Tensor, shape: &[usize], layout: Layout) -> Resul
     let bytes = layout.stored_shape(shape).iter().product::<usize>() * tensor.dtype.size();
     let first = &tensor.data[..bytes];
     if tensor.data.chunks(bytes.max(1)).any(|row| row != first) {
-        let error = node.span.error("the layout `broadcast` repeats one row, but these rows differ");
+        let error =
+            node.span.error("the layout `broadcast` repeats one row, but these rows differ");
         return Err(error.help("make the rows equal, or choose another layout"));
     }
     Ok(first.into())

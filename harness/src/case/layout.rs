@@ -60,7 +60,8 @@ impl Layout {
             Self::ChannelsLast if rank >= 3 => order[1..].rotate_left(1),
             _ => {}
         }
-        let whole: Vec<_> = order.iter().map(|&axis| stored[axis] + usize::from(self == Self::Padded)).collect();
+        let whole: Vec<_> =
+            order.iter().map(|&axis| stored[axis] + usize::from(self == Self::Padded)).collect();
         let step = if self == Self::Stepped { 2 } else { 1 };
         let mut strides = vec![0; rank];
         for (axis, stride) in order.into_iter().zip(contiguous_strides(&whole)) {
@@ -70,8 +71,11 @@ impl Layout {
         let storage = if matches!(self, Self::Contiguous | Self::Broadcast) {
             data
         } else {
-            let mut storage = vec![poison(dtype); (whole.iter().product::<usize>() * step + 2 * offset) * size];
-            for (at, element) in storage_offsets(&stored, &strides, offset).zip(data.chunks_exact(size)) {
+            let mut storage =
+                vec![poison(dtype); (whole.iter().product::<usize>() * step + 2 * offset) * size];
+            for (at, element) in
+                storage_offsets(&stored, &strides, offset).zip(data.chunks_exact(size))
+            {
                 storage[at * size..][..size].copy_from_slice(element);
             }
             storage
@@ -108,7 +112,16 @@ mod tests {
     #[test]
     fn strides_are_those_of_pytorchs_views() {
         let strides = LAYOUTS.map(|(_, layout)| place(layout, &[2, 3, 4]).strides);
-        let expected = [[12, 4, 1], [12, 1, 3], [12, 4, 1], [24, 8, 2], [0, 4, 1], [1, 2, 6], [12, 1, 3], [20, 5, 1]];
+        let expected = [
+            [12, 4, 1],
+            [12, 1, 3],
+            [12, 4, 1],
+            [24, 8, 2],
+            [0, 4, 1],
+            [1, 2, 6],
+            [12, 1, 3],
+            [20, 5, 1],
+        ];
         assert_eq!(strides, expected);
         assert_eq!(place(Layout::Offset, &[2]).storage, [90, 90, 90, 0, 1, 90, 90, 90]);
     }

@@ -31,7 +31,8 @@ impl Sweeps {
     fn values(&self, node: &Node) -> Result<Vec<Node>> {
         let sweep = |item: &Node| item.as_str()?.strip_prefix('@').map(String::from);
         if sweep(node).is_none() {
-            node.list().map_err(|error| error.help("a matrix key takes a list of values, even of one"))?;
+            node.list()
+                .map_err(|error| error.help("a matrix key takes a list of values, even of one"))?;
         }
         let mut values = Vec::new();
         for item in node.items() {
@@ -40,12 +41,17 @@ impl Sweeps {
                 continue;
             };
             let found = self.0.get(&name).ok_or_else(|| {
-                item.span.error(format!("unknown sweep `@{name}`")).help(suggest(&name, self.0.keys().map(String::as_str)))
+                item.span
+                    .error(format!("unknown sweep `@{name}`"))
+                    .help(suggest(&name, self.0.keys().map(String::as_str)))
             })?;
             values.extend(found.iter().map(|value| placed(value, &item.span)));
         }
         if values.is_empty() {
-            return Err(node.span.error("this list is empty, so there would be no cases").help("add a value"));
+            return Err(node
+                .span
+                .error("this list is empty, so there would be no cases")
+                .help("add a value"));
         }
         Ok(values)
     }
@@ -54,7 +60,11 @@ impl Sweeps {
 /// `node` as if it were typed at `span`, so that a sweep's value that does not suit a case is
 /// reported where the case names the sweep.
 fn placed(node: &Node, span: &Span) -> Node {
-    let entry = |entry: &Entry| Entry { key: entry.key.clone(), key_span: span.clone(), node: placed(&entry.node, span) };
+    let entry = |entry: &Entry| Entry {
+        key: entry.key.clone(),
+        key_span: span.clone(),
+        node: placed(&entry.node, span),
+    };
     let value = match &node.value {
         Value::List(items) => Value::List(items.iter().map(|item| placed(item, span)).collect()),
         Value::Table(table) => Value::Table(table.entries().iter().map(entry).collect()),
@@ -82,7 +92,10 @@ impl Matrix {
                 let mut values = to.keep(sweeps.values(&entry.node))?;
                 // Sweeps may overlap. Other repeats are reported as cases with one id.
                 let mut seen = HashSet::new();
-                values.retain(|value| seen.insert(id::label(&entry.key, value)) || !value.span.text().starts_with("\"@"));
+                values.retain(|value| {
+                    seen.insert(id::label(&entry.key, value))
+                        || !value.span.text().starts_with("\"@")
+                });
                 Some((entry.clone(), values))
             };
             Some(table.entries().iter().filter_map(axis).collect::<Vec<_>>())
@@ -90,7 +103,9 @@ impl Matrix {
         let points: f64 = axes.iter().map(|(_, values)| values.len() as f64).product();
         if points > MAX_POINTS as f64 {
             let error = axes[0].0.key_span.error(format!("this matrix has {points} points"));
-            to.push(error.help(format!("a case has at most {MAX_POINTS}; vary related settings together, in tables")));
+            to.push(error.help(format!(
+                "a case has at most {MAX_POINTS}; vary related settings together, in tables"
+            )));
             return None;
         }
         Some(Self { axes, used: RefCell::default() })
@@ -101,20 +116,32 @@ impl Matrix {
         let lengths: Vec<_> = self.axes.iter().map(|(_, values)| values.len()).collect();
         (0..lengths.iter().product()).map(move |position| {
             let index = crate::element::unravel(position, &lengths);
-            Point { matrix: self, values: self.axes.iter().zip(index).map(|((_, values), at)| &values[at]).collect() }
+            Point {
+                matrix: self,
+                values: self.axes.iter().zip(index).map(|((_, values), at)| &values[at]).collect(),
+            }
         })
     }
 
     /// The keys that no point has been asked for.
     pub fn unused(&self) -> Vec<&Entry> {
         let used = self.used.borrow();
-        self.axes.iter().enumerate().filter(|(at, _)| !used.contains(at)).map(|(_, (entry, _))| entry).collect()
+        self.axes
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !used.contains(at))
+            .map(|(_, (entry, _))| entry)
+            .collect()
     }
 }
 
 impl<'a> Point<'a> {
     fn pairs(&self) -> impl Iterator<Item = (&'a str, &'a Node)> {
-        self.matrix.axes.iter().map(|(entry, _)| entry.key.as_str()).zip(self.values.iter().copied())
+        self.matrix
+            .axes
+            .iter()
+            .map(|(entry, _)| entry.key.as_str())
+            .zip(self.values.iter().copied())
     }
 
     /// This point's part of an id, or `None` without a matrix.
@@ -127,10 +154,17 @@ impl<'a> Point<'a> {
         let field = |node: &'a Node, name: &str| node.table().ok()?.get(name);
         let mut parts = path.split('.');
         let first = parts.next().unwrap_or_default();
-        let keyed = self.pairs().enumerate().find(|(_, (key, _))| *key == first).map(|(at, (_, node))| (at, node));
+        let keyed = self
+            .pairs()
+            .enumerate()
+            .find(|(_, (key, _))| *key == first)
+            .map(|(at, (_, node))| (at, node));
         // In `shape = [{ shape = [2], dim = 0 }]`, `$shape` is the field.
-        let keyed = keyed.map(|(at, node)| (at, field(node, path).filter(|_| path != "fill").unwrap_or(node)));
-        let start = keyed.or_else(|| self.values.iter().enumerate().find_map(|(at, node)| Some((at, field(node, first)?))));
+        let keyed = keyed
+            .map(|(at, node)| (at, field(node, path).filter(|_| path != "fill").unwrap_or(node)));
+        let start = keyed.or_else(|| {
+            self.values.iter().enumerate().find_map(|(at, node)| Some((at, field(node, first)?)))
+        });
         let found = start.and_then(|(at, node)| {
             self.matrix.used.borrow_mut().insert(at);
             parts.try_fold(node, field)
@@ -139,9 +173,17 @@ impl<'a> Point<'a> {
             let mut names: Vec<_> = self.pairs().map(|(key, _)| key.to_string()).collect();
             for (key, node) in self.pairs() {
                 let entries = node.table().map_or(&[][..], Table::entries);
-                names.extend(entries.iter().flat_map(|entry| [entry.key.clone(), format!("{key}.{}", entry.key)]));
+                names.extend(
+                    entries
+                        .iter()
+                        .flat_map(|entry| [entry.key.clone(), format!("{key}.{}", entry.key)]),
+                );
             }
-            let help = if names.is_empty() { format!("add `{first} = [...]` to a [matrix] table") } else { suggest(path, names.iter().map(String::as_str)) };
+            let help = if names.is_empty() {
+                format!("add `{first} = [...]` to a [matrix] table")
+            } else {
+                suggest(path, names.iter().map(String::as_str))
+            };
             span.error(format!("the matrix has no `{path}`")).help(help)
         })
     }
@@ -156,12 +198,23 @@ impl<'a> Point<'a> {
         let mut inner = |node| self.substitute_within(node, hops, to);
         let value = match &node.value {
             Value::List(items) => Value::List(items.iter().map(inner).collect()),
-            Value::Table(table) => {
-                Value::Table(table.entries().iter().map(|entry| Entry { node: inner(&entry.node), ..entry.clone() }).collect())
-            }
-            Value::Str(text) => match text.strip_prefix('$').filter(|path| path.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))) {
+            Value::Table(table) => Value::Table(
+                table
+                    .entries()
+                    .iter()
+                    .map(|entry| Entry { node: inner(&entry.node), ..entry.clone() })
+                    .collect(),
+            ),
+            Value::Str(text) => match text
+                .strip_prefix('$')
+                .filter(|path| path.chars().all(|c| c.is_alphanumeric() || "_.".contains(c)))
+            {
                 Some(_) if hops == 0 => {
-                    to.push(node.span.error(format!("`{text}` stands for itself")).help("give it a value"));
+                    to.push(
+                        node.span
+                            .error(format!("`{text}` stands for itself"))
+                            .help("give it a value"),
+                    );
                     Value::Null
                 }
                 Some(path) => match to.keep(self.get(path, &node.span)) {

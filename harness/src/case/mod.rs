@@ -11,7 +11,6 @@ mod random;
 mod select;
 mod syntax;
 
-pub use fill::Fill;
 pub use id::{escape, is_safe_name};
 pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};

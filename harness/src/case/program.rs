@@ -41,9 +41,11 @@ pub struct Program<'a> {
 
 /// Fails unless a user may give `name` to a tensor.
 pub fn check_name(name: &str, span: &Span) -> Result<()> {
-    let is_word = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_word = name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_');
     if !is_word || RESERVED.contains(&name) {
-        let help = "a name starts with a letter, goes on with letters, digits or `_`, and is not a value";
+        let help =
+            "a name starts with a letter, goes on with letters, digits or `_`, and is not a value";
         return Err(span.error(format!("`{name}` cannot be a name")).help(help));
     }
     Ok(())
@@ -51,9 +53,18 @@ pub fn check_name(name: &str, span: &Span) -> Result<()> {
 
 impl<'a> Program<'a> {
     pub fn new(point: &'a Point<'a>, inputs: impl IntoIterator<Item = String>) -> Self {
-        let scope: IndexMap<_, _> = inputs.into_iter().map(|name| (name, Binding::Tensor)).collect();
+        let scope: IndexMap<_, _> =
+            inputs.into_iter().map(|name| (name, Binding::Tensor)).collect();
         let inputs = scope.len();
-        Self { point, scope, inputs, steps: Vec::new(), temporaries: 0, hops: 0, follows_error: false }
+        Self {
+            point,
+            scope,
+            inputs,
+            steps: Vec::new(),
+            temporaries: 0,
+            hops: 0,
+            follows_error: false,
+        }
     }
 
     /// Adds the lines of `run`. False if they could not even be read, so that the names that they
@@ -87,7 +98,9 @@ impl<'a> Program<'a> {
         let name = node.str()?.replace('[', ".").replace(']', "");
         match (self.scope.get(&name), name.split_once('.')) {
             (Some(binding), _) => Ok(tensors(&name, binding)),
-            (None, Some((whole, index))) if index.parse::<usize>().is_ok() && self.scope.contains_key(whole) => {
+            (None, Some((whole, index)))
+                if index.parse::<usize>().is_ok() && self.scope.contains_key(whole) =>
+            {
                 let item = self.item(whole, index.parse().unwrap_or(0), &node.span)?;
                 Ok(tensors(&name, &binding(&[item])))
             }
@@ -132,7 +145,10 @@ impl<'a> Program<'a> {
             ([Returned::List], count) => vec![Binding::Tensor; count],
             (_, count) if count == returns.len() => returns.chunks(1).map(binding).collect(),
             (_, count) => {
-                let message = format!("`{name}` returns {} here, not {count}", crate::text::counted(returns.len(), "result"));
+                let message = format!(
+                    "`{name}` returns {} here, not {count}",
+                    crate::text::counted(returns.len(), "result")
+                );
                 return Err(targets[0].1.error(message).help("give each result a name, or `_`"));
             }
         };
@@ -150,7 +166,12 @@ impl<'a> Program<'a> {
     }
 
     /// A step with no results yet. Calls among the arguments become steps before it.
-    fn call(&mut self, name: &str, arguments: &[(Option<String>, Expr)], span: &Span) -> Result<(Step, &'static [Returned])> {
+    fn call(
+        &mut self,
+        name: &str,
+        arguments: &[(Option<String>, Expr)],
+        span: &Span,
+    ) -> Result<(Step, &'static [Returned])> {
         let (name, span) = match name.split_once('$') {
             Some((prefix, key)) => {
                 let node = self.point.get(key, span)?;
@@ -158,17 +179,21 @@ impl<'a> Program<'a> {
             }
             None => (name.into(), span),
         };
-        if let Some((receiver, method)) = name.split_once('.').filter(|(receiver, _)| self.scope.contains_key(*receiver))
+        if let Some((receiver, method)) =
+            name.split_once('.').filter(|(receiver, _)| self.scope.contains_key(*receiver))
             && aten::resolve(&name).is_err()
         {
-            return Err(span.error("there are no methods").help(format!("write `{method}({receiver}, ...)`")));
+            return Err(span
+                .error("there are no methods")
+                .help(format!("write `{method}({receiver}, ...)`")));
         }
         let mut bound = Vec::new();
         for (keyword, expr) in arguments {
             let value = self.value(expr)?;
             bound.push(Argument { keyword: keyword.clone(), value, span: expr.span.clone() });
         }
-        let aten::Bound { schema, args } = aten::bind(&Call { name: &name, span, arguments: &bound })?;
+        let aten::Bound { schema, args } =
+            aten::bind(&Call { name: &name, span, arguments: &bound })?;
         let step = Step {
             op: schema.op.into(),
             overload: schema.overload.into(),
@@ -183,7 +208,9 @@ impl<'a> Program<'a> {
         Ok(match form {
             Form::Number(Number::Int(value)) => Literal::Int(*value),
             Form::Number(Number::Float(value)) => Literal::Float(*value),
-            Form::Str(text) | Form::Name(text) if text.starts_with('$') => self.matrix_value(self.point.get(&text[1..], span)?)?,
+            Form::Str(text) | Form::Name(text) if text.starts_with('$') => {
+                self.matrix_value(self.point.get(&text[1..], span)?)?
+            }
             Form::Str(text) => Literal::Str(text.clone()),
             Form::Name(name) => match name.as_str() {
                 "None" | "null" => Literal::None,
@@ -193,7 +220,9 @@ impl<'a> Program<'a> {
                 name if is_constant(name) => Literal::Str(name.into()),
                 name => return Err(self.undefined(name, span)),
             },
-            Form::List(items) => Literal::List(items.iter().map(|item| self.value(item)).collect::<Result<_>>()?),
+            Form::List(items) => {
+                Literal::List(items.iter().map(|item| self.value(item)).collect::<Result<_>>()?)
+            }
             Form::Call(..) => {
                 let name = self.holder(form, span)?;
                 self.whole(&name, span)?
@@ -250,9 +279,13 @@ impl<'a> Program<'a> {
             Binding::List | Binding::Failed => Ok(Returned::One),
             Binding::Tuple(parts) => match parts.get(index) {
                 Some(part) => Ok(*part),
-                None => Err(span.error(format!("there are only {} results", parts.len())).help("they count from 0")),
+                None => Err(span
+                    .error(format!("there are only {} results", parts.len()))
+                    .help("they count from 0")),
             },
-            Binding::Tensor => Err(span.error("this is one tensor").help("to index it, call `select`, `slice` or `index`")),
+            Binding::Tensor => Err(span
+                .error("this is one tensor")
+                .help("to index it, call `select`, `slice` or `index`")),
         }
     }
 
@@ -263,8 +296,14 @@ impl<'a> Program<'a> {
             Value::Bool(value) => Literal::Bool(*value),
             Value::Int(value) => Literal::Int(*value),
             Value::Float(value) => Literal::Float(*value),
-            Value::List(items) => Literal::List(items.iter().map(|item| self.matrix_value(item)).collect::<Result<_>>()?),
-            Value::Table(_) => return Err(node.expected("one value").help("name a field of the table: `$key.field`")),
+            Value::List(items) => Literal::List(
+                items.iter().map(|item| self.matrix_value(item)).collect::<Result<_>>()?,
+            ),
+            Value::Table(_) => {
+                return Err(node
+                    .expected("one value")
+                    .help("name a field of the table: `$key.field`"));
+            }
             Value::Str(text) => {
                 let is_code = text.contains(['(', '$']) || self.scope.contains_key(text);
                 if !is_code && !RESERVED.contains(&text.trim_start_matches('-')) {
@@ -272,7 +311,10 @@ impl<'a> Program<'a> {
                 }
                 self.hops += 1;
                 if self.hops > MAX_HOPS {
-                    return Err(node.span.error(format!("`{text}` stands for itself")).help("give it a value"));
+                    return Err(node
+                        .span
+                        .error(format!("`{text}` stands for itself"))
+                        .help("give it a value"));
                 }
                 let value = self.value(&syntax::expression(node)?)?;
                 self.hops -= 1;
@@ -285,10 +327,19 @@ impl<'a> Program<'a> {
         let names = self.scope.keys().map(String::as_str).filter(|name| !name.starts_with('_'));
         let help = match name.split_once('.') {
             Some((tensor, "T" | "mT")) => format!("write `transpose({tensor}, -2, -1)`"),
-            Some((tensor, "grad")) => format!("to compare a gradient, list its input: `grad = [\"{tensor}\"]`"),
-            Some((whole, _)) if self.scope.contains_key(whole) => format!("pick a result by its position: `{whole}[0]`"),
-            _ if self.scope.is_empty() => format!("add it to [inputs]: `{name} = {{ shape = [2, 3] }}`"),
-            _ => format!("{} A name is an input or is assigned on an earlier line; text needs quotes", sentence(suggest(name, names))),
+            Some((tensor, "grad")) => {
+                format!("to compare a gradient, list its input: `grad = [\"{tensor}\"]`")
+            }
+            Some((whole, _)) if self.scope.contains_key(whole) => {
+                format!("pick a result by its position: `{whole}[0]`")
+            }
+            _ if self.scope.is_empty() => {
+                format!("add it to [inputs]: `{name} = {{ shape = [2, 3] }}`")
+            }
+            _ => format!(
+                "{} A name is an input or is assigned on an earlier line; text needs quotes",
+                sentence(suggest(name, names))
+            ),
         };
         span.error(format!("undefined name `{name}`")).help(help)
     }

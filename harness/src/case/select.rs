@@ -12,7 +12,8 @@ use crate::doc::{self, Diagnostic, Diagnostics, Span};
 use crate::text::{matches, shown};
 
 /// Endings that suggest a case file, but that are not read.
-const NEAR_MISSES: [&str; 7] = [".yaml", ".yml", ".tml", ".jsonc", ".json5", ".toml.txt", ".json.txt"];
+const NEAR_MISSES: [&str; 7] =
+    [".yaml", ".yml", ".tml", ".jsonc", ".json5", ".toml.txt", ".json.txt"];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
@@ -43,10 +44,16 @@ impl Selection {
 }
 
 /// The selected cases, in the order of their files. `folder` is the project's `cases/`.
-pub fn load(folder: &Path, sweeps: &Sweeps, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
+pub fn load(
+    folder: &Path,
+    sweeps: &Sweeps,
+    selection: &Selection,
+    to: &mut Diagnostics,
+) -> Vec<Case> {
     let folder = &folder.canonicalize().unwrap_or(folder.into());
     let mut files = IndexMap::new();
-    let targets: Vec<_> = selection.targets.iter().map(|text| target(text, folder, &mut files, to)).collect();
+    let targets: Vec<_> =
+        selection.targets.iter().map(|text| target(text, folder, &mut files, to)).collect();
     if targets.is_empty() || targets.iter().any(|target| matches!(target, Target::Part(_))) {
         files.extend(case_files(folder, folder, to));
     }
@@ -60,13 +67,18 @@ pub fn load(folder: &Path, sweeps: &Sweeps, selection: &Selection, to: &mut Diag
             let mut is_wanted = targets.is_empty();
             for (target, hits) in targets.iter().zip(&mut hits) {
                 let is_hit = match target {
-                    Target::Files(paths, only) => paths.contains(path) && only.is_none_or(|only| only == id),
+                    Target::Files(paths, only) => {
+                        paths.contains(path) && only.is_none_or(|only| only == id)
+                    }
                     Target::Part(part) => has_part(id, part),
                 };
                 hits.extend(is_hit.then(|| id.to_string()));
                 is_wanted |= is_hit;
             }
-            let is_excluded = |part: &String| has_part(id, part) || Path::new(part).canonicalize().is_ok_and(|at| path.starts_with(at));
+            let is_excluded = |part: &String| {
+                has_part(id, part)
+                    || Path::new(part).canonicalize().is_ok_and(|at| path.starts_with(at))
+            };
             is_wanted && !selection.excluded.iter().any(is_excluded)
         };
         for mut case in (File { root: &root, path, stem, sweeps }).cases(visit, to) {
@@ -82,9 +94,13 @@ pub fn load(folder: &Path, sweeps: &Sweeps, selection: &Selection, to: &mut Diag
             // A whole id means that case alone, even if it is the start of other ids.
             Target::Part(part) if hits.iter().any(|id| id == part) => drop(chosen.insert(*part)),
             _ if hits.is_empty() && !to.has_errors() => {
-                let stems = files.values().flat_map(|stem| [stem.as_str(), stem.rsplit('/').next().unwrap_or(stem)]);
+                let stems = files
+                    .values()
+                    .flat_map(|stem| [stem.as_str(), stem.rsplit('/').next().unwrap_or(stem)]);
                 let near = doc::closest(text, stems).map(|stem| format!("did you mean `{stem}`?"));
-                let error = Diagnostic::new(format!("no case matches `{text}`, as a path or as part of an id"));
+                let error = Diagnostic::new(format!(
+                    "no case matches `{text}`, as a path or as part of an id"
+                ));
                 to.push(error.help(near.unwrap_or("`twinsor list` shows the ids".into())));
             }
             _ => chosen.extend(hits.iter().map(String::as_str)),
@@ -98,7 +114,8 @@ pub fn load(folder: &Path, sweeps: &Sweeps, selection: &Selection, to: &mut Diag
 /// The cases of a file that is given as text.
 pub fn parse(name: &str, text: String, sweeps: &Sweeps, to: &mut Diagnostics) -> Vec<Case> {
     let Some(root) = doc::parse_toml(name, text, to) else { return Vec::new() };
-    File { root: &root, path: Path::new(name), stem: name.trim_end_matches(".toml"), sweeps }.cases(|_, _, _| true, to)
+    File { root: &root, path: Path::new(name), stem: name.trim_end_matches(".toml"), sweeps }
+        .cases(|_, _, _| true, to)
 }
 
 fn has_part(id: &str, part: &str) -> bool {
@@ -107,27 +124,44 @@ fn has_part(id: &str, part: &str) -> bool {
 
 fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
     let op = |typed: &String| {
-        to.keep(crate::aten::op_name(typed).map_err(|help| Diagnostic::new(format!("unknown op `{typed}`")).help(help)))
+        to.keep(
+            crate::aten::op_name(typed)
+                .map_err(|help| Diagnostic::new(format!("unknown op `{typed}`")).help(help)),
+        )
     };
     let ops: Vec<_> = selection.ops.iter().filter_map(op).collect();
-    let known: indexmap::IndexSet<_> = cases.iter().flat_map(|case| &case.tags).map(String::as_str).collect();
+    let known: indexmap::IndexSet<_> =
+        cases.iter().flat_map(|case| &case.tags).map(String::as_str).collect();
     for tag in selection.tags.iter().filter(|tag| !known.contains(tag.as_str())) {
-        to.push(Diagnostic::new(format!("no case has the tag `{tag}`")).help(doc::suggest(tag, known.iter().copied())));
+        to.push(
+            Diagnostic::new(format!("no case has the tag `{tag}`"))
+                .help(doc::suggest(tag, known.iter().copied())),
+        );
     }
     cases.retain(|case| {
         (ops.is_empty() || case.steps.iter().any(|step| ops.contains(&step.op.as_str())))
-            && (selection.tags.is_empty() || case.tags.iter().any(|tag| selection.tags.contains(tag)))
+            && (selection.tags.is_empty()
+                || case.tags.iter().any(|tag| selection.tags.contains(tag)))
     });
 }
 
-fn target<'a>(text: &'a str, folder: &Path, files: &mut IndexMap<PathBuf, String>, to: &mut Diagnostics) -> Target<'a> {
+fn target<'a>(
+    text: &'a str,
+    folder: &Path,
+    files: &mut IndexMap<PathBuf, String>,
+    to: &mut Diagnostics,
+) -> Target<'a> {
     let (path, only) = match text.rsplit_once('#') {
         Some((path, id)) if !Path::new(text).exists() => (path, Some(id)),
         _ => (text, None),
     };
     let is_file_name = has_ending(Path::new(path), &[".toml", ".json"]);
     let inside = || folder.join(path).canonicalize().ok().filter(|_| is_file_name);
-    let found = Path::new(path).canonicalize().ok().or_else(inside).map(|path| case_files(&path, folder, to));
+    let found = Path::new(path)
+        .canonicalize()
+        .ok()
+        .or_else(inside)
+        .map(|path| case_files(&path, folder, to));
     match found.filter(|found| !found.is_empty()) {
         Some(found) => {
             files.extend(found.iter().cloned());
@@ -148,17 +182,37 @@ fn case_files(start: &Path, folder: &Path, to: &mut Diagnostics) -> Vec<(PathBuf
     if !start.exists() {
         return files;
     }
-    let is_visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    for entry in WalkDir::new(start).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
+    let is_visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    for entry in WalkDir::new(start)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_visible)
+    {
         match entry {
             // Editors leave dangling links as locks.
-            Err(error) if error.path().and_then(Path::file_name).is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => {}
+            Err(error)
+                if error
+                    .path()
+                    .and_then(Path::file_name)
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => {}
             Err(error) => to.push(Diagnostic::io("read", error.path().unwrap_or(start), &error)),
             Ok(entry) if !entry.file_type().is_file() => {}
             Ok(entry) if has_ending(entry.path(), &[".toml", ".json"]) => {
-                let outside = || Path::new("external").join(entry.path().strip_prefix(start.parent().unwrap_or(start)).unwrap_or(start));
-                let relative = entry.path().strip_prefix(folder).map_or_else(|_| outside(), Path::to_path_buf);
-                let segments: Vec<_> = relative.with_extension("").iter().map(|part| id::escape(&part.to_string_lossy())).collect();
+                let outside = || {
+                    Path::new("external").join(
+                        entry.path().strip_prefix(start.parent().unwrap_or(start)).unwrap_or(start),
+                    )
+                };
+                let relative =
+                    entry.path().strip_prefix(folder).map_or_else(|_| outside(), Path::to_path_buf);
+                let segments: Vec<_> = relative
+                    .with_extension("")
+                    .iter()
+                    .map(|part| id::escape(&part.to_string_lossy()))
+                    .collect();
                 files.push((entry.into_path(), segments.join("/")));
             }
             Ok(entry) if has_ending(entry.path(), &NEAR_MISSES) => {
@@ -175,9 +229,13 @@ fn case_files(start: &Path, folder: &Path, to: &mut Diagnostics) -> Vec<(PathBuf
 fn check_unique(id: &str, span: &Span, places: &mut HashMap<String, Span>, to: &mut Diagnostics) {
     if let Some(earlier) = places.insert(id.to_lowercase(), span.clone()) {
         let error = if earlier.to_string() == span.to_string() {
-            span.error("two points of this case's matrix have the same id").help(format!("remove the repeated value in `{id}`"))
+            span.error("two points of this case's matrix have the same id")
+                .help(format!("remove the repeated value in `{id}`"))
         } else {
-            span.error(format!("this case has the same id as the one at {earlier}, letter case aside")).help("rename one of them")
+            span.error(format!(
+                "this case has the same id as the one at {earlier}, letter case aside"
+            ))
+            .help("rename one of them")
         };
         to.push(error);
     }

@@ -6,8 +6,16 @@ use crate::element::Number;
 const MAX_DEPTH: usize = 64;
 
 /// What to call in place of each of Python's operators.
-const OPERATORS: [(char, &str); 8] =
-    [('+', "add"), ('-', "sub"), ('*', "mul"), ('/', "div"), ('@', "matmul"), ('%', "remainder"), ('<', "lt"), ('>', "gt")];
+const OPERATORS: [(char, &str); 8] = [
+    ('+', "add"),
+    ('-', "sub"),
+    ('*', "mul"),
+    ('/', "div"),
+    ('@', "matmul"),
+    ('%', "remainder"),
+    ('<', "lt"),
+    ('>', "gt"),
+];
 
 #[derive(Debug)]
 pub struct Statement {
@@ -113,14 +121,17 @@ impl<'a> Parser<'a> {
         let (found, start) = (self.peek(), self.at);
         self.at += found.filter(|c| *c != '\n').map_or(0, char::len_utf8);
         let help = match (found, OPERATORS.iter().find(|(sign, _)| Some(*sign) == found)) {
-            (Some('*'), _) if self.text[self.at..].starts_with('*') => "there are no operators; write `pow(a, b)`".into(),
+            (Some('*'), _) if self.text[self.at..].starts_with('*') => {
+                "there are no operators; write `pow(a, b)`".into()
+            }
             (_, Some((_, op))) => format!("there are no operators; write `{op}(a, b)`"),
             (Some('.'), _) => "there are no methods; write `op(x, ...)` for `x.op(...)`".into(),
             (Some('“' | '”' | '‘' | '’'), _) => "use straight quotes".into(),
             (None, _) if self.depth > 0 => "a bracket is still open".into(),
             _ => "a line looks like `y = softmax(x, dim=-1)`".to_string(),
         };
-        let found = found.filter(|c| *c != '\n').map_or("the end of the line".into(), |c| format!("`{c}`"));
+        let found =
+            found.filter(|c| *c != '\n').map_or("the end of the line".into(), |c| format!("`{c}`"));
         self.span(start).error(format!("expected {wanted}, found {found}")).help(help)
     }
 
@@ -146,15 +157,25 @@ impl<'a> Parser<'a> {
         let mut expr = match (self.name(), first) {
             (Some(name), _) => {
                 let span = self.span(start);
-                let form = if self.eat('(') { Form::Call(name.into(), self.items(')')?.0) } else { Form::Name(name.into()) };
-                Expr { form: constant(&form).map_or(form, |value| Form::Number(Number::Float(value))), span }
+                let form = if self.eat('(') {
+                    Form::Call(name.into(), self.items(')')?.0)
+                } else {
+                    Form::Name(name.into())
+                };
+                Expr {
+                    form: constant(&form).map_or(form, |value| Form::Number(Number::Float(value))),
+                    span,
+                }
             }
             (_, Some(open @ ('[' | '('))) => self.list(open)?,
             (_, Some(quote @ ('"' | '\''))) => {
                 self.at += 1;
                 let text = self.take_while(|c| c != quote && c != '\n');
                 if !self.text[self.at..].starts_with(quote) {
-                    return Err(self.span(start).error("this text never ends").help("close its quotes"));
+                    return Err(self
+                        .span(start)
+                        .error("this text never ends")
+                        .help("close its quotes"));
                 }
                 self.at += 1;
                 Expr { form: Form::Str(text.into()), span: self.span(start) }
@@ -164,7 +185,8 @@ impl<'a> Parser<'a> {
         };
         if self.eat('[') {
             self.peek();
-            let index = self.take_while(|c| c.is_ascii_digit()).parse().ok().filter(|_| self.eat(']'));
+            let index =
+                self.take_while(|c| c.is_ascii_digit()).parse().ok().filter(|_| self.eat(']'));
             let index = index.ok_or_else(|| {
                 (self.span(start).error("only a whole number can pick one of several results"))
                     .help("to index a tensor, call `select`, `slice` or `index`")
@@ -179,12 +201,18 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let (mut items, has_comma) = self.items(if open == '[' { ']' } else { ')' })?;
         if let Some((_, item)) = items.iter().find(|(keyword, _)| keyword.is_some()) {
-            return Err(item.span.error("the items of a list have no names").help("remove the name and its `=`"));
+            return Err(item
+                .span
+                .error("the items of a list have no names")
+                .help("remove the name and its `=`"));
         }
         if open == '(' && items.len() == 1 && !has_comma {
             return Ok(items.remove(0).1);
         }
-        Ok(Expr { form: Form::List(items.into_iter().map(|(_, item)| item).collect()), span: self.span(start) })
+        Ok(Expr {
+            form: Form::List(items.into_iter().map(|(_, item)| item).collect()),
+            span: self.span(start),
+        })
     }
 
     /// What lies between two brackets, and whether there was a comma.
@@ -192,7 +220,10 @@ impl<'a> Parser<'a> {
     fn items(&mut self, close: char) -> Result<(Vec<(Option<String>, Expr)>, bool)> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(self.span(self.at).error("this is nested too deeply").help("give the inner calls names"));
+            return Err(self
+                .span(self.at)
+                .error("this is nested too deeply")
+                .help("give the inner calls names"));
         }
         let (mut items, mut has_comma) = (Vec::<(Option<String>, Expr)>::new(), false);
         while !self.eat(close) {
@@ -208,7 +239,9 @@ impl<'a> Parser<'a> {
                 return Err(error.help("name it too, or move it forward"));
             }
             // Calls and names keep their own place, for errors of their own.
-            if let (Some(span), Form::Number(_) | Form::Str(_) | Form::List(_)) = (keyword_span, &item.form) {
+            if let (Some(span), Form::Number(_) | Form::Str(_) | Form::List(_)) =
+                (keyword_span, &item.form)
+            {
                 item.span.range.start = item.span.range.start.min(span.range.start);
             }
             items.push((keyword, item));
@@ -232,7 +265,10 @@ impl<'a> Parser<'a> {
                     let value = if is_negative { -value.to_f64() } else { value.to_f64() };
                     Ok(Expr { form: Form::Number(Number::Float(value)), span: self.span(start) })
                 }
-                _ => Err(self.span(start).error("a sign goes with a number").help("there are no operators; write `neg(x)`")),
+                _ => Err(self
+                    .span(start)
+                    .error("a sign goes with a number")
+                    .help("there are no operators; write `neg(x)`")),
             };
         }
         let mut previous = ' ';
@@ -241,9 +277,15 @@ impl<'a> Parser<'a> {
             c.is_ascii_alphanumeric() || "._".contains(c) || (follows_exponent && "+-".contains(c))
         });
         let text = format!("{}{}", if is_negative { "-" } else { "" }, digits.replace('_', ""));
-        let value = if text.contains(['.', 'e', 'E']) { text.parse().map(Number::Float).ok() } else { text.parse().map(Number::Int).ok() };
+        let value = if text.contains(['.', 'e', 'E']) {
+            text.parse().map(Number::Float).ok()
+        } else {
+            text.parse().map(Number::Int).ok()
+        };
         let value = value.ok_or_else(|| {
-            self.span(start).error(format!("`{text}` is not a number that fits in 64 bits")).help("numbers look like 3, -0.5 or 1e-5")
+            self.span(start)
+                .error(format!("`{text}` is not a number that fits in 64 bits"))
+                .help("numbers look like 3, -0.5 or 1e-5")
         })?;
         Ok(Expr { form: Form::Number(value), span: self.span(start) })
     }

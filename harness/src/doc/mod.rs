@@ -115,7 +115,9 @@ impl Node {
             Value::Float(value) => Ok(Number::Float(*value)),
             Value::Bool(value) => Ok(Number::Int((*value).into())),
             Value::Str(text) => match text.trim().parse::<f64>() {
-                Ok(value) if !text.contains(|c: char| c.is_ascii_digit()) => Ok(Number::Float(value)),
+                Ok(value) if !text.contains(|c: char| c.is_ascii_digit()) => {
+                    Ok(Number::Float(value))
+                }
                 Ok(_) => Err(self.expected("a number").help("leave out the quotes")),
                 Err(_) => Err(self.expected("a number")),
             },

@@ -17,7 +17,8 @@ const MAX_DEPTH: usize = 64;
 
 /// Reads a file as JSON if its name says so, and otherwise as TOML.
 pub fn read(path: &Path, to: &mut Diagnostics) -> Option<Node> {
-    let bytes = to.keep(std::fs::read(path).map_err(|cause| Diagnostic::io("read", path, cause)))?;
+    let bytes =
+        to.keep(std::fs::read(path).map_err(|cause| Diagnostic::io("read", path, cause)))?;
     let Some(text) = decode_text(&bytes) else {
         to.push(Diagnostic::io("read", path, "it is not text"));
         return None;
@@ -81,18 +82,28 @@ fn with_advice(error: Diagnostic, span: &Span) -> Diagnostic {
     })
 }
 
-fn from_toml(source: &Arc<Source>, value: &DeValue, at: Range<usize>, depth: usize) -> Result<Node> {
+fn from_toml(
+    source: &Arc<Source>,
+    value: &DeValue,
+    at: Range<usize>,
+    depth: usize,
+) -> Result<Node> {
     let span = span(source, at);
-    let inner = |item: &toml::Spanned<DeValue>| from_toml(source, item.get_ref(), item.span(), depth + 1);
+    let inner =
+        |item: &toml::Spanned<DeValue>| from_toml(source, item.get_ref(), item.span(), depth + 1);
     let value = match value {
         _ if depth > MAX_DEPTH => return Err(span.error("this is nested too deeply")),
         DeValue::String(text) => Value::Str(text.to_string()),
         DeValue::Integer(int) => Value::Int(
             i64::from_str_radix(int.as_str(), int.radix()).map_err(|_| out_of_range(&span))?,
         ),
-        DeValue::Float(float) => Value::Float(float.as_str().parse().map_err(|_| out_of_range(&span))?),
+        DeValue::Float(float) => {
+            Value::Float(float.as_str().parse().map_err(|_| out_of_range(&span))?)
+        }
         DeValue::Boolean(value) => Value::Bool(*value),
-        DeValue::Datetime(_) => return Err(span.error("a date has no use here").help("put it in quotes")),
+        DeValue::Datetime(_) => {
+            return Err(span.error("a date has no use here").help("put it in quotes"));
+        }
         DeValue::Array(items) => Value::List(items.iter().map(inner).collect::<Result<_>>()?),
         DeValue::Table(table) => Value::Table(
             (table.iter())
@@ -107,7 +118,8 @@ fn from_toml(source: &Arc<Source>, value: &DeValue, at: Range<usize>, depth: usi
 }
 
 fn out_of_range(span: &Span) -> Diagnostic {
-    span.error("this number does not fit in 64 bits").help("write a float with a point or an exponent")
+    span.error("this number does not fit in 64 bits")
+        .help("write a float with a point or an exponent")
 }
 
 fn parse_json(source: Arc<Source>) -> Result<Node> {
@@ -139,15 +151,21 @@ fn from_json(source: &Arc<Source>, value: &ast::Value, depth: usize) -> Result<N
         ast::Value::NumberLit(literal) if literal.value.contains(['.', 'e', 'E', 'N', 'I']) => {
             Value::Float(literal.value.parse().map_err(|_| out_of_range(&span))?)
         }
-        ast::Value::NumberLit(literal) => Value::Int(literal.value.parse().map_err(|_| out_of_range(&span))?),
-        ast::Value::Array(array) => Value::List(array.elements.iter().map(inner).collect::<Result<_>>()?),
+        ast::Value::NumberLit(literal) => {
+            Value::Int(literal.value.parse().map_err(|_| out_of_range(&span))?)
+        }
+        ast::Value::Array(array) => {
+            Value::List(array.elements.iter().map(inner).collect::<Result<_>>()?)
+        }
         ast::Value::Object(object) => {
             let mut keys = HashSet::new();
             let entries = object.properties.iter().map(|property| {
                 let key = property.name.as_str();
                 let key_span = self::span(source, property.name.start()..property.name.end());
                 if !keys.insert(key) {
-                    return Err(key_span.error(format!("duplicate key `{key}`")).help("remove one of them"));
+                    return Err(key_span
+                        .error(format!("duplicate key `{key}`"))
+                        .help("remove one of them"));
                 }
                 Ok(Entry { key: key.into(), key_span, node: inner(&property.value)? })
             });

@@ -50,7 +50,13 @@ impl Table {
 
     /// Reports every key that is not in `known`. `top_level` are the keys of the file itself,
     /// which land in a table by mistake when they are typed below its header.
-    pub fn check_keys(&self, place: &str, known: &[&str], top_level: &[&str], to: &mut Diagnostics) {
+    pub fn check_keys(
+        &self,
+        place: &str,
+        known: &[&str],
+        top_level: &[&str],
+        to: &mut Diagnostics,
+    ) {
         for entry in self.0.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
             to.push(if top_level.contains(&entry.key.as_str()) {
                 entry.misplaced(place)
@@ -66,8 +72,10 @@ impl Entry {
     /// The error for a top-level key that was typed below a table's header.
     pub fn misplaced(&self, place: &str) -> Diagnostic {
         let key = &self.key;
-        self.key_span.error(format!("`{key}` is a top-level key, but here it is part of {place}")).help(
-            format!("move `{key}` above the first [table]: a table runs on until the next header"),
-        )
+        self.key_span
+            .error(format!("`{key}` is a top-level key, but here it is part of {place}"))
+            .help(format!(
+                "move `{key}` above the first [table]: a table runs on until the next header"
+            ))
     }
 }

@@ -1,0 +1,34 @@
+//! `twinsor list`.
+
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::Exit;
+use super::session::require_cases;
+use crate::case::{Case, Selection};
+use crate::doc::Diagnostics;
+use crate::project::Project;
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Print a JSON list, with each case's ops, tags and source
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { selection, json }: Args) -> Exit {
+    let mut errors = Diagnostics::default();
+    let cases = require_cases(&Project::required(&mut errors)?, &selection, &mut errors);
+    errors.finish()?;
+    if json {
+        let one = |case: &Case| json!({ "case": case.id, "ops": case.ops(), "tags": case.tags, "source": format!("{}:{}", case.file, case.line) });
+        say!("{}", cases.iter().map(one).collect::<Value>());
+    } else {
+        say!("{}", cases.iter().map(|case| case.id.as_str()).collect::<Vec<_>>().join("\n"));
+    }
+    Ok(ExitCode::SUCCESS)
+}

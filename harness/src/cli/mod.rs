@@ -1,0 +1,71 @@
+//! The command line: one file for each command.
+
+mod devices;
+mod doctor;
+mod expect;
+mod generate;
+mod list;
+mod new;
+mod roundtrip;
+mod session;
+mod show;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::doc::Diagnostics;
+
+/// An error is bad usage, configuration or input, and ends in exit code 2.
+type Exit = Result<ExitCode, Diagnostics>;
+
+#[derive(Parser)]
+#[command(name = "twinsor", version, about)]
+#[command(
+    after_help = "Exit codes: 0 all is well; 1 something failed; 2 bad usage or input, or nothing compared."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run cases on PyTorch and on the runners, and compare the results
+    Verify(verify::Args),
+    /// Make the goldens that are missing or stale
+    Generate(generate::Args),
+    /// Print the ids of cases
+    List(list::Args),
+    /// Print a case's program, its inputs and each side's results
+    Show(show::Args),
+    /// Write a case file for an op
+    New(new::Args),
+    /// Write or update a runner's expectations file from what it does now
+    Expect(expect::Args),
+    /// List each runner's devices
+    Devices(devices::Args),
+    /// Send known patterns into device memory and back
+    Roundtrip(roundtrip::Args),
+    /// Check the project, PyTorch and the runners
+    Doctor,
+}
+
+pub fn main() -> ExitCode {
+    let exit = match Cli::parse().command {
+        Command::Verify(args) => verify::run(args),
+        Command::Generate(args) => generate::run(args),
+        Command::List(args) => list::run(args),
+        Command::Show(args) => show::run(args),
+        Command::New(args) => new::run(args),
+        Command::Expect(args) => expect::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Roundtrip(args) => roundtrip::run(args),
+        Command::Doctor => doctor::run(),
+    };
+    exit.unwrap_or_else(|errors| {
+        eprint!("{errors}");
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,106 @@
+//! `twinsor roundtrip`: is the channel to the device sound, before any kernel is blamed?
+
+use std::process::ExitCode;
+
+use console::style;
+use twinsor_protocol::Tensor;
+
+use super::Exit;
+use super::session::start_runners;
+use crate::case::{self, Sweeps};
+use crate::doc::Diagnostics;
+use crate::element::{Number, bytes_at, count};
+use crate::judge::{Outcome, Verdict, describe, difference};
+use crate::report::Totals;
+use crate::run::{Choice, Program, Reply};
+use crate::say;
+use crate::text::{printable, rough};
+
+/// How many bad elements are printed.
+const NAMED: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub fn run(Args { choice }: Args) -> Exit {
+    let (mut roster, mut errors) = (start_runners(&choice)?, Diagnostics::default());
+    roster.require(&mut errors);
+    let sweeps = Sweeps::new(None, &mut errors);
+    let cases =
+        case::parse("roundtrip.toml", include_str!("roundtrip.toml").into(), &sweeps, &mut errors);
+    errors.finish()?;
+    let mut outcomes = Vec::new();
+    for (member, runner) in roster.members.iter().zip(&mut roster.runners) {
+        say!(
+            "{}",
+            printable(&format!(
+                "{} on {}",
+                member.name,
+                member.hello.device.as_deref().unwrap_or("its device")
+            ))
+        );
+        for case in &cases {
+            let program = Program::unresolved(case).resolve(case, &[]);
+            let (verdict, text) =
+                check(&program.inputs[0].contiguous(), &runner.run(&case.id, &program));
+            let label = if verdict == Verdict::Exact {
+                style("OK      ").green()
+            } else {
+                style("MISMATCH").red()
+            };
+            say!(
+                "  {label} {:<23} {}",
+                case.id.trim_start_matches("roundtrip/").replace(',', " "),
+                printable(&text)
+            );
+            outcomes
+                .push(Outcome { failed: verdict != Verdict::Exact, ..Outcome::new(verdict, "") });
+        }
+    }
+    for absent in &roster.absent {
+        say!("{}", printable(&format!("{} is unavailable: {}", absent.name, absent.fault.message)));
+    }
+    let mut totals = Totals::of(&outcomes);
+    totals.unavailable = roster.absent.len();
+    say!("{totals}");
+    Ok(if outcomes.is_empty() { ExitCode::from(2) } else { totals.exit_code() })
+}
+
+fn check(wrote: &Tensor, reply: &Reply) -> (Verdict, String) {
+    let read = match reply.as_ref().map(|answer| answer.outputs.get("x")) {
+        Ok(Some(read)) if read.dtype == wrote.dtype => read,
+        Ok(other) => {
+            return (Verdict::Error, format!("read {}", other.map_or("nothing".into(), describe)));
+        }
+        Err(fault) => {
+            return (
+                Outcome::of_fault(fault).verdict,
+                format!("{}\n{}", fault.message, fault.log).trim_end().into(),
+            );
+        }
+    };
+    let shared = 0..count(wrote).min(count(read));
+    let bad: Vec<_> = shared.filter(|&at| bytes_at(wrote, at) != bytes_at(read, at)).collect();
+    let largest = bad
+        .iter()
+        .map(|&at| difference(Number::at(wrote, at), Number::at(read, at)))
+        .fold(0.0, f64::max);
+    let not_finite = read.values().filter(|value| !value.is_finite()).count();
+    let mut text = format!(
+        "length {:<7}  largest difference {}  bad {}  non-finite {not_finite}",
+        count(read),
+        rough(largest),
+        bad.len()
+    );
+    if read.shape != wrote.shape {
+        text += &format!("\n    wrote {}, read {}", describe(wrote), describe(read));
+    }
+    for &at in bad.iter().take(NAMED) {
+        let [wrote, read] = [wrote, read].map(|tensor| Number::at(tensor, at).show(tensor.dtype));
+        text += &format!("\n    index {at}: wrote {wrote}, read {read}");
+    }
+    (if read == wrote { Verdict::Exact } else { Verdict::Different }, text)
+}

@@ -1,0 +1,202 @@
+//! What the commands that run cases share: their flags, and all that is checked before a case runs.
+
+use std::num::NonZero;
+
+use crate::case::{Case, Selection};
+use crate::doc::{Diagnostic, Diagnostics, suggest};
+use crate::judge::{Expectations, Outcome};
+use crate::project::{Project, Torch};
+use crate::report::RunnerInfo;
+use crate::run::{Choice, Launch, Roster};
+use crate::text::shown;
+use crate::tolerance::{Overrides, Settings};
+use crate::tree::{Goldens, Oracle};
+use crate::verify::{Pipeline, Worker, in_order};
+
+/// Each worker has a process of every runner and of the oracle, which takes some 400 MB.
+const MAX_DEFAULT_JOBS: usize = 8;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Work {
+    /// Only the I-th of N equal parts of the cases, counted from 1
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    pub shard: Option<(usize, usize)>,
+    /// How many cases run at once [default: the cores, up to 8]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZero<usize>>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Tolerance")]
+pub struct Fixed {
+    /// A relative tolerance in place of the default
+    #[arg(long, value_name = "X", value_parser = parse_amount)]
+    rtol: Option<f64>,
+    /// An absolute tolerance in place of the default
+    #[arg(long, value_name = "X", value_parser = parse_amount)]
+    atol: Option<f64>,
+    /// A tolerance in units in the last place, in place of the default
+    #[arg(long, value_name = "X", value_parser = parse_amount)]
+    ulps: Option<f64>,
+    /// A factor for the error budget
+    #[arg(long, value_name = "X", value_parser = parse_amount, conflicts_with_all = ["rtol", "atol", "ulps"])]
+    scale: Option<f64>,
+}
+
+impl Fixed {
+    pub fn overrides(&self) -> Overrides {
+        let Self { rtol, atol, ulps, scale } = *self;
+        Overrides::command_line(Settings { rtol, atol, ulps, scale, ..Settings::default() })
+    }
+
+    fn flags(&self) -> String {
+        let all =
+            [("rtol", self.rtol), ("atol", self.atol), ("ulps", self.ulps), ("scale", self.scale)];
+        all.into_iter()
+            .filter_map(|(name, value)| Some(format!(" --{name} {:e}", value?)))
+            .collect()
+    }
+}
+
+fn parse_amount(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
+        .ok_or("expected a finite number, zero or more")
+}
+
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let shard = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    shard
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("expected I/N, with I from 1 to N")
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub selection: Selection,
+    /// `None` for a command that needs no runner.
+    pub choice: Option<Choice>,
+    pub work: Work,
+    pub fixed: Fixed,
+    pub frozen: bool,
+}
+
+pub struct Session {
+    pub pipeline: Pipeline,
+    pub cases: Vec<Case>,
+    pub runners: Vec<RunnerInfo>,
+    pub workers: Vec<Worker>,
+    /// Whether the cases are all that the project has.
+    pub is_whole: bool,
+}
+
+impl Session {
+    /// Reports every mistake in the project's files in one go, before any runner starts.
+    pub fn open(
+        project: Project,
+        mut errors: Diagnostics,
+        options: Options,
+    ) -> Result<Self, Diagnostics> {
+        let Options { selection, choice, work, fixed, frozen } = options;
+        let mut cases = require_cases(&project, &selection, &mut errors);
+        if let Some((index, count)) = work.shard {
+            cases = cases.into_iter().skip(index - 1).step_by(count).collect();
+        }
+        let torch = Torch::find(&project.root);
+        let candidates =
+            choice.map(|choice| choice.candidates(&project, torch.as_ref(), &mut errors));
+        let oracle = if frozen { None } else { errors.keep(Oracle::find(torch.as_ref())) };
+        errors.finish()?;
+
+        let (roster, mut errors) =
+            (Roster::start(candidates.unwrap_or_default()), Diagnostics::default());
+        roster.require(&mut errors);
+        let runners = RunnerInfo::of(&roster);
+        check_runner_names(&project, &runners, &mut errors);
+        let members = roster.members.into_iter().map(|member| {
+            let expectations = Expectations::read(&project.expected(&member.name), &mut errors);
+            (member, expectations)
+        });
+        let members = members.collect();
+        errors.finish()?;
+
+        let goldens = Goldens { tree: project.golden(), oracle, force: false, generated: 0.into() };
+        let flags = fixed.flags() + if frozen { " --frozen" } else { "" };
+        let pipeline =
+            Pipeline { project, goldens, members, command_line: fixed.overrides(), flags };
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let workers = pipeline.workers(
+            work.jobs.map_or(cores.min(MAX_DEFAULT_JOBS), NonZero::get),
+            cases.len(),
+            roster.runners,
+        );
+        Ok(Self {
+            pipeline,
+            cases,
+            runners,
+            workers,
+            is_whole: selection.is_everything() && work.shard.is_none(),
+        })
+    }
+
+    /// Runs every case. `each` sees the outcomes of one case after another.
+    pub fn verify(&mut self, mut each: impl FnMut(&[Outcome])) -> Result<Vec<Outcome>, Diagnostic> {
+        let mut all = Vec::new();
+        let work = |worker: &mut Worker, case: &Case| self.pipeline.verify(worker, case);
+        in_order(std::mem::take(&mut self.workers), &self.cases, work, |outcomes| {
+            each(&outcomes);
+            all.extend(outcomes);
+        })?;
+        Ok(all)
+    }
+
+    /// After a run of everything, removes the files of cases that are gone.
+    pub fn prune(&self) {
+        let Pipeline { project, goldens, members, .. } = &self.pipeline;
+        let current = members.iter().map(|(member, _)| project.current(&member.name));
+        for tree in current
+            .chain(goldens.oracle.as_ref().map(|_| project.golden()))
+            .filter(|_| self.is_whole)
+        {
+            crate::tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()));
+        }
+    }
+}
+
+/// The selected cases. That there are none is an error.
+pub fn require_cases(project: &Project, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
+    let cases = project.load_cases(selection, to);
+    if cases.is_empty() && !to.has_errors() {
+        to.push(match selection.is_everything() {
+            true => Diagnostic::new(format!("there are no cases in {}", shown(&project.cases())))
+                .help("`twinsor new OP` writes one"),
+            false => Diagnostic::new("no case is selected").help("`twinsor list` shows them all"),
+        });
+    }
+    cases
+}
+
+/// A tolerance for a runner that does not exist is most likely a slip.
+fn check_runner_names(project: &Project, present: &[RunnerInfo], to: &mut Diagnostics) {
+    let mut known = Choice::known(project);
+    known.extend(present.iter().map(|runner| runner.name.as_str()));
+    for (name, place) in project.config.tolerance.runners() {
+        if !known.contains(name) && Launch::installed(name).is_none() {
+            let warning = Diagnostic::new(format!(
+                "{place} sets a tolerance for `{name}`, and there is no such runner"
+            ));
+            to.push(warning.help(suggest(name, known.iter().copied())).warning());
+        }
+    }
+}
+
+/// The runners of `choice`, for a command that needs no project and no PyTorch.
+pub fn start_runners(choice: &Choice) -> Result<Roster, Diagnostics> {
+    let mut errors = Diagnostics::default();
+    let project = Project::nearest(&mut errors);
+    let candidates = choice.candidates(&project, Torch::find(&project.root).as_ref(), &mut errors);
+    errors.finish().map(|()| Roster::start(candidates))
+}

@@ -1,0 +1,217 @@
+//! `twinsor show`.
+
+use std::process::ExitCode;
+
+use console::style;
+use twinsor_protocol::{Arg, Step, Tensor};
+
+use super::Exit;
+use super::session::{Options, Session};
+use crate::case::{Case, Selection};
+use crate::doc::{Diagnostic, Diagnostics};
+use crate::element::{Number, count, unravel};
+use crate::judge::{Outcome, describe};
+use crate::project::Project;
+use crate::report::explain;
+use crate::run::{Choice, Program, Reply};
+use crate::say;
+use crate::text::{printable, rough};
+use crate::tree::Golden;
+use crate::verify::oracle_error;
+
+/// Elements shown at each end of a long tensor, and on each side of a worst one.
+const ENDS: usize = 6;
+const AROUND: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The case's id, or a part of it or a file that no other case has
+    case: String,
+    #[command(flatten)]
+    choice: Choice,
+    /// Use the stored golden, and never start the oracle
+    #[arg(long)]
+    frozen: bool,
+    /// Print every element
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
+    let mut errors = Diagnostics::default();
+    let project = Project::required(&mut errors)?;
+    let selection = Selection { targets: vec![case.clone()], ..Selection::default() };
+    let options = Options { selection, choice: Some(choice), frozen, ..Options::default() };
+    let Session { pipeline, cases, mut workers, .. } = Session::open(project, errors, options)?;
+    let ([case], [worker]) = (&cases[..], &mut workers[..]) else {
+        let first: Vec<_> = cases.iter().take(10).map(|case| case.id.as_str()).collect();
+        let error = Diagnostic::new(format!("`{case}` is {} cases", cases.len()));
+        return Err(error.help(format!("name one, such as:\n{}", first.join("\n"))).into());
+    };
+    say!("{} ({}:{})", style(&case.id).bold(), printable(&case.file), case.line);
+    let (program, golden) = match pipeline.prepare(worker, case)? {
+        Ok(prepared) => prepared,
+        Err(fault) => {
+            print_program(case, &Program::unresolved(case), all);
+            say!("\n{}", explain(&pipeline.label(oracle_error(&fault), case, None)));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    print_program(case, &program, all);
+    let mut answers = Vec::new();
+    for (at, runner) in worker.runners.iter_mut().enumerate() {
+        let reply = runner.run(&case.id, &program);
+        answers.push((pipeline.outcome(at, case, Ok((&program, &golden, &reply)))?, reply));
+    }
+    if let Some(reason) = &golden.record.rejected {
+        say!("\nPyTorch rejects this: {}", printable(reason));
+    }
+    for name in &golden.record.outputs {
+        print_output(name, &golden, &answers, all);
+    }
+    say!();
+    for (outcome, _) in &answers {
+        say!("{}", explain(outcome));
+    }
+    for warning in
+        answers.iter().flat_map(|(outcome, _)| &outcome.warnings).collect::<indexmap::IndexSet<_>>()
+    {
+        say!("warning: {warning}");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_program(case: &Case, program: &Program, all: bool) {
+    say!("\n{}", style("program").bold());
+    for (at, step) in program.steps.iter().enumerate() {
+        say!("  {}. {}", at + 1, printable(&call(step)));
+    }
+    if let Some(backward) = &program.backward {
+        let seeds: Vec<_> = backward.seeds.values().map(String::as_str).collect();
+        say!("  gradients of {}, from {}", backward.wrt.join(", "), seeds.join(", "));
+    }
+    say!("\n{}", style("inputs").bold());
+    for (at, input) in program.inputs.iter().enumerate() {
+        let (tensor, layout) = (
+            input.contiguous(),
+            case.inputs.get(at).map_or("contiguous", |spec| spec.layout.name()),
+        );
+        say!(
+            "  {}: {}, {layout}, strides {:?}, offset {}",
+            input.name,
+            describe(&tensor),
+            input.strides,
+            input.offset
+        );
+        let values = positions(count(&tensor), &[], all)
+            .into_iter()
+            .map(|at| at.map_or("...".into(), |at| value(&tensor, at)));
+        say!("    {}", values.collect::<Vec<_>>().join(" "));
+    }
+}
+
+fn call(step: &Step) -> String {
+    fn show(arg: &Arg) -> String {
+        match arg {
+            Arg::None => "None".into(),
+            Arg::Bool(value) => if *value { "True" } else { "False" }.into(),
+            Arg::Float(value) => format!("{value:?}"),
+            Arg::Tensor(name) | Arg::MemoryFormat(name) => name.clone(),
+            Arg::DType(dtype) => dtype.to_string(),
+            Arg::List(items) => {
+                format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", "))
+            }
+            other => serde_json::Value::from(other.clone()).to_string(),
+        }
+    }
+    let schema = crate::aten::overloads(&step.op)
+        .unwrap_or_default()
+        .iter()
+        .find(|schema| schema.overload == step.overload);
+    let names = schema.into_iter().flat_map(|schema| &schema.params).map(|param| param.name);
+    let arguments: Vec<_> =
+        names.filter_map(|name| Some(format!("{name}={}", show(step.args.get(name)?)))).collect();
+    let results =
+        if step.results.is_empty() { String::new() } else { step.results.join(", ") + " = " };
+    format!("{results}{}.{}({})", step.op, step.overload, arguments.join(", "))
+}
+
+/// A table with a row for each element that is shown and a column for each side.
+fn print_output(name: &str, golden: &Golden, answers: &[(Outcome, Reply)], all: bool) {
+    let tensor = &golden.tensors[name];
+    let mut columns = vec![("golden", tensor)];
+    columns.extend(
+        [("in f64", golden.part(name, "truth")), ("budget", golden.budget(name, ""))]
+            .into_iter()
+            .filter_map(|(title, part)| Some((title, part?))),
+    );
+    let mut marked = Vec::new();
+    for (outcome, reply) in answers {
+        let current = reply.as_ref().ok().and_then(|answer| answer.outputs.get(name));
+        columns.extend(current.map(|current| (outcome.runner.as_str(), current)));
+        let found = outcome
+            .differences
+            .iter()
+            .filter(|difference| difference.output == name)
+            .filter_map(|difference| difference.elements.as_ref());
+        let indices = found
+            .flat_map(|elements| elements.first_bad.iter().take(1).chain([&elements.worst.index]));
+        marked.extend(indices.map(|index| {
+            index.iter().zip(&tensor.shape).fold(0, |position, (at, len)| position * len + at)
+        }));
+    }
+    let mut rows = vec![
+        ["index"]
+            .into_iter()
+            .chain(columns.iter().map(|(title, _)| *title))
+            .map(String::from)
+            .collect::<Vec<_>>(),
+    ];
+    for position in positions(count(tensor), &marked, all) {
+        let cell = |at: usize, &(title, column): &(&str, &Tensor)| match title {
+            _ if at >= count(column) => String::new(),
+            "budget" => rough(Number::at(column, at).to_f64()),
+            _ => value(column, at),
+        };
+        let row = |at| {
+            [format!("{:?}", unravel(at, &tensor.shape))]
+                .into_iter()
+                .chain(columns.iter().map(|column| cell(at, column)))
+                .collect()
+        };
+        rows.push(position.map_or(vec!["...".into()], row));
+    }
+    say!("\n{}: {}", style(name).bold(), describe(tensor));
+    let widths: Vec<_> = (0..rows[0].len())
+        .map(|at| rows.iter().filter_map(|row| row.get(at)).map(String::len).max().unwrap_or(0))
+        .collect();
+    for row in &rows {
+        say!(
+            "{}",
+            row.iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("  {cell:width$}"))
+                .collect::<String>()
+                .trim_end()
+        );
+    }
+}
+
+fn value(tensor: &Tensor, position: usize) -> String {
+    Number::at(tensor, position).show(tensor.dtype)
+}
+
+/// Both ends and what lies around `marked`, with `None` for each gap.
+fn positions(count: usize, marked: &[usize], all: bool) -> Vec<Option<usize>> {
+    let is_shown = |at: usize| {
+        all || count <= 4 * ENDS
+            || at < ENDS
+            || at + ENDS >= count
+            || marked.iter().any(|mark| mark.abs_diff(at) <= AROUND)
+    };
+    let starts_gap = |at: usize| is_shown(at - 1);
+    (0..count)
+        .filter(|&at| is_shown(at) || starts_gap(at))
+        .map(|at| is_shown(at).then_some(at))
+        .collect()
+}

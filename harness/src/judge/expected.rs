@@ -1,0 +1,237 @@
+//! `oracle/expected/<runner>.toml`: what a runner is known to decline or get wrong.
+
+use std::path::Path;
+
+use twinsor_protocol::wire::Hello;
+use twinsor_protocol::{Arg, DType};
+
+use super::{Outcome, Verdict};
+use crate::case::{Case, LAYOUTS, Layout};
+use crate::doc::{self, Diagnostics, Node, Result, Span, Table, suggest};
+use crate::element::parse_dtype;
+use crate::text::{matches, rough};
+
+const KINDS: [&str; 3] = ["unsupported", "partial", "known"];
+const SELECTORS: [&str; 5] = ["op", "dtype", "layout", "tag", "id"];
+
+pub struct Expectations {
+    pub entries: Vec<Entry>,
+}
+
+pub struct Entry {
+    /// The name of its table, and its place among those of that name.
+    pub kind: &'static str,
+    pub position: usize,
+    pub span: Span,
+    pub verdict: Verdict,
+    pub selector: Selector,
+    /// Part of the name of the driver or device that it holds for.
+    driver: Option<String>,
+    max_error: Option<f64>,
+    reason: String,
+}
+
+/// A case is selected if each list that is not empty has something of it.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    pub ops: Vec<String>,
+    pub dtypes: Vec<DType>,
+    pub layouts: Vec<Layout>,
+    pub tags: Vec<String>,
+    pub ids: Vec<String>,
+}
+
+impl Selector {
+    pub fn selects(&self, case: &Case) -> bool {
+        fn any<T>(list: &[T], test: impl Fn(&T) -> bool) -> bool {
+            list.is_empty() || list.iter().any(test)
+        }
+        any(&self.ops, |op| case.steps.iter().any(|step| step.op == *op))
+            && any(&self.dtypes, |dtype| Self::dtypes_of(case).any(|own| own == *dtype))
+            && any(&self.layouts, |layout| case.inputs.iter().any(|input| input.layout == *layout))
+            && any(&self.tags, |tag| case.tags.contains(tag))
+            && any(&self.ids, |pattern| {
+                matches(pattern, &case.id)
+                    || case
+                        .id
+                        .strip_prefix(pattern.trim_end_matches('/'))
+                        .is_some_and(|rest| rest.starts_with('/'))
+            })
+    }
+
+    /// Those of its inputs and of its dtype arguments.
+    pub fn dtypes_of(case: &Case) -> impl Iterator<Item = DType> {
+        let arguments = case.steps.iter().flat_map(|step| step.args.values());
+        let named = arguments
+            .filter_map(|arg| if let Arg::DType(dtype) = arg { Some(*dtype) } else { None });
+        case.inputs.iter().map(|input| input.dtype).chain(named)
+    }
+}
+
+impl Entry {
+    pub fn holds_for(&self, hello: &Hello) -> bool {
+        let has = |wanted: &String| {
+            [&hello.driver, &hello.device]
+                .into_iter()
+                .flatten()
+                .any(|own| matches(&format!("*{wanted}*").to_lowercase(), &own.to_lowercase()))
+        };
+        self.driver.as_ref().is_none_or(has)
+    }
+
+    /// Whether it describes `outcome`, given that it selects the case.
+    pub fn explains(&self, outcome: &Outcome) -> bool {
+        self.verdict == outcome.verdict
+            && self.max_error.is_none_or(|bound| outcome.max_error() <= bound)
+    }
+}
+
+impl Expectations {
+    /// `None` if there is no such file.
+    pub fn read(path: &Path, to: &mut Diagnostics) -> Option<Self> {
+        let root = doc::read(Some(path).filter(|path| path.symlink_metadata().is_ok())?, to)?;
+        let top = to.keep(root.table())?;
+        top.check_keys("an expectations file", &KINDS, &[], to);
+        let mut entries = Vec::new();
+        for kind in KINDS {
+            let list = top.read(kind, |node| {
+                node.list().map_err(|error| {
+                    error.help(format!("start each entry with [[{kind}]], in double brackets"))
+                })
+            });
+            for (position, node) in to.keep(list).flatten().unwrap_or_default().iter().enumerate() {
+                entries.extend(to.clean(|to| entry(kind, position, node, to)));
+            }
+        }
+        Some(Self { entries })
+    }
+
+    /// Excuses what is listed, and fails what should be listed or should no longer be.
+    pub fn apply(&self, case: &Case, hello: &Hello, outcome: &mut Outcome) {
+        let selecting = || {
+            self.entries
+                .iter()
+                .filter(|entry| entry.holds_for(hello) && entry.selector.selects(case))
+        };
+        let known = selecting().find(|entry| entry.kind == "known");
+        let note = match (selecting().find(|entry| entry.explains(outcome)), known) {
+            _ if outcome.verdict == Verdict::OracleError => return,
+            (Some(entry), _) => {
+                (outcome.failed, outcome.listed) = (false, Some(entry.reason.clone()));
+                outcome.verdict =
+                    if entry.kind == "known" { Verdict::Known } else { outcome.verdict };
+                return;
+            }
+            _ if outcome.verdict.is_declined() => {
+                "the runner's expectations file does not list this; `twinsor expect` updates it"
+                    .into()
+            }
+            (None, None) => return,
+            (None, Some(Entry { span, .. })) if outcome.verdict.is_identical() => {
+                format!(
+                    "this passes now, but {span} lists it as known; `twinsor expect` removes that"
+                )
+            }
+            (None, Some(Entry { span, verdict, max_error, .. })) => {
+                let bound = max_error
+                    .map(|bound| format!(" with errors up to {}", rough(bound)))
+                    .unwrap_or_default();
+                format!("this is worse than known: {span} lists it as {}{bound}", verdict.name())
+            }
+        };
+        outcome.failed = true;
+        outcome.message = format!("{}\n{note}", outcome.message).trim_start().into();
+    }
+}
+
+fn entry(kind: &'static str, position: usize, node: &Node, to: &mut Diagnostics) -> Option<Entry> {
+    let table = to.keep(node.table())?;
+    let own: &[&str] = if kind == "known" { &["max_error", "verdict"] } else { &[] };
+    table.check_keys(
+        &format!("[[{kind}]]"),
+        &[&SELECTORS[..], &["reason", "driver"], own].concat(),
+        &[],
+        to,
+    );
+    if SELECTORS.iter().all(|key| table.get(key).is_none()) {
+        to.push(
+            node.span
+                .error("this entry would list every case")
+                .help(format!("narrow it by {}", SELECTORS.join(", "))),
+        );
+    }
+    let text = |node: &Node| node.str().map(String::from);
+    let unknown = |node: &Node, what: &str, help: String| {
+        node.span
+            .error(format!("unknown {what} `{}`", node.as_str().unwrap_or_default()))
+            .help(help)
+    };
+    let selector = Selector {
+        ops: list(
+            table,
+            "op",
+            |node| {
+                crate::aten::op_name(node.str()?)
+                    .map(String::from)
+                    .map_err(|help| unknown(node, "op", help))
+            },
+            to,
+        ),
+        dtypes: list(
+            table,
+            "dtype",
+            |node| {
+                let name = node.str()?;
+                parse_dtype(name).ok_or_else(|| {
+                    unknown(
+                        node,
+                        "dtype",
+                        suggest(name, DType::ALL.iter().map(|dtype| dtype.name())),
+                    )
+                })
+            },
+            to,
+        ),
+        layouts: list(table, "layout", |node| node.choice("layout", &LAYOUTS), to),
+        tags: list(table, "tag", text, to),
+        ids: list(table, "id", text, to),
+    };
+    let failures = &Verdict::ALL[Verdict::Different as usize..Verdict::OracleError as usize];
+    let verdict = match kind {
+        "unsupported" => Some(Verdict::Unsupported),
+        "partial" => Some(Verdict::Partial),
+        _ => to.keep(table.read("verdict", |node| node.choice("verdict", failures))).flatten(),
+    };
+    let (driver, max_error) =
+        (to.keep(table.read("driver", text)), to.keep(table.read("max_error", Node::amount)));
+    let missing = || node.span.error("this entry gives no reason").help("add `reason = \"...\"`");
+    let reason = table
+        .read("reason", text)
+        .and_then(|reason| reason.filter(|reason| !reason.trim().is_empty()).ok_or_else(missing));
+    let (span, verdict) = (node.span.clone(), verdict.unwrap_or(Verdict::Different));
+    Some(Entry {
+        kind,
+        position,
+        span,
+        verdict,
+        selector,
+        reason: to.keep(reason)?,
+        driver: driver?,
+        max_error: max_error?,
+    })
+}
+
+fn list<T>(
+    table: &Table,
+    key: &str,
+    read: impl Fn(&Node) -> Result<T>,
+    to: &mut Diagnostics,
+) -> Vec<T> {
+    let Some(node) = table.get(key) else { return Vec::new() };
+    if node.items().is_empty() {
+        to.push(
+            node.span.error("this list is empty").help(format!("add a value, or remove `{key}`")),
+        );
+    }
+    node.items().iter().filter_map(|item| to.keep(read(item))).collect()
+}

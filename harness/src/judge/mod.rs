@@ -1,0 +1,167 @@
+//! The judge: from a golden and an answer to a verdict.
+
+mod element;
+mod expected;
+mod hint;
+mod order;
+mod outcome;
+mod tensor;
+
+use std::collections::BTreeSet;
+
+pub use element::{Reference, assert_close, difference};
+pub use expected::{Entry, Expectations, Selector};
+pub use outcome::{Outcome, Verdict};
+pub use tensor::{Comparison, Difference, Elements, compare, describe};
+use twinsor_protocol::{DType, Tensor};
+
+use self::tensor::{StepName, is_too_loose};
+use crate::element::count;
+use crate::run::{Answer, Cause, Program, Reply};
+use crate::tolerance::{Overrides, Rule, Subject, Tolerance};
+use crate::tree::Golden;
+
+/// Judges one runner's answers to one case.
+pub struct Judge<'a> {
+    /// From the weakest to the strongest.
+    pub overrides: [&'a Overrides; 3],
+    pub runner: &'a str,
+}
+
+impl Judge<'_> {
+    /// Adds the models of arithmetic that some output of a program of `ops` could be judged under.
+    pub fn models(&self, ops: &[&str], to: &mut BTreeSet<String>) {
+        for dtype in DType::ALL {
+            to.extend(Tolerance::models(&self.overrides, self.subject(*dtype, ops)));
+        }
+    }
+
+    pub fn judge(&self, program: &Program, golden: &Golden, reply: &Reply) -> Outcome {
+        match (reply, &golden.record.rejected) {
+            (Err(fault), Some(_)) if fault.cause == Cause::Rejected => {
+                Outcome::new(Verdict::Exact, "")
+            }
+            (Err(fault), _) => Outcome::of_fault(fault),
+            (Ok(_), Some(reason)) => Outcome::new(
+                Verdict::Different,
+                format!("the runner accepts a program that PyTorch rejects: {reason}"),
+            ),
+            (Ok(answer), None) => self.answer(program, golden, answer),
+        }
+    }
+
+    fn subject<'a>(&'a self, dtype: DType, ops: &'a [&'a str]) -> Subject<'a> {
+        Subject { adapter: "safetensors", dtype: Some(dtype), runner: Some(self.runner), ops }
+    }
+
+    fn answer(&self, program: &Program, golden: &Golden, answer: &Answer) -> Outcome {
+        let has_poison = program
+            .inputs
+            .iter()
+            .any(|input| input.storage.len() / input.dtype.size() > input.shape.iter().product());
+        let (mut outcome, mut omitted) = (Outcome::default(), Vec::new());
+        for name in &golden.record.outputs {
+            let Some(current) = answer.outputs.get(name) else {
+                match answer.omitted.iter().find(|omitted| omitted.name == *name) {
+                    Some(note) => omitted.push(format!("`{name}` is omitted: {}", note.reason)),
+                    None => {
+                        return Outcome::new(
+                            Verdict::Error,
+                            format!("the reply lacks `{name}`, and does not list it as omitted"),
+                        );
+                    }
+                }
+                continue;
+            };
+            let ops = program.ops_behind(name);
+            let mut tolerance = Tolerance::resolve(
+                Rule::Budget(1.0),
+                &self.overrides,
+                self.subject(current.dtype, &ops),
+            );
+            // A round trip computes nothing.
+            tolerance.signed_zeros |= program.steps.is_empty();
+            let mut comparison = against_golden(
+                golden,
+                name,
+                current,
+                &tolerance,
+                has_poison,
+                &mut outcome.warnings,
+            );
+            if let Comparison::Different(difference) = &mut comparison {
+                difference.step = program
+                    .step_of(name)
+                    .map(|at| StepName { number: at + 1, op: program.steps[at].op.clone() });
+            }
+            outcome.add(comparison);
+        }
+        let strict = Tolerance { signed_zeros: true, ..Tolerance::of(Rule::Budget(1.0)) };
+        for name in &program.unchanged {
+            let (Some(after), Some(before)) = (answer.outputs.get(name), program.input(name))
+            else {
+                continue;
+            };
+            if let Comparison::Different(mut difference) =
+                compare(name, (&before).into(), after, &strict, has_poison)
+            {
+                difference
+                    .hints
+                    .insert(0, "this is an input, which PyTorch leaves unchanged".into());
+                outcome.differ(*difference);
+            }
+        }
+        if !outcome.failed && !omitted.is_empty() {
+            // An answer with no element in it is no answer.
+            let is_answered =
+                |name: &String| answer.outputs.get(name).is_some_and(|tensor| count(tensor) > 0);
+            outcome.verdict = if golden.record.outputs.iter().any(is_answered) {
+                Verdict::Partial
+            } else {
+                Verdict::Unsupported
+            };
+        }
+        Outcome {
+            message: omitted.join("; "),
+            used: outcome.used.filter(|_| outcome.verdict == Verdict::Close),
+            ..outcome
+        }
+    }
+}
+
+/// Compares `current` with the output `name`, by all that the golden knows about it.
+pub fn against_golden(
+    golden: &Golden,
+    name: &str,
+    current: &Tensor,
+    tolerance: &Tolerance,
+    has_poison: bool,
+    warnings: &mut Vec<String>,
+) -> Comparison {
+    let reference = Reference {
+        golden: &golden.tensors[name],
+        truth: golden.part(name, "truth"),
+        budget: golden.budget(name, &tolerance.model),
+    };
+    let order = golden.record.orders.get(name);
+    let aligned = order.and_then(|order| {
+        order::align(reference.golden, current, golden.part(name, "keys"), *order)
+    });
+    if is_too_loose(reference, tolerance) {
+        warnings.push(format!("`{name}` is judged so loosely that all zeros would pass"));
+    }
+    let flag = golden.record.flags.get(name);
+    warnings.extend(flag.map(|flag| format!("PyTorch's own `{name}` is suspect: {flag}")));
+    match compare(name, reference, aligned.as_ref().unwrap_or(current), tolerance, has_poison) {
+        Comparison::Exact if current.data != reference.golden.data => Comparison::Close(0.0),
+        Comparison::Different(mut difference)
+            if flag.is_some() && current.data == reference.golden.data =>
+        {
+            difference.hints = vec![
+                "this is PyTorch's own answer, but it is too far from the program in f64".into(),
+            ];
+            Comparison::Different(difference)
+        }
+        comparison => comparison,
+    }
+}

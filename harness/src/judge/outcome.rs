@@ -1,0 +1,143 @@
+//! The result of one case on one runner: what the terminal and every report are made from.
+
+use serde::Serialize;
+
+use super::Difference;
+use crate::run::{Cause, Fault};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&str")]
+pub enum Verdict {
+    #[default]
+    Exact,
+    Close,
+    Different,
+    Error,
+    Crash,
+    Timeout,
+    Flaky,
+    OracleError,
+    Unsupported,
+    Partial,
+    Known,
+}
+
+impl Verdict {
+    pub const ALL: [(&str, Self); 11] = [
+        ("exact", Self::Exact),
+        ("close", Self::Close),
+        ("different", Self::Different),
+        ("error", Self::Error),
+        ("crash", Self::Crash),
+        ("timeout", Self::Timeout),
+        ("flaky", Self::Flaky),
+        ("oracle_error", Self::OracleError),
+        ("unsupported", Self::Unsupported),
+        ("partial", Self::Partial),
+        ("known", Self::Known),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].0
+    }
+
+    pub fn is_identical(self) -> bool {
+        matches!(self, Self::Exact | Self::Close)
+    }
+
+    pub fn is_declined(self) -> bool {
+        matches!(self, Self::Unsupported | Self::Partial)
+    }
+}
+
+impl From<Verdict> for &str {
+    fn from(verdict: Verdict) -> Self {
+        verdict.name()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Outcome {
+    pub case: String,
+    pub runner: String,
+    pub ops: Vec<String>,
+    pub verdict: Verdict,
+    /// Whether it fails the run.
+    pub failed: bool,
+    /// The reason that the expectations file gives. A listed result leaves the count of N/N.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listed: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The largest share of its allowance that an element of a `close` result uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<f64>,
+    /// In execution order, so the first is where the runner diverges.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+    /// A line diff, for files of text.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub diff: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stderr: String,
+    /// The case's `file:line`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub source: String,
+    /// The arguments of `twinsor` that run it again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rerun: String,
+}
+
+impl Outcome {
+    pub fn new(verdict: Verdict, message: impl Into<String>) -> Self {
+        let failed = !verdict.is_identical() && !verdict.is_declined();
+        Self { verdict, failed, message: message.into(), ..Self::default() }
+    }
+
+    pub fn of_fault(fault: &Fault) -> Self {
+        let verdict = match fault.cause {
+            Cause::Unsupported => return Self::new(Verdict::Unsupported, &fault.message),
+            Cause::Rejected => {
+                return Self::new(
+                    Verdict::Different,
+                    format!(
+                        "PyTorch accepts this program, but the runner rejects it: {}",
+                        fault.message
+                    ),
+                );
+            }
+            Cause::Error => Verdict::Error,
+            Cause::Crash => Verdict::Crash,
+            Cause::Timeout => Verdict::Timeout,
+        };
+        Self { stderr: fault.log.clone(), ..Self::new(verdict, &fault.message) }
+    }
+
+    /// The largest error of any element, which is infinite where there are no elements to compare.
+    pub fn max_error(&self) -> f64 {
+        let errors = self
+            .differences
+            .iter()
+            .map(|one| one.elements.as_ref().map_or(f64::INFINITY, |elements| elements.max_error));
+        errors.reduce(f64::max).unwrap_or(f64::INFINITY)
+    }
+
+    /// Takes in the comparison of one more tensor.
+    pub fn add(&mut self, comparison: super::Comparison) {
+        match comparison {
+            super::Comparison::Exact => {}
+            super::Comparison::Close(share) => {
+                self.verdict = self.verdict.max(Verdict::Close);
+                self.used = Some(self.used.unwrap_or(0.0).max(share));
+            }
+            super::Comparison::Different(difference) => self.differ(*difference),
+        }
+    }
+
+    pub fn differ(&mut self, difference: Difference) {
+        (self.verdict, self.failed) = (Verdict::Different, true);
+        self.differences.push(difference);
+    }
+}

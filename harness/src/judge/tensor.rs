@@ -1,0 +1,260 @@
+//! Two tensors, element by element.
+
+use serde::Serialize;
+use twinsor_protocol::Tensor;
+
+use super::element::{Distance, Reference, Test, difference};
+use super::hint;
+use crate::element::{Format, Number, count, unravel};
+use crate::tolerance::{Rule, Tolerance};
+
+/// How many bad elements are named.
+const NAMED: usize = 8;
+
+pub enum Comparison {
+    Exact,
+    /// With the largest share of its allowance that an element uses.
+    Close(f64),
+    Different(Box<Difference>),
+}
+
+/// How one tensor is wrong.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Difference {
+    pub output: String,
+    /// The step that makes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<StepName>,
+    pub message: String,
+    #[serde(flatten)]
+    pub elements: Option<Elements>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StepName {
+    /// Counted from 1.
+    pub number: usize,
+    pub op: String,
+}
+
+/// Numbers that are not finite are `null` in JSON.
+#[derive(Clone, Debug, Serialize)]
+pub struct Elements {
+    pub count: usize,
+    pub bad: usize,
+    pub first_bad: Vec<Vec<usize>>,
+    pub worst: Worst,
+    /// The largest error among the bad elements.
+    pub max_error: f64,
+    /// The smallest `rtol`, and the smallest `atol`, that would pass on its own.
+    pub passing_rtol: f64,
+    pub passing_atol: f64,
+    pub tolerance: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Worst {
+    pub index: Vec<usize>,
+    pub golden: String,
+    pub current: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub truth: Option<String>,
+    pub error: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ulps: Option<f64>,
+    /// The error in units of what is allowed, where anything is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budgets: Option<f64>,
+}
+
+impl Difference {
+    pub fn new(output: &str, message: impl Into<String>) -> Self {
+        Self { output: output.into(), message: message.into(), ..Self::default() }
+    }
+}
+
+pub fn describe(tensor: &Tensor) -> String {
+    format!("{}{:?}", tensor.dtype, tensor.shape)
+}
+
+/// `has_poison` says whether the inputs had poison in their storage, which a NaN may come from.
+pub fn compare(
+    name: &str,
+    reference: Reference,
+    current: &Tensor,
+    tolerance: &Tolerance,
+    has_poison: bool,
+) -> Comparison {
+    let golden = reference.golden;
+    if (golden.dtype, &golden.shape) != (current.dtype, &current.shape) {
+        let message = format!("is {}, but the golden is {}", describe(current), describe(golden));
+        let hints = hint::for_shapes(golden, current).into_iter().collect();
+        return Comparison::Different(Box::new(Difference {
+            hints,
+            ..Difference::new(name, message)
+        }));
+    }
+    let is_exact = golden.data == current.data;
+    if is_exact && (reference.truth.is_none() || reference.budget.is_none()) {
+        return Comparison::Exact;
+    }
+    let test = Test::new(reference, tolerance);
+    let (mut bad, mut worst, mut max_error) = (Vec::new(), (0, Distance::default()), 0.0f64);
+    for position in 0..count(golden) {
+        let distance = test.distance(position, Number::at(current, position));
+        if !distance.passes() {
+            bad.push(position);
+            max_error = max_error.max(distance.error);
+        }
+        if distance > worst.1 {
+            worst = (position, distance);
+        }
+    }
+    if bad.is_empty() {
+        return if is_exact { Comparison::Exact } else { Comparison::Close(worst.1.share) };
+    }
+    let (passing_rtol, passing_atol) = passing(golden, current, worst.1);
+    let elements = Elements {
+        count: count(golden),
+        bad: bad.len(),
+        first_bad: bad.iter().take(NAMED).map(|&at| unravel(at, &golden.shape)).collect(),
+        worst: at_worst(reference, current, tolerance, worst),
+        max_error,
+        passing_rtol,
+        passing_atol,
+        tolerance: tolerance.describe(reference.budget.is_some()),
+    };
+    let message = format!(
+        "differs in {} of the {} elements of {}",
+        bad.len(),
+        elements.count,
+        describe(golden)
+    );
+    let hints = hint::for_elements(golden, current, &bad, has_poison);
+    Comparison::Different(Box::new(Difference {
+        elements: Some(elements),
+        hints,
+        ..Difference::new(name, message)
+    }))
+}
+
+/// Whether a tensor of zeros would pass for one that is not.
+pub fn is_too_loose(reference: Reference, tolerance: &Tolerance) -> bool {
+    let (golden, test) = (reference.golden, Test::new(reference, tolerance));
+    // What underflows is as good as zero.
+    let least = Format::of(golden.dtype).map_or(1.0, Format::min_normal);
+    let zero = |at| {
+        if golden.dtype.is_float() {
+            Number::Float(0f64.copysign(Number::at(golden, at).to_f64()))
+        } else {
+            Number::Int(0)
+        }
+    };
+    let mut values = reference.truth.unwrap_or(golden).values();
+    (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
+        && values.any(|value| value.abs() >= least)
+}
+
+fn at_worst(
+    reference: Reference,
+    current: &Tensor,
+    tolerance: &Tolerance,
+    (position, distance): (usize, Distance),
+) -> Worst {
+    let golden = reference.golden;
+    let show = |tensor: &Tensor| Number::at(tensor, position).show(tensor.dtype);
+    let truth = reference.truth.filter(|_| matches!(tolerance.rule, Rule::Budget(_)));
+    let right = Number::at(truth.unwrap_or(golden), position).to_f64();
+    let ulps = Format::of(golden.dtype).map(|format| distance.error / format.ulp(right));
+    Worst {
+        index: unravel(position, &golden.shape),
+        golden: show(golden),
+        current: show(current),
+        truth: truth
+            .filter(|_| difference(Number::Float(right), Number::at(golden, position)) != 0.0)
+            .map(show),
+        error: distance.error,
+        ulps: ulps.filter(|ulps| ulps.is_finite()),
+        budgets: Some(distance.share).filter(|share| share.is_finite()),
+    }
+}
+
+/// Both rounded up to two digits, so that they pass as printed.
+fn passing(golden: &Tensor, current: &Tensor, worst: Distance) -> (f64, f64) {
+    // No tolerance excuses the sign of a zero.
+    let start = if worst.error == 0.0 { f64::INFINITY } else { 0.0 };
+    let (rtol, atol) = (0..count(golden)).fold((start, start), |(rtol, atol): (f64, f64), at| {
+        let right = Number::at(golden, at);
+        match difference(right, Number::at(current, at)) {
+            f64::INFINITY => (f64::INFINITY, f64::INFINITY),
+            error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
+        }
+    });
+    let round_up = |value: f64| {
+        let two_digits = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
+        let mut steps = (0..12).map(|step| two_digits(value * (1.0 + 0.01 * f64::from(step))));
+        steps.find(|rounded| *rounded > value).unwrap_or(value)
+    };
+    (round_up(rtol), round_up(atol))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn check(golden: &Tensor, current: &Tensor, rtol: f64, atol: f64) -> Option<Elements> {
+        match compare(
+            "y",
+            golden.into(),
+            current,
+            &Tolerance::of(Rule::Fixed { rtol, atol, ulps: 0.0 }),
+            false,
+        ) {
+            Comparison::Different(difference) => difference.elements,
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn a_nan_hides_no_other_element() {
+        let golden = Tensor::from_f32(&[2, 2], &[f32::NAN, 1.0, 2.0, 3.0]);
+        let found =
+            check(&golden, &Tensor::from_f32(&[2, 2], &[f32::NAN, 1.5, 2.0, 9.0]), 0.0, 0.1)
+                .unwrap();
+        assert_eq!(found.first_bad, [[0, 1], [1, 1]]);
+        assert_eq!(
+            (found.worst.index, found.worst.current, found.max_error),
+            (vec![1, 1], "9.0".into(), 6.0)
+        );
+    }
+
+    #[test]
+    fn the_signs_of_zeros_count_only_when_asked_for() {
+        let (golden, current) = (Tensor::from_f32(&[1], &[0.0]), Tensor::from_f32(&[1], &[-0.0]));
+        let mut tolerance = Tolerance::of(Rule::Budget(1.0));
+        assert!(matches!(
+            compare("y", (&golden).into(), &current, &tolerance, false),
+            Comparison::Close(_)
+        ));
+        tolerance.signed_zeros = true;
+        assert!(matches!(
+            compare("y", (&golden).into(), &current, &tolerance, false),
+            Comparison::Different(_)
+        ));
+    }
+
+    proptest! {
+        #[test]
+        fn the_passing_tolerances_pass_and_are_nearly_the_smallest(pairs in prop::collection::vec((0.1..9f32, 10.0..99f32), 1..9)) {
+            let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+            let [golden, current] = [golden, current].map(|values| Tensor::from_f32(&[values.len()], &values));
+            let Elements { passing_rtol: rtol, passing_atol: atol, .. } = check(&golden, &current, 0.0, 0.0).unwrap();
+            prop_assert!(check(&golden, &current, rtol, 0.0).is_none() && check(&golden, &current, 0.0, atol).is_none());
+            prop_assert!(check(&golden, &current, rtol * 0.88, 0.0).is_some() && check(&golden, &current, 0.0, atol * 0.88).is_some());
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A project: the folder with a `twinsor.toml`, and where things lie in it.
+
+mod config;
+mod torch;
+
+use std::path::{Path, PathBuf};
+
+pub use config::{Config, Pair, RunnerConfig, seconds};
+pub use torch::Torch;
+
+use crate::case::{self, Case, Selection};
+use crate::doc::{Diagnostic, Diagnostics};
+
+const CONFIG: &str = "twinsor.toml";
+
+pub struct Project {
+    pub root: PathBuf,
+    pub config: Config,
+    /// False where there is no `twinsor.toml`, and the working directory stands in.
+    pub exists: bool,
+}
+
+impl Project {
+    /// The nearest project, or the default settings if there is none.
+    pub fn nearest(to: &mut Diagnostics) -> Self {
+        let here = std::env::current_dir().unwrap_or_default();
+        let root = here.ancestors().find(|folder| folder.join(CONFIG).exists());
+        let config = Config::read(root.map(|root| root.join(CONFIG)).as_deref(), to);
+        Self { exists: root.is_some(), root: root.unwrap_or(&here).into(), config }
+    }
+
+    /// The nearest project. Mistakes in its configuration go to `to`.
+    pub fn required(to: &mut Diagnostics) -> Result<Self, Diagnostic> {
+        Some(Self::nearest(to)).filter(|project| project.exists).ok_or_else(|| {
+            Diagnostic::new(format!("there is no {CONFIG} in this folder or above it"))
+                .help(format!("an empty one makes this folder a project: touch {CONFIG}"))
+        })
+    }
+
+    pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
+        case::load(&self.cases(), &self.config.sweeps, selection, to)
+    }
+
+    pub fn cases(&self) -> PathBuf {
+        self.root.join("cases")
+    }
+
+    pub fn golden(&self) -> PathBuf {
+        self.root.join("oracle/golden")
+    }
+
+    pub fn current(&self, runner: &str) -> PathBuf {
+        self.root.join("oracle/current").join(runner)
+    }
+
+    pub fn expected(&self, runner: &str) -> PathBuf {
+        self.root.join(format!("oracle/expected/{runner}.toml"))
+    }
+
+    pub fn reports(&self) -> PathBuf {
+        self.root.join("reports")
+    }
+}
+
+/// The folder of this binary, where its runners lie too.
+pub fn install_folder() -> Option<PathBuf> {
+    Some(std::env::current_exe().ok()?.parent()?.into())
+}
+
+/// The program `name` on PATH.
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    let found = std::env::split_paths(&folders)
+        .map(|folder| folder.join(name))
+        .find(|path| is_program(path));
+    std::path::absolute(found?).ok()
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}

@@ -1,0 +1,67 @@
+//! Counts of outcomes, and the line that ends a run.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use crate::judge::{Outcome, Verdict};
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    counts: [usize; Verdict::ALL.len()],
+    /// Outcomes that an expectations file lists, or that only warn.
+    listed: usize,
+    /// Failures that count as identical or declined, but that the expectations file contradicts.
+    unexpected: usize,
+    pub failed: usize,
+    pub unavailable: usize,
+}
+
+impl Totals {
+    pub fn of<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
+        let mut totals = Self::default();
+        for outcome in outcomes {
+            totals.counts[outcome.verdict as usize] += 1;
+            totals.listed += usize::from(outcome.listed.is_some());
+            totals.failed += usize::from(outcome.failed);
+            totals.unexpected += usize::from(
+                outcome.failed && (outcome.verdict.is_identical() || outcome.verdict.is_declined()),
+            );
+        }
+        totals
+    }
+
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.counts[verdict as usize]
+    }
+
+    /// Whether every case was declined, if there were any.
+    pub fn compared_nothing(&self) -> bool {
+        self.counts.iter().sum::<usize>() == self.count(Verdict::Unsupported)
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(if self.compared_nothing() { 2 } else { u8::from(self.failed > 0) })
+    }
+}
+
+impl fmt::Display for Totals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (exact, close) = (self.count(Verdict::Exact), self.count(Verdict::Close));
+        let due = self.counts.iter().sum::<usize>() - self.listed;
+        write!(
+            f,
+            "{}/{due} identical ({exact} bit for bit, {close} within tolerance)",
+            exact + close
+        )?;
+        let others = Verdict::ALL.into_iter().filter(|(_, verdict)| !verdict.is_identical());
+        let others = others.map(|(name, verdict)| (name, self.count(verdict)));
+        for (name, count) in
+            others.chain([("unavailable", self.unavailable), ("not as expected", self.unexpected)])
+        {
+            if count > 0 {
+                write!(f, ", {count} {name}")?;
+            }
+        }
+        Ok(())
+    }
+}

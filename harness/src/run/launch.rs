@@ -1,0 +1,103 @@
+//! From a runner's name to the command that starts it.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use twinsor_protocol::wire::DEVICE_VARIABLE;
+use walkdir::WalkDir;
+
+use crate::project::{Torch, install_folder, is_program, on_path};
+
+const PACKAGE: &str = "twinsor_oracle";
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The program, then its arguments.
+    pub words: Vec<OsString>,
+    pub folder: Option<PathBuf>,
+    pub env: Vec<(OsString, OsString)>,
+    /// The limit for one request.
+    pub timeout: Duration,
+}
+
+impl Launch {
+    pub fn new(words: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        let words = words.into_iter().map(Into::into).collect();
+        Self { words, folder: None, env: Vec::new(), timeout: Duration::from_secs(60) }
+    }
+
+    /// A command from `twinsor.toml`, whose paths start from the project's root.
+    pub fn configured(words: &[String], root: &Path) -> Self {
+        let mut launch = Self { folder: Some(root.into()), ..Self::new(words) };
+        if words[0].contains('/') {
+            launch.words[0] = root.join(&words[0]).into();
+        }
+        launch
+    }
+
+    /// `twinsor-NAME` beside the harness, or else on PATH.
+    pub fn installed(name: &str) -> Option<Self> {
+        let file = format!("twinsor-{name}");
+        let beside =
+            install_folder().map(|folder| folder.join(&file)).filter(|path| is_program(path));
+        Some(Self::new([beside.or_else(|| on_path(&file))?]))
+    }
+
+    /// The oracle for `torch`, and a digest of its sources. It is the embedded one if that can load
+    /// this PyTorch, and else the same package in PyTorch's own Python.
+    pub fn oracle(torch: &Torch) -> Result<(Self, String), String> {
+        let embedded = || {
+            let launch = Self::installed("pytorch")?;
+            let output = launch.command().arg("--describe").stdin(Stdio::null()).output().ok()?;
+            let text = String::from_utf8(output.stdout).ok()?;
+            let (digest, tag) = text.trim().split_once(' ')?;
+            torch.is_built_for(tag).then(|| (launch, digest.into()))
+        };
+        let plain = || {
+            let folder = install_folder()?;
+            let mut digest = blake3::Hasher::new();
+            for entry in WalkDir::new(folder.join(PACKAGE)).sort_by_file_name() {
+                let path = entry.ok()?.into_path();
+                if path.extension().is_some_and(|extension| extension == "py") {
+                    digest.update(&fs::read(path).ok()?);
+                }
+            }
+            let mut launch = Self::new([torch.python.as_os_str(), "-m".as_ref(), PACKAGE.as_ref()]);
+            // `-m` looks in the working directory first.
+            launch.folder = Some(folder);
+            Some((launch, digest.finalize().to_string()))
+        };
+        let missing = format!(
+            "beside twinsor there is neither a twinsor-pytorch for this Python nor the folder {PACKAGE}"
+        );
+        embedded().or_else(plain).ok_or(missing)
+    }
+
+    /// Tells the runner where PyTorch is: the oracle imports it, and `cuda` takes NVRTC from it.
+    pub fn with_torch(self, torch: Option<&Torch>) -> Self {
+        torch.into_iter().fold(self, |launch, torch| launch.with("TWINSOR_TORCH", &torch.folder))
+    }
+
+    pub fn with_device(self, device: Option<usize>) -> Self {
+        device
+            .into_iter()
+            .fold(self, |launch, index| launch.with(DEVICE_VARIABLE, index.to_string()))
+    }
+
+    pub fn with(mut self, variable: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((variable.into(), value.into()));
+        self
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).envs(self.env.iter().cloned());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command
+    }
+}

@@ -1,0 +1,14 @@
+//! Runners: finding, starting, supervising and talking to them.
+
+mod launch;
+mod process;
+mod program;
+mod reply;
+mod roster;
+mod runner;
+
+pub use launch::Launch;
+pub use program::{Program, Traced};
+pub use reply::{Answer, Cause, Fault, Reply, Tensors};
+pub use roster::{Choice, Member, Roster};
+pub use runner::Runner;

@@ -1,0 +1,153 @@
+//! A case as it travels: with its input bytes, and with what only PyTorch could tell.
+
+use serde::{Deserialize, Serialize};
+use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, contiguous_strides};
+
+use crate::case::{ALL_ITEMS, Case};
+use crate::element::Number;
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub inputs: Vec<Input>,
+    pub steps: Vec<Step>,
+    pub backward: Option<Backward>,
+    /// What a runner must answer, in execution order.
+    pub outputs: Vec<String>,
+    /// The inputs that it may send back too, to show that it left them alone.
+    pub unchanged: Vec<String>,
+}
+
+/// What the oracle saw one step do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traced {
+    pub results: Vec<TracedResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutates: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TracedResult {
+    pub name: String,
+    /// `None` for a dtype that the protocol lacks.
+    pub dtype: Option<DType>,
+    /// `None` for a result that PyTorch left undefined.
+    pub shape: Option<Vec<usize>>,
+    #[serde(default)]
+    pub differentiable: bool,
+}
+
+impl Program {
+    /// The case as it was typed, for the oracle to trace.
+    pub fn unresolved(case: &Case) -> Self {
+        let backward = (!case.grad.is_empty())
+            .then(|| Backward { seeds: Default::default(), wrt: case.grad.clone() });
+        Self {
+            inputs: case.materialize(),
+            steps: case.steps.clone(),
+            backward,
+            outputs: Vec::new(),
+            unchanged: Vec::new(),
+        }
+    }
+
+    /// Counts the items of returned lists, seeds the gradients and lists the outputs. A program
+    /// that PyTorch rejects has an empty `trace`.
+    pub fn resolve(mut self, case: &Case, trace: &[Traced]) -> Self {
+        let results = || trace.iter().flat_map(|step| &step.results);
+        let expand = |name: &String| match name.strip_suffix(ALL_ITEMS) {
+            None => vec![name.clone()],
+            Some(list) if trace.is_empty() => vec![format!("{list}.0")],
+            Some(list) => results()
+                .map(|result| result.name.clone())
+                .filter(|item| item.rsplit_once('.').is_some_and(|(of, _)| of == list))
+                .collect(),
+        };
+        for (at, step) in self.steps.iter_mut().enumerate() {
+            step.results = step.results.iter().flat_map(expand).collect();
+            step.mutates = trace.get(at).map(|traced| traced.mutates.clone()).unwrap_or_default();
+            for arg in step.args.values_mut() {
+                if let Arg::List(items) = arg {
+                    let spread = |item: &Arg| match item {
+                        Arg::Tensor(name) => expand(name).into_iter().map(Arg::Tensor).collect(),
+                        item => vec![item.clone()],
+                    };
+                    *items = items.iter().flat_map(spread).collect();
+                }
+            }
+        }
+        let is_defined =
+            |name: &String| !results().any(|result| result.name == *name && result.shape.is_none());
+        let mut outputs: indexmap::IndexSet<_> =
+            case.outputs.iter().flat_map(expand).filter(is_defined).collect();
+        outputs.extend(trace.iter().flat_map(|step| step.mutates.clone()));
+        self.outputs = outputs.into_iter().collect();
+        let mut order = std::mem::take(&mut self.outputs);
+        order.sort_by_key(|name| self.step_of(name));
+        self.outputs = order;
+        self.outputs.extend(case.grad.iter().map(|name| format!("{name}.grad")));
+        let names = self.inputs.iter().map(|input| input.name.clone());
+        self.unchanged = names.filter(|name| !self.outputs.contains(name)).collect();
+
+        if let (Some(backward), Some(last)) = (&mut self.backward, trace.last()) {
+            for result in last.results.iter().filter(|result| result.differentiable) {
+                let (Some(dtype), Some(shape)) = (result.dtype, &result.shape) else { continue };
+                let input = seed(case, format!("{}.seed", result.name), dtype, shape);
+                backward.seeds.insert(result.name.clone(), input.name.clone());
+                self.inputs.push(input);
+            }
+        }
+        self
+    }
+
+    /// The last step that makes or changes the tensor `name`.
+    pub fn step_of(&self, name: &str) -> Option<usize> {
+        self.steps
+            .iter()
+            .rposition(|step| step.results.iter().chain(&step.mutates).any(|made| made == name))
+    }
+
+    /// The ops that the output `name` depends on.
+    pub fn ops_behind(&self, name: &str) -> Vec<&str> {
+        // A write can reach any view, and a gradient passes through every step.
+        let takes_all = name.ends_with(".grad")
+            || self.steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty());
+        let (mut wanted, mut ops) = (vec![name], Vec::new());
+        for step in self.steps.iter().rev() {
+            if takes_all || step.results.iter().any(|result| wanted.contains(&result.as_str())) {
+                ops.push(step.op.as_str());
+                step.args.values().for_each(|arg| operands(arg, &mut wanted));
+            }
+        }
+        ops
+    }
+
+    /// The elements of the input `name`.
+    pub fn input(&self, name: &str) -> Option<Tensor> {
+        self.inputs.iter().find(|input| input.name == name).map(Input::contiguous)
+    }
+}
+
+fn operands<'a>(arg: &'a Arg, to: &mut Vec<&'a str>) {
+    match arg {
+        Arg::Tensor(name) => to.push(name),
+        Arg::List(items) => items.iter().for_each(|item| operands(item, to)),
+        _ => {}
+    }
+}
+
+/// Unequal values of both signs, since equal ones hide a gradient that goes to the wrong place, and
+/// none near zero, which would hide any.
+fn seed(case: &Case, name: String, dtype: DType, shape: &[usize]) -> Input {
+    let (mut random, mut storage) = (case.random(&name), Vec::new());
+    for _ in 0..shape.iter().product() {
+        Number::Float(random.sign() * (0.5 + 1.5 * random.unit())).encode(dtype, &mut storage);
+    }
+    Input {
+        name,
+        dtype,
+        shape: shape.to_vec(),
+        strides: contiguous_strides(shape),
+        offset: 0,
+        storage,
+    }
+}

@@ -1,0 +1,152 @@
+//! A golden: PyTorch's answer to one case, with all that is needed to judge another answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use twinsor_protocol::wire::InputHeader;
+use twinsor_protocol::{Input, Tensor};
+
+use super::{FORMAT, RECORD_KEY};
+use crate::arrays::safetensors::{self, Contents};
+use crate::case::Case;
+use crate::element::count;
+use crate::run::{Tensors, Traced};
+
+#[derive(Clone, Debug, Default)]
+pub struct Golden {
+    pub record: Record,
+    /// The outputs, and beside each `NAME` its `NAME@truth`, `NAME@budget` and `NAME@keys`.
+    pub tensors: Tensors,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub case: String,
+    /// A digest of the program and its inputs.
+    pub content: String,
+    pub provenance: Provenance,
+    /// The outputs, in execution order.
+    pub outputs: Vec<String>,
+    pub trace: Vec<Traced>,
+    /// The kinds of arithmetic that there are budgets for.
+    pub models: BTreeSet<String>,
+    /// PyTorch's message, if it refuses the program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
+    /// The outputs whose order PyTorch leaves open.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub orders: BTreeMap<String, Order>,
+    /// For each output where PyTorch itself strays from the truth, how.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub flags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// A digest of the oracle's sources.
+    pub oracle: String,
+    pub torch: String,
+}
+
+/// A result of sorting or selecting along `dim`. If it has `@keys`, it holds indices into them,
+/// and any others that pick equal keys are as good.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub dim: usize,
+    /// Whether the elements along `dim` may come in any order.
+    pub unordered: bool,
+}
+
+impl Golden {
+    /// The digest of all that PyTorch's answer to `case` depends on.
+    pub fn content(case: &Case, inputs: &[Input]) -> String {
+        let headers: Vec<_> = inputs.iter().map(InputHeader::from).collect();
+        let program =
+            json!([case.id, case.seed, headers, case.steps, case.outputs, case.grad, case.raises]);
+        let mut digest = blake3::Hasher::new();
+        digest.update(program.to_string().as_bytes());
+        inputs
+            .iter()
+            .fold(&mut digest, |digest, input| digest.update(&input.storage))
+            .finalize()
+            .to_string()
+    }
+
+    /// The tensor `NAME@part`.
+    pub fn part(&self, name: &str, part: &str) -> Option<&Tensor> {
+        self.tensors.get(&format!("{name}@{part}"))
+    }
+
+    /// The budget of `name` under `model`. An output that must be exact has none.
+    pub fn budget(&self, name: &str, model: &str) -> Option<&Tensor> {
+        self.part(name, format!("budget:{model}").trim_end_matches(':'))
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
+        let mut record = json!(self.record);
+        record["format"] = FORMAT.into();
+        record["checksum"] = checksum(&record, &self.tensors).into();
+        safetensors::write(&self.tensors, (RECORD_KEY, record.to_string()))
+    }
+
+    /// `None` if the file is not meant as a golden.
+    pub fn from_contents(contents: &mut Contents) -> Option<Result<Self, String>> {
+        let record: Value = serde_json::from_str(contents.metadata.get(RECORD_KEY)?).ok()?;
+        (record.get("checksum").is_some() || record["format"] != FORMAT).then(|| {
+            let arrays = std::mem::take(&mut contents.arrays).into_iter();
+            Self::checked(record, arrays.map(|(name, array)| (name, array.tensor)).collect())
+        })
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
+        Self::from_contents(&mut safetensors::read(bytes)?)
+            .unwrap_or(Err("it is not a golden of Twinsor's".into()))
+    }
+
+    fn checked(mut record: Value, tensors: Tensors) -> Result<Self, String> {
+        if record["format"] != FORMAT {
+            return Err(format!(
+                "it has format {}, and this Twinsor reads {FORMAT}",
+                record["format"]
+            ));
+        }
+        let stated = record.as_object_mut().and_then(|fields| fields.shift_remove("checksum"));
+        if stated != Some(checksum(&record, &tensors).into()) {
+            return Err("it is damaged: its checksum does not match".into());
+        }
+        let record = serde_json::from_value(record)
+            .map_err(|error| format!("its record is damaged: {error}"))?;
+        Self { record, tensors }.whole()
+    }
+
+    /// Checks what the judge relies on.
+    pub fn whole(self) -> Result<Self, String> {
+        if let Some(name) =
+            self.record.outputs.iter().find(|name| !self.tensors.contains_key(*name))
+        {
+            return Err(format!("it lacks `{name}`"));
+        }
+        for (name, tensor) in &self.tensors {
+            let Some((output, part)) = name.split_once('@') else { continue };
+            if self
+                .tensors
+                .get(output)
+                .is_none_or(|output| part != "keys" && count(output) != count(tensor))
+            {
+                return Err(format!("`{name}` does not fit `{output}`"));
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn checksum(record: &Value, tensors: &Tensors) -> String {
+    let mut digest = blake3::Hasher::new();
+    digest.update(record.to_string().as_bytes());
+    for (name, tensor) in tensors.iter().collect::<BTreeMap<_, _>>() {
+        digest.update(json!([name, tensor.dtype, tensor.shape]).to_string().as_bytes());
+        digest.update(&tensor.data);
+    }
+    digest.finalize().to_string()
+}

@@ -1,0 +1,186 @@
+//! The golden tree as a cache in front of the oracle.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use twinsor_protocol::wire::DEVICE_VARIABLE;
+
+use super::golden::{Golden, Provenance, Record};
+use crate::case::Case;
+use crate::doc::{Diagnostic, Result};
+use crate::project::Torch;
+use crate::run::{Answer, Cause, Fault, Launch, Program, Runner};
+use crate::text::shown;
+
+/// A budget takes the oracle some twenty runs in f64, so the runners' limit does not suit it.
+const TIMEOUT: Duration = Duration::from_secs(1200);
+
+pub struct Oracle {
+    pub launch: Launch,
+    pub provenance: Provenance,
+}
+
+impl Oracle {
+    pub fn find(torch: Option<&Torch>) -> Result<Self> {
+        let torch = torch.ok_or_else(|| {
+            let help =
+                "`./just setup` installs it; to go by the stored goldens alone, pass --frozen";
+            Diagnostic::new(format!("no PyTorch found in {}", Torch::PLACES)).help(help)
+        })?;
+        let (launch, oracle) = Launch::oracle(torch)
+            .map_err(|cause| Diagnostic::new(cause).help("`./just build` puts both there"))?;
+        let launch = Launch { timeout: TIMEOUT, ..launch }
+            .with_torch(Some(torch))
+            .with(DEVICE_VARIABLE, "0");
+        Ok(Self { launch, provenance: Provenance { oracle, torch: torch.version.clone() } })
+    }
+
+    pub fn start(&self) -> Result<Runner> {
+        let mut runner = Runner::new(self.launch.clone());
+        runner.start().map_err(|fault| {
+            let error = Diagnostic::new(format!("the oracle does not start: {}", fault.message));
+            error.help(
+                format!("{}\n`twinsor doctor` shows which PyTorch is used", fault.log).trim_start(),
+            )
+        })?;
+        Ok(runner)
+    }
+}
+
+pub struct Goldens {
+    pub tree: PathBuf,
+    /// `None` when the tree is frozen.
+    pub oracle: Option<Oracle>,
+    /// Whether even a fresh golden is made again.
+    pub force: bool,
+    pub generated: AtomicUsize,
+}
+
+/// A case ready for the runners, or why the oracle has no answer to it.
+pub type Prepared = std::result::Result<(Program, Golden), Fault>;
+
+impl Goldens {
+    /// The golden of `case` with budgets for `models`, from the tree if it is fresh there.
+    /// `process` is the caller's own oracle, started here when first needed.
+    pub fn get(
+        &self,
+        case: &Case,
+        mut models: BTreeSet<String>,
+        process: &mut Option<Runner>,
+    ) -> Result<Prepared> {
+        let (program, path) = (Program::unresolved(case), super::path(&self.tree, &case.id));
+        let content = Golden::content(case, &program.inputs);
+        let stored = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err("it does not exist".into())
+            }
+            bytes => bytes
+                .map_err(|error| error.to_string())
+                .and_then(|bytes| Golden::from_bytes(&bytes)),
+        };
+        let stale = match stored {
+            Err(cause) => cause,
+            Ok(Golden { record, .. }) if record.content != content => {
+                "the case has changed since".into()
+            }
+            Ok(Golden { record, .. })
+                if self.force
+                    || !record.models.is_superset(&models)
+                    || self
+                        .oracle
+                        .as_ref()
+                        .is_some_and(|oracle| oracle.provenance != record.provenance) =>
+            {
+                models.extend(record.models);
+                "it has no budgets for these precision settings".into()
+            }
+            Ok(golden) => return Ok(Ok((program.resolve(case, &golden.record.trace), golden))),
+        };
+        let Some(oracle) = &self.oracle else {
+            let message = format!(
+                "cannot use {}: {stale}; --frozen forbids making it, so run `twinsor generate`",
+                shown(&path)
+            );
+            return Ok(Err(Fault::new(Cause::Error, message)));
+        };
+        let runner = match process {
+            Some(runner) => runner,
+            None => process.insert(oracle.start()?),
+        };
+        let record = Record {
+            case: case.id.clone(),
+            content,
+            provenance: oracle.provenance.clone(),
+            models,
+            ..Record::default()
+        };
+        let prepared = generate(runner, case, program, record);
+        if let Ok((_, golden)) = &prepared {
+            super::write_atomically(
+                &path,
+                &golden.to_bytes().map_err(|cause| Diagnostic::io("write", &path, cause))?,
+            )?;
+            self.generated.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(prepared)
+    }
+}
+
+/// Traces the program first, since the gradients' seeds need the results' shapes.
+fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Record) -> Prepared {
+    let error = |message: &str| Fault::new(Cause::Error, message);
+    let (program, reply) = match oracle.ask("trace", &case.id, &program, json!({})) {
+        Ok(mut traced) => {
+            record.trace = field(&mut traced, "trace")?;
+            let program = program.resolve(case, &record.trace);
+            if program.backward.as_ref().is_some_and(|backward| backward.seeds.is_empty()) {
+                return Err(error(
+                    "`grad` is set, but no result of the last step depends on those inputs differentiably",
+                ));
+            }
+            let asked = Program { unchanged: Vec::new(), ..program.clone() };
+            (program, oracle.ask("golden", &case.id, &asked, json!({ "models": record.models })))
+        }
+        Err(fault) => (program.resolve(case, &[]), Err(fault)),
+    };
+    match reply {
+        Ok(_) if case.raises => Err(error("the case has `raises = true`, but PyTorch accepts it")),
+        Ok(_) if program.outputs.is_empty() => {
+            Err(error("the case compares nothing: PyTorch returns no tensor and changes no input"))
+        }
+        Ok(mut answer) => {
+            (record.orders, record.flags) =
+                (field(&mut answer, "orders")?, field(&mut answer, "flags")?);
+            record.outputs = program.outputs.clone();
+            let golden = Golden { record, tensors: answer.outputs }.whole();
+            Ok((
+                program,
+                golden
+                    .map_err(|cause| error(&format!("the oracle's answer is unusable: {cause}")))?,
+            ))
+        }
+        Err(fault) if fault.cause == Cause::Rejected && case.raises => {
+            record.rejected = Some(fault.message);
+            Ok((program, Golden { record, ..Golden::default() }))
+        }
+        Err(fault) if fault.cause == Cause::Rejected => Err(error(&format!(
+            "PyTorch rejects this case: {}\nif that is its point, add `raises = true`",
+            fault.message
+        ))),
+        Err(fault) => Err(Fault {
+            message: format!("PyTorch cannot run this case: {}", fault.message),
+            ..fault
+        }),
+    }
+}
+
+fn field<T: DeserializeOwned>(answer: &mut Answer, name: &str) -> std::result::Result<T, Fault> {
+    serde_json::from_value(answer.extra.remove(name).unwrap_or_default()).map_err(|cause| {
+        Fault::new(Cause::Error, format!("the oracle's `{name}` is malformed: {cause}"))
+    })
+}
