@@ -119,7 +119,7 @@ def has_vulkan() -> bool:
 
 
 def can_embed(python: str) -> bool:
-    code = "import sysconfig as s; v = s.get_config_var; print(f'{v(\"LIBDIR\")}/{v(\"LDLIBRARY\")}')"
+    code = 'import sysconfig as s; v = s.get_config_var; print(f\'{v("LIBDIR")}/{v("LDLIBRARY")}\')'
     library = ask(python, code)
     return library.endswith(".so") and Path(library).exists()
 

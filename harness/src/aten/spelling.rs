@@ -79,7 +79,9 @@ pub fn positional(typed: &str, schema: &Schema) -> Vec<usize> {
             "eps",
         ],
         _ => {
-            return (0..schema.params.len()).filter(|&at| !schema.params[at].keyword_only).collect();
+            return (0..schema.params.len())
+                .filter(|&at| !schema.params[at].keyword_only)
+                .collect();
         }
     };
     names.iter().filter_map(|name| keyword(schema, name)).collect()

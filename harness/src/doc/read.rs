@@ -70,16 +70,22 @@ fn span(source: &Arc<Source>, range: Range<usize>) -> Span {
 fn with_advice(error: Diagnostic, span: &Span) -> Diagnostic {
     let line = span.source.text.lines().nth(span.line() - 1).unwrap_or_default();
     let word = span.text();
-    error.help(match word {
+    let is_about = |topic: &str| error.message.contains(topic);
+    let advice = match word {
+        _ if is_about("duplicate") => "each key and each [table] may stand once",
+        _ if is_about("cannot extend") => {
+            "what is written in braces cannot be added to; move this inside them"
+        }
         _ if line.contains(['“', '”', '‘', '’']) => "use straight quotes: \"",
         _ if line.contains('\u{a0}') => "this line has a no-break space; use a plain one",
         "True" | "False" => "write it in lower case",
         _ if word.starts_with('(') => "write a list in square brackets: [2, 3]",
         _ if word.starts_with(|c: char| c.is_alphabetic() || "$@".contains(c)) => {
-            "text needs quotes, and each key may stand once"
+            "text needs quotes"
         }
         _ => "mend the file's syntax here",
-    })
+    };
+    error.help(advice)
 }
 
 fn from_toml(

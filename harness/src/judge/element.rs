@@ -84,9 +84,11 @@ impl<'a> Test<'a> {
                 let ulp = self.format.map_or(1.0, |format| format.ulp(g));
                 Distance::new(error, (atol + rtol * g.abs()).max(ulps * ulp))
             }
-            (Rule::Budget(scale), None) => Distance::new(error, budget * scale),
-            (Rule::Budget(scale), Some(truth)) => {
-                let truth = Number::at(truth, position).to_f64();
+            (Rule::Budget(scale), None) if budget == 0.0 || self.format.is_none() => {
+                Distance::new(error, budget * scale)
+            }
+            (Rule::Budget(scale), truth) => {
+                let truth = truth.map_or(g, |truth| Number::at(truth, position).to_f64());
                 // An answer that the oracle has flagged is no excuse for the same one.
                 let is_flagged = g.is_finite()
                     && truth.is_finite()

@@ -151,7 +151,7 @@ pub fn against_golden(
         warnings.push(format!("`{name}` is judged so loosely that all zeros would pass"));
     }
     let flag = golden.record.flags.get(name);
-    warnings.extend(flag.map(|flag| format!("PyTorch's own `{name}` is suspect: {flag}")));
+    warnings.extend(flag.cloned());
     match compare(name, reference, aligned.as_ref().unwrap_or(current), tolerance, has_poison) {
         Comparison::Exact if current.data != reference.golden.data => Comparison::Close(0.0),
         Comparison::Different(mut difference)

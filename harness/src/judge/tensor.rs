@@ -152,9 +152,14 @@ pub fn is_too_loose(reference: Reference, tolerance: &Tolerance) -> bool {
             Number::Int(0)
         }
     };
-    let mut values = reference.truth.unwrap_or(golden).values();
+    // So is a truth that is only the rounding noise of f64, far inside the budget.
+    let is_real = |at| {
+        let budget = reference.budget.map_or(0.0, |budget| Number::at(budget, at).to_f64());
+        let noise = if budget.is_finite() { 1e-6 * budget } else { 0.0 };
+        Number::at(reference.truth.unwrap_or(golden), at).to_f64().abs() >= least.max(noise)
+    };
     (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
-        && values.any(|value| value.abs() >= least)
+        && (0..count(golden)).any(is_real)
 }
 
 fn at_worst(

@@ -241,11 +241,20 @@ fn table(reason: &str, key: &str, values: Vec<String>) -> Table {
     [("reason", value(reason)), (key, list(values))].into_iter().collect()
 }
 
-/// On one line if it fits.
+/// On one line if it fits, and else on lines that are filled.
 fn list(values: Vec<String>) -> Item {
+    const WIDTH: usize = 90;
     let mut array: Array = values.into_iter().collect();
-    if array.to_string().len() > 90 {
-        array.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n    "));
+    if array.to_string().len() > WIDTH {
+        let mut used = WIDTH;
+        for item in array.iter_mut() {
+            let length = item.as_str().map_or(0, str::len) + r#""", "#.len();
+            used += length;
+            if used > WIDTH {
+                item.decor_mut().set_prefix("\n    ");
+                used = length;
+            }
+        }
         array.set_trailing_comma(true);
         array.set_trailing("\n");
     }

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
+from .budget import Judgement, judge
 from .codec import Unsupported, decode_inputs, encode_output
 from .program import Json, Program
 from .trace import Tracer
 
 
 def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
-    """Answers a request of kind `ops`, as any runner does, or of kind `golden`.
+    """Answers a request of kind `ops`, as any runner does, or one of the oracle's own two kinds.
 
-    The reply to `golden` also has a `trace`, with each step's results and mutated inputs.
+    `trace` tells each step's results and mutated inputs. `golden` adds the error budgets.
     """
     try:
         reply, data = run(request, payload, device)
@@ -27,19 +30,37 @@ def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, l
 
 
 def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
+    def fresh() -> Program:
+        return Program(request, decode_inputs(request["inputs"], payload, device), device)
+
+    program = fresh()
+    if request["kind"] == "trace":
+        tracer = Tracer(program)
+        program.run(tracer)
+        return {"status": "ok", "trace": tracer.steps}, []
     if request["kind"] not in ("ops", "golden"):
         raise Unsupported(f"unknown kind of request {request['kind']}")
-    program = Program(request, decode_inputs(request["inputs"], payload, device), device)
+    outputs = program.run()
     reply: Json = {"status": "ok"}
-    if request["kind"] == "golden":
-        tracer = Tracer(program)
-        outputs = program.run(tracer)
-        reply["trace"] = tracer.steps
-    else:
-        outputs = program.run()
     encoded = [encode_output(name, tensor) for name, tensor in outputs.items()]
+    if request["kind"] == "golden":
+        judgement = budgets(fresh, outputs, request["models"])
+        encoded += [encode_output(name, tensor) for name, tensor in judgement.tensors.items()]
+        reply.update(orders=judgement.orders, flags=judgement.flags)
     reply["outputs"] = [header for header, _ in encoded]
     return reply, [data for _, data in encoded]
+
+
+def budgets(
+    fresh: Callable[[], Program], outputs: dict[str, Tensor], models: list[str]
+) -> Judgement:
+    """A program that PyTorch runs has a golden even if it cannot be studied; it is judged strictly."""
+    try:
+        return judge(fresh, {name: tensor.detach() for name, tensor in outputs.items()}, models)
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0]
+        advice = f"has no error budget, so it must be exact unless a tolerance is set: {cause}"
+        return Judgement(flags={name: f"`{name}` {advice}" for name in outputs})
 
 
 def classify(error: Exception) -> str:
@@ -51,4 +72,8 @@ def classify(error: Exception) -> str:
         return "error"
     if isinstance(error, NotImplementedError):
         return "unsupported"
-    return "rejected" if isinstance(error, (RuntimeError, IndexError, ValueError, TypeError)) else "error"
+    return (
+        "rejected"
+        if isinstance(error, (RuntimeError, IndexError, ValueError, TypeError))
+        else "error"
+    )

@@ -52,7 +52,9 @@ def decode_inputs(
 
 def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
     if isinstance(value, list):
-        return [decode_argument(item, scope) for item in value]
+        items = [decode_argument(item, scope) for item in value]
+        # A name for all the items of a returned list.
+        return [part for item in items for part in (item if isinstance(item, list) else [item])]
     if not isinstance(value, dict):
         return value
     if "tensor" in value:
@@ -71,7 +73,9 @@ def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
 def encode_output(name: str, tensor: Tensor) -> tuple[dict[str, Any], bytes]:
     if tensor.dtype not in DTYPE_NAMES or tensor.layout != torch.strided:
         kind = tensor.dtype if tensor.layout == torch.strided else tensor.layout
-        raise Unsupported(f"`{name}` is {kind}, which cannot be compared; leave it out of `outputs`")
+        raise Unsupported(
+            f"`{name}` is {kind}, which cannot be compared; leave it out of `outputs`"
+        )
     # A copy, because a lazily negated or all-zero tensor has no bytes of its own.
     dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
     size = dense.numel() * dense.element_size()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,7 +13,7 @@ from .codec import Unsupported, decode_argument
 
 Json = dict[str, Any]
 
-# In a request for a golden, a name with this ending stands for all the items of a returned list.
+# In a request for a trace, a name with this ending stands for all the items of a returned list.
 ALL_ITEMS = ".*"
 
 
@@ -74,7 +74,9 @@ class Program:
         leaves = [self.scope[name] for name in wrt]
         results = [self.scope[name] for name in roots]
         weights = [self.scope[seeds[name]] for name in roots]
-        grads = torch.autograd.grad(results, leaves, weights, allow_unused=True)
+        grads: Sequence[Tensor | None] = [None] * len(wrt)
+        if roots:
+            grads = torch.autograd.grad(results, leaves, weights, allow_unused=True)
         for name, leaf, grad in zip(wrt, leaves, grads):
             self.scope[f"{name}.grad"] = torch.zeros_like(leaf) if grad is None else grad
 

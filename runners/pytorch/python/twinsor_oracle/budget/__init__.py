@@ -1,0 +1,106 @@
+"""Error budgets: how far from the truth a right backend may land. docs/judging.md has the method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from ..program import Json, Program
+from .formats import FORMATS, Model, same
+from .measure import allowance, outputs_of, spreads
+from .record import Recorder
+from .replay import Kind, Study
+from .tape import State
+from .ties import SELECTIONS
+
+
+@dataclass
+class Judgement:
+    """What a golden holds besides PyTorch's outputs."""
+
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    orders: dict[str, Json] = field(default_factory=dict)
+    flags: dict[str, str] = field(default_factory=dict)
+
+
+def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[str]) -> Judgement:
+    """`fresh` makes the program anew, with its inputs as they were."""
+    program, recorder, judgement = fresh(), Recorder(), Judgement()
+    with plain_attention(), recorder:
+        outputs = program.run()
+    tape = recorder.tape
+    refs = {name: recorder.ref(tensor) for name, tensor in outputs.items()}
+    for name, order, keys, source in orders(program):
+        # Exact keys settle which choices are valid, so no budget has to.
+        if name in refs and not recorder.ref(source).state:
+            del refs[name]
+            judgement.orders[name] = order
+            judgement.tensors.update({f"{name}@keys": source} if keys else {})
+    with torch.no_grad(), default_dtype(torch.float64):
+        inexact = {name: ref for name, ref in refs.items() if ref.state is not State.EXACT}
+        truths = outputs_of(Study(tape, Model()), inexact, Kind.TRUTH) if inexact else {}
+        truths = {name: truths.get(name, golden[name].double()) for name in refs}
+        budgeted = set()
+        for model in models:
+            for name, spread in spreads(tape, Model.parse(model), refs).items():
+                # Some vectorised kernels make NaN of an infinity, as gelu does, and others do not.
+                truths[name] = torch.where(
+                    truths[name].isnan() & spread.clean.isinf(), spread.clean, truths[name]
+                )
+                found = allowance(golden[name], truths[name], spread, tape.has_opaque)
+                if found.budget is not None:
+                    judgement.tensors[f"{name}@budget:{model}".rstrip(":")] = found.budget
+                    budgeted.add(name)
+                if found.flag and not model:
+                    judgement.flags[name] = f"PyTorch's own `{name}` {found.flag}"
+        for name, truth in truths.items():
+            format = FORMATS.get(golden[name].dtype)
+            is_agreed = same(format.round(truth) if format else truth, golden[name].double()).all()
+            if not is_agreed or (
+                format and name in budgeted and golden[name].dtype != torch.float64
+            ):
+                judgement.tensors[f"{name}@truth"] = truth
+    return judgement
+
+
+def orders(program: Program) -> Iterator[tuple[str, Json, bool, Tensor]]:
+    """Each result of a step that selects: its order, whether it is indices, and its operand."""
+    for step in program.request["steps"]:
+        args, results = step["args"], step["results"]
+        is_selection = step["op"] == "argsort" or (step["op"] in SELECTIONS and len(results) == 2)
+        if is_selection and not args.get("stable"):
+            source = program.scope[args["self"]["tensor"]]
+            order = {
+                "dim": args["dim"] % max(source.dim(), 1),
+                "unordered": args.get("sorted") is False,
+            }
+            yield results[-1], order, True, source
+            if order["unordered"]:
+                yield results[0], order, False, source
+
+
+@contextmanager
+def plain_attention() -> Iterator[None]:
+    """Attention as its formula, with halves between the steps, as fused kernels have them too."""
+    allow = getattr(torch.backends.cuda, "allow_fp16_bf16_reduction_math_sdp", lambda _: None)
+    allow(True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        allow(False)
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -1,0 +1,137 @@
+"""From the runs of a tape to each output's truth and budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .formats import F32, FORMATS, Model, finite, same
+from .replay import Kind, Run, Study
+from .tape import Ref, State, Tape
+from .ties import REORDERINGS
+
+# With 4 noisy runs some element's largest deviation is too small by chance; with 16, none is.
+NOISY_RUNS = {Kind.BIASED: 2, Kind.BY_VALUE: 7, Kind.BY_POSITION: 7}
+
+# The budget is this many times the largest deviation, and one ULP for the output's own rounding.
+MARGIN = 1.5
+
+# PyTorch's own error joins the budget up to this many budgets. Beyond that PyTorch is taken to be
+# wrong; but an op that is known by its results alone may well be harder than it looks.
+GOLDEN_CAP = 8
+OPAQUE_GOLDEN_CAP = 1024
+
+
+@dataclass
+class Allowance:
+    """What one output may be. Without a budget, it is the golden or the rounded truth."""
+
+    budget: Tensor | None = None
+    flag: str | None = None
+
+
+class Spread:
+    """How far the runs take one output from its clean value."""
+
+    def __init__(self, clean: Tensor) -> None:
+        self.clean = self.rounded = clean
+        self.deviation = torch.zeros_like(clean)
+        self.is_arbitrary = torch.zeros(clean.shape, dtype=torch.bool)
+
+    def add(self, kind: Kind, value: Tensor) -> None:
+        if kind is Kind.ARBITRARY:
+            self.is_arbitrary |= ~same(value, self.clean)
+            return
+        # Noise that leaves a function's domain tells nothing. A flushed operand really does leave it.
+        self.deviation = torch.maximum(self.deviation, finite(value - self.clean).abs_())
+        if kind is Kind.FLUSHED:
+            self.is_arbitrary |= ~same(value, self.clean) & ~(
+                value.isfinite() & self.clean.isfinite()
+            )
+        if kind is Kind.ROUNDED:
+            self.rounded = value
+
+
+def outputs_of(
+    study: Study, refs: dict[str, Ref], kind: Kind, number: int = 0
+) -> dict[str, Tensor]:
+    run = Run(study, kind, number)
+    run.play(study.tape.calls)
+    return {name: run.view(ref).to(torch.float64, copy=True) for name, ref in refs.items()}
+
+
+def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]:
+    """Of the outputs that can have any under `model`."""
+    least = State.EXACT if model.flushes else State.ROUNDED_ONCE if model.compute else State.OPEN
+    refs = {name: ref for name, ref in refs.items() if ref.state >= least}
+    if not refs:
+        return {}
+    study = Study(tape, model)
+    found = {name: Spread(value) for name, value in outputs_of(study, refs, Kind.CLEAN).items()}
+    if any(call.has_ties for call in tape.calls):
+        study.arbitrary_runs = REORDERINGS
+    counts = {
+        **NOISY_RUNS,
+        Kind.ROUNDED: 1,
+        Kind.FLUSHED: 3 * model.flushes,
+        Kind.ARBITRARY: study.arbitrary_runs,
+    }
+    for kind, number in each(counts):
+        try:
+            values = outputs_of(study, refs, kind, number)
+        except (RuntimeError, IndexError):
+            # The noise changed a shape, or made a matrix singular.
+            continue
+        for name, value in values.items():
+            if kind is Kind.ROUNDED and refs[name].dtype in FORMATS:
+                # The output's own rounding is no deviation: it has one right result.
+                is_own = value == FORMATS[refs[name].dtype].round(found[name].clean)
+                value = torch.where(is_own, found[name].clean, value)
+            found[name].add(kind, value)
+    return found
+
+
+def each(counts: dict[Kind, int]) -> Iterator[tuple[Kind, int]]:
+    return ((kind, number) for kind, count in counts.items() for number in range(count))
+
+
+def allowance(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) -> Allowance:
+    format, wide = FORMATS.get(golden.dtype), golden.double()
+    error, flag = finite(wide - truth).abs(), None
+    if format is None:
+        # A count may be one off. An index that moves further could be any.
+        budget = torch.maximum(spread.deviation, error * (spread.deviation > 0))
+        budget[budget > 1] = torch.inf
+    else:
+        ulp, rounded = format.ulp(truth), format.round(truth)
+        budget = (MARGIN * spread.deviation + ulp) * (spread.deviation > 0)
+        # An element that cancels may carry the rounding of typical ones.
+        typical = format.ulp(finite(rounded).abs().mean().nan_to_num())
+        cap = budget.maximum(ulp).maximum(typical) * (
+            OPAQUE_GOLDEN_CAP if has_opaque else GOLDEN_CAP
+        )
+        is_astray = (error > cap) & ~spread.is_arbitrary
+        budget = torch.where(is_astray, torch.maximum(budget, ulp), budget + error * (budget > 0))
+        # Where the program itself overflows on the way, that is no fault of PyTorch's.
+        is_lost = (
+            ~wide.isfinite()
+            & ~same(wide, rounded)
+            & spread.rounded.isfinite()
+            & ~spread.is_arbitrary
+        )
+        is_lost &= ~((truth.abs() + budget >= format.largest) & wide.isinf())
+        if is_astray.any():
+            at = int((error / cap * is_astray).argmax())
+            found, right = wide.flatten()[at].item(), truth.flatten()[at].item()
+            flag = f"gives {found:.8g} where f64 gives {right:.8g}, so runners are judged by f64"
+        elif is_lost.any():
+            at = int(is_lost.flatten().byte().argmax())
+            found, right = wide.flatten()[at].item(), truth.flatten()[at].item()
+            flag = f"gives {found} where the formula in f64 gives {right:.8g}, so either passes"
+        budget = budget.clamp(max=max(format.largest, F32.largest))
+    budget[spread.is_arbitrary] = torch.inf
+    stored = budget if golden.dtype == torch.float64 else budget.float()
+    return Allowance(stored if budget.any() else None, flag)

@@ -1,0 +1,94 @@
+"""Ops that are known by nothing but their results."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .formats import finite
+from .pointwise import FUNCTION_ERROR
+from .replay import Run
+from .tape import Args, Call, Ref, Results, is_float, leaves, map_leaves
+
+# The operands' noise in epsilon: a stable method gives the right answer to a nearby question.
+OPERAND_ERROR = 2.0
+
+# Noise this many times as large changes a smooth result far more, and a jump by the same.
+MAGNIFICATION = 256
+
+# Small results of these are as accurate as large ones.
+RELATIVE = {"prod", "cumprod"}
+
+
+def opaque(call: Call, run: Run) -> Results:
+    args = run.read(call)
+    values = in_any_precision(call, args)
+    if not run.is_noisy:
+        return values
+    eps = run.model.working(call.dtype).eps
+    is_local = torch.Tag.pointwise in call.op.tags or call.name in RELATIVE
+    growth = 0 if torch.Tag.pointwise in call.op.tags else math.sqrt(terms(args, values)) / 2
+    signs = [run.signs(leaf) if is_float(leaf) else None for leaf in leaves(args)]
+
+    def nudged(factor: float) -> Results:
+        step, each = factor * eps * (OPERAND_ERROR + growth), iter(signs)
+
+        def nudge(leaf: Any) -> Any:
+            sign = next(each)
+            return leaf if sign is None else leaf + finite(leaf).abs() * step * sign
+
+        try:
+            return in_any_precision(call, map_leaves(nudge, args))
+        except RuntimeError:
+            return values
+
+    def noisy(value: Tensor | None, near: Tensor | None, far: Tensor | None) -> Tensor | None:
+        if (
+            value is None
+            or near is None
+            or far is None
+            or not value.shape == near.shape == far.shape
+        ):
+            return value
+        if value.is_complex():
+            parts = noisy(*(torch.view_as_real(part.resolve_conj()) for part in (value, near, far)))
+            return None if parts is None else torch.view_as_complex(parts.contiguous())
+        if not is_float(value) or not value.numel():
+            return value
+        change = finite(near - value)
+        change *= (far - value).abs() >= 4 * change.abs()
+        size = finite(value).abs()
+        if not is_local:
+            size += size.mean() * ((size > 0) | (change != 0))
+        return run.shake(value + change, size * eps * (FUNCTION_ERROR + growth))
+
+    return list(map(noisy, values, nudged(1), nudged(MAGNIFICATION)))
+
+
+def terms(args: Args, values: Results) -> float:
+    """A guess at how many elements go into one result."""
+    tensors = [leaf for leaf in leaves(args) if isinstance(leaf, Tensor)]
+    results = max((value.numel() for value in values if value is not None), default=1)
+    return max((max(leaf.numel() / max(results, 1), *leaf.shape, 1) for leaf in tensors), default=1)
+
+
+def in_any_precision(call: Call, args: Args) -> Results:
+    """In f64, or in the program's own dtypes if the op has no kernel for that."""
+    try:
+        return call.invoke(args)
+    except RuntimeError:
+        originals = leaves(call.args)
+
+        def narrow(leaf: Any) -> Any:
+            original = next(originals)
+            if isinstance(original, Ref):
+                return leaf.to(original.dtype) if is_float(leaf) else leaf
+            return original
+
+        results = call.invoke(map_leaves(narrow, args))
+        return [
+            value.double() if value is not None and is_float(value) else value for value in results
+        ]

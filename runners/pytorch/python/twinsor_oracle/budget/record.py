@@ -1,0 +1,301 @@
+"""Records a run of PyTorch as a tape, and gives each call its rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from . import exact, pointwise, sums, ties
+from .formats import F32, FORMATS, finite, same
+from .formulas import formula
+from .opaque import in_any_precision, opaque
+from .replay import Kind, Run
+from .tape import (
+    Args,
+    Call,
+    Ref,
+    Results,
+    Rule,
+    State,
+    Tape,
+    flatten,
+    is_float,
+    leaves,
+    map_leaves,
+    widen,
+)
+
+IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
+
+# A formula's result, in epsilon, for the roundings of another formula that is as good.
+FORMULA_ERROR = 2.0
+
+
+@dataclass
+class Composite:
+    """The rule of an op that has a formula."""
+
+    calls: list[Call]
+    results: list[Ref | None]
+
+    def __call__(self, call: Call, run: Run) -> Results:
+        if run.kind is Kind.TRUTH:
+            return in_any_precision(call, run.operands(call))
+        run.play(self.calls)
+        share = FORMULA_ERROR * run.model.working(call.dtype).eps
+        values = [run.view(ref).clone() if ref else None for ref in self.results]
+        return [
+            run.shake(value, finite(value).abs() * share)
+            if value is not None and run.is_noisy and is_float(value)
+            else value
+            for value in values
+        ]
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tape = Tape()
+        self.calls = self.tape.calls
+        self.indices: dict[tuple[int, torch.dtype], int] = {}
+        self.states: list[State] = []
+        # Every storage is kept, so that no address is used twice.
+        self.kept: list[Tensor] = []
+        # The ops whose formulas are being recorded.
+        self.enclosing: list[Any] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Skipping it would import it, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name: str = op.overloadpacket.__name__
+        # Inside a formula, nothing above this has taken these apart.
+        if op.namespace == "prims":
+            with self:
+                return op.impl_aten(*args, **kwargs)
+        if self.enclosing and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), IMPLICIT):
+            with self:
+                return op._op_dk(IMPLICIT, *args, **kwargs)
+        if op.is_view or torch.Tag.inplace_view in op.tags or name == "_unsafe_view":
+            return op(*args, **kwargs)
+        named = {**{arg.name: value for arg, value in zip(op._schema.arguments, args)}, **kwargs}
+        if name in ("copy_", "_to_copy"):
+            return self.cast(op, named)
+        twin = (
+            getattr(getattr(torch.ops.aten, name[:-1], None), op._overloadname, None)
+            if name.endswith("_")
+            else None
+        )
+        if name == "_index_put_impl_":
+            twin, args = torch.ops.aten.index_put.default, args[:4]
+        if twin is not None and isinstance(args[0], Tensor):
+            with self:
+                return args[0].copy_(twin(*args, **kwargs))
+        return self.call(op, name, named)
+
+    def ref(self, tensor: Any, is_result: bool = False) -> Any:
+        if not isinstance(tensor, Tensor):
+            return tensor
+        if tensor._is_zerotensor():
+            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
+        is_complex, is_conj = tensor.is_complex(), tensor.is_conj()
+        if is_complex:
+            tensor = torch.view_as_real(tensor.conj() if is_conj else tensor)
+        storage = tensor.untyped_storage()
+        size = storage.nbytes() // tensor.element_size()
+        index = self.indices.setdefault((storage._cdata, tensor.dtype), len(self.states))
+        if index == len(self.states):
+            self.kept.append(tensor)
+            self.states.append(State.EXACT)
+            self.tape.sizes.append(size)
+            if not is_result:
+                self.tape.initial[index] = snapshot(tensor.detach().as_strided([size], [1], 0))
+        elif is_result:
+            self.tape.overwritten.add(index)
+            self.tape.sizes[index] = max(size, self.tape.sizes[index])
+        offset = int(tensor.storage_offset())
+        return Ref(
+            index,
+            tuple(tensor.shape),
+            tensor.stride(),
+            offset,
+            tensor.dtype,
+            self.states[index],
+            is_complex,
+            is_conj,
+        )
+
+    def add(self, call: Call, results: Results, state: State) -> None:
+        call.results = [self.ref(result, is_result=True) for result in results]
+        for ref in filter(None, call.results):
+            self.states[ref.storage] = max(state, self.states[ref.storage])
+        self.calls.append(call)
+
+    def cast(self, op: Any, args: Args) -> Tensor:
+        source = args.get("src", args["self"])
+        source = source if isinstance(source, Tensor) else torch.tensor(source, dtype=torch.float64)
+        call = Call(op, "cast", {"src": self.ref(source)}, exact.cast)
+        self.ref(args["self"])
+        result: Tensor = op(**args)
+        state, format = call.args["src"].state, FORMATS.get(result.dtype)
+        undefined = exact.out_of_range(source, result.dtype)
+        if (state and source.dtype != result.dtype) or (undefined is not None and undefined.any()):
+            state = State.OPEN
+        elif (
+            format
+            and not state
+            and source.element_size() > 2
+            and source.dtype not in (torch.float32, result.dtype)
+        ):
+            is_agreed = same(format.round(source.double()), result.double()).all()
+            state = State.EXACT if is_agreed else State.ROUNDED_ONCE
+        call.recorded = None if state else [snapshot(result)]
+        self.add(call, [result], state)
+        return result
+
+    def call(self, op: Any, name: str, args: Args) -> Any:
+        call = Call(op, name, map_leaves(self.ref, args), opaque, written=written(op, name, args))
+        before = {key: args[key].clone() for key in call.written}
+        returned = op(**args)
+        results = flatten(returned) + [args[key] for key in call.written]
+        refs = [leaf for leaf in leaves(call.args) if isinstance(leaf, Ref)]
+        addresses = {
+            leaf.untyped_storage()._cdata for leaf in leaves(args) if isinstance(leaf, Tensor)
+        }
+        tensors = [result for result in results if result is not None]
+        if not call.written and all(
+            result.untyped_storage()._cdata in addresses for result in tensors
+        ):
+            return returned
+        inherited = max((ref.state for ref in refs), default=State.EXACT)
+        rule, state = choose(op, name, {**args, **before}, results, inherited)
+        if rule is None:
+            after = {key: args[key].clone() for key in call.written}
+            assign(args, before)
+            rule = self.composite(call, args, results)
+            assign(args, after)
+        call.rule = rule or opaque
+        self.tape.has_opaque |= rule is None
+        call.has_ties = rule is ties.selection
+        if not state or (call.has_ties and not inherited):
+            call.recorded = [None if result is None else snapshot(result) for result in results]
+        self.add(call, results, state)
+        return returned
+
+    def composite(self, call: Call, args: Args, results: Results) -> Rule | None:
+        """Records the op's formula, if it has one that gives results of the same shapes."""
+        compute = (
+            None if call.op in self.enclosing else formula(call.op, call.name, args, self.jitter)
+        )
+        if compute is None:
+            return None
+        outer, inner = self.calls, []
+        self.calls = inner
+        self.enclosing.append(call.op)
+        try:
+            with self:
+                returned = compute()
+        except Exception:
+            # Decompositions are written for the compiler, and some refuse what the kernel takes.
+            return None
+        finally:
+            self.enclosing.pop()
+            self.calls = outer
+        own = flatten(returned) + [args[key] for key in call.written]
+        refs = []
+        for mine, theirs in zip(own, results):
+            is_wanted = theirs is not None and theirs.numel() > 0
+            if theirs is not None and is_wanted and (mine is None or mine.shape != theirs.shape):
+                return None
+            refs.append(self.ref(mine) if is_wanted else None)
+        return Composite(inner, refs) if len(own) == len(results) else None
+
+    def jitter(self, value: Tensor, size: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+        def rule(call: Call, run: Run) -> Results:
+            args = run.operands(call)
+            if run.kind is Kind.CLEAN:
+                run.study.notes[call] = finite(
+                    size(run.model.working(call.dtype).eps, *args["operands"])
+                )
+            return [run.shake(args["value"], run.study.notes[call])]
+
+        with _disable_current_modes():
+            call = Call(
+                None, "jitter", map_leaves(self.ref, {"value": value, "operands": operands}), rule
+            )
+            result = value.clone()
+            self.add(call, [result], State.OPEN)
+        return result
+
+
+def choose(
+    op: Any, name: str, args: Args, results: Results, inherited: State
+) -> tuple[Rule | None, State]:
+    """A call's rule, unless it needs a formula, and the state of its results."""
+    tensors = [leaf for leaf in [*results, *leaves(args)] if isinstance(leaf, Tensor)]
+    is_real = not any(tensor.is_complex() for tensor in tensors)
+    # A selection by rounded values may differ from one by true values.
+    moved = (
+        inherited
+        if name in exact.MOVES and name != "threshold_backward"
+        else State.OPEN
+        if inherited
+        else State.EXACT
+    )
+    if name in exact.FACTORIES:
+        return exact.factory, State.EXACT
+    if ties.is_open_selection(name, args, results):
+        return ties.selection, State.OPEN
+    if ties.clashes(name, args) is not None:
+        return ties.write, State.OPEN
+    if is_real and not any(map(is_float, results)):
+        return exact.exact, moved
+    if not is_real:
+        return None, State.OPEN
+    if name in pointwise.ARITHMETIC and args.get("alpha", 1) == 1:
+        format = FORMATS[tensors[0].dtype]
+        numbers = [leaf for leaf in leaves(args) if isinstance(leaf, (int, float))]
+        numbers += [leaf.item() for leaf in tensors if not leaf.dim()]
+        # A kernel for halves may take a scalar as a half or as an f32.
+        is_plain = (
+            format.digits >= F32.digits
+            or format.holds(torch.tensor(numbers, dtype=torch.float64)).all()
+        )
+        return (
+            pointwise.arithmetic,
+            State.ROUNDED_ONCE if is_plain and not inherited else State.OPEN,
+        )
+    if (name in pointwise.FUNCTIONS or name in pointwise.EXPONENTIALS) and not args.get(
+        "rounding_mode"
+    ):
+        return pointwise.function, State.OPEN
+    if sums.is_sum(name, args):
+        return sums.total, State.OPEN
+    return (exact.exact, moved) if exact.is_exact(op, name, args, results) else (None, State.OPEN)
+
+
+def written(op: Any, name: str, args: Args) -> list[str]:
+    """The arguments that a call writes to. batch_norm's schema does not tell."""
+    names = [arg.name for arg in op._schema.arguments if arg.alias_info and arg.alias_info.is_write]
+    if name == "native_batch_norm" and args["training"]:
+        names = ["running_mean", "running_var"]
+    return [name for name in names if isinstance(args.get(name), Tensor)]
+
+
+def assign(args: Args, values: Args) -> None:
+    for name, value in values.items():
+        if args[name].shape == value.shape:
+            args[name].copy_(value)
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    wide: Tensor = widen(tensor.detach())
+    return wide.clone() if wide.dtype == tensor.dtype else wide

@@ -1,0 +1,111 @@
+"""A program as the list of ATen calls that it comes to, backward pass included.
+
+A tensor is a view of a numbered storage, so views and in-place writes need no rules of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, Optional
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from .replay import Run
+
+Args = dict[str, Any]
+Results = list[Optional[Tensor]]
+
+# Computes a call's results in a run: in f64, with the errors that a right backend may make.
+Rule = Callable[["Call", "Run"], Results]
+
+
+class State(IntEnum):
+    """How far the contents of a storage are settled."""
+
+    EXACT = 0
+    ROUNDED_ONCE = 1
+    OPEN = 2
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A tensor at one moment. A complex one is described by its pairs of reals."""
+
+    storage: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    dtype: torch.dtype
+    state: State
+    is_complex: bool = False
+    is_conj: bool = False
+
+
+@dataclass(eq=False)
+class Call:
+    op: Any
+    name: str
+    args: Args
+    rule: Rule
+    # The returned tensors, then the arguments that `written` names.
+    results: list[Ref | None] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    # PyTorch's own results, where the operands are exact and the call does not round.
+    recorded: Results | None = None
+    has_ties: bool = False
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the first result."""
+        return next(ref.dtype for ref in self.results if ref)
+
+    def invoke(self, args: Args) -> Results:
+        """The op itself, with no effect on `args`."""
+        args = {**args, **{name: args[name].clone() for name in self.written}}
+        return flatten(self.op(**args)) + [args[name] for name in self.written]
+
+
+@dataclass
+class Tape:
+    calls: list[Call] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    # What was there before any call, widened, and which of that some call writes to.
+    initial: dict[int, Tensor] = field(default_factory=dict)
+    overwritten: set[int] = field(default_factory=set)
+    # Whether some op is known by nothing but its results.
+    has_opaque: bool = False
+
+
+def flatten(returned: Any) -> Results:
+    if isinstance(returned, (list, tuple)):
+        return [item for part in returned for item in flatten(part)]
+    return [returned if isinstance(returned, Tensor) else None]
+
+
+def leaves(args: Args) -> Iterator[Any]:
+    for value in args.values():
+        yield from value if isinstance(value, (list, tuple)) else [value]
+
+
+def map_leaves(change: Callable[[Any], Any], args: Args) -> Args:
+    return {
+        name: list(map(change, value)) if isinstance(value, (list, tuple)) else change(value)
+        for name, value in args.items()
+    }
+
+
+def is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def widen(value: Any) -> Any:
+    """A tensor or a dtype in double precision; anything else as it is."""
+    dtype = value.dtype if isinstance(value, Tensor) else value
+    if not isinstance(dtype, torch.dtype) or not (dtype.is_floating_point or dtype.is_complex):
+        return value
+    wide = torch.complex128 if dtype.is_complex else torch.float64
+    return value.to(wide) if isinstance(value, Tensor) else wide
