@@ -55,3 +55,7 @@ schemas: setup
     @mkdir -p target
     {{ python }} scripts/dump_schemas.py > target/schemas.txt
     mv target/schemas.txt harness/src/aten/generated/
+
+# Run the suite against subtly wrong and soundly different kernels; --quick takes one in six.
+mutants *args: build
+    @PYTHONPATH=runners/pytorch/python {{ python }} -m mutants "$@"

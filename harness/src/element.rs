@@ -158,7 +158,7 @@ mod tests {
     fn formats_have_their_standard_limits() {
         let [f64, f32, f16] = [DType::F64, DType::F32, DType::F16].map(|d| Format::of(d).unwrap());
         assert_eq!((f64.max(), f64.epsilon(), f64.ulp(0.0)), (f64::MAX, f64::EPSILON, 5e-324));
-        assert_eq!(f32.min_normal(), f32::MIN_POSITIVE.into());
+        assert_eq!(f32.min_normal(), f64::from(f32::MIN_POSITIVE));
         assert_eq!(
             (f16.max(), f16.round(65519.0), f16.round(65520.0)),
             (65504.0, 65504.0, f64::INFINITY)

@@ -5,6 +5,7 @@ mod arrays;
 mod aten;
 mod case;
 mod cli;
+mod compare;
 mod doc;
 mod element;
 mod judge;

@@ -1,6 +1,7 @@
 //! Tensors in other programs' files.
 
 pub mod npy;
+pub mod npz;
 pub mod safetensors;
 
 use twinsor_protocol::{DType, Tensor};

@@ -13,7 +13,7 @@ const MAX_HEADER: usize = 10_000;
 const MAX_BRACKETS: usize = 8;
 
 /// What the start of a file says about the rest.
-pub struct Header {
+struct Header {
     stored: Stored,
     shape: Vec<usize>,
     is_fortran: bool,
@@ -22,14 +22,11 @@ pub struct Header {
     swapped: Option<usize>,
     start: usize,
     /// The length of the whole file.
-    pub file_bytes: usize,
+    file_bytes: usize,
 }
 
 impl Header {
-    /// Enough of a file's start to hold any header that is accepted.
-    pub const LONGEST: usize = MAX_HEADER + 12;
-
-    pub fn read(bytes: &[u8]) -> Result<Self, String> {
+    fn read(bytes: &[u8]) -> Result<Self, String> {
         let (start, length) =
             match *bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not an npy file")? {
                 [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]) as usize),

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod compare;
 mod devices;
 mod doctor;
 mod expect;
@@ -34,6 +35,8 @@ struct Cli {
 enum Command {
     /// Run cases on PyTorch and on the runners, and compare the results
     Verify(verify::Args),
+    /// Compare two trees of files, or two files, that any program made
+    Compare(compare::Args),
     /// Make the goldens that are missing or stale
     Generate(generate::Args),
     /// Print the ids of cases
@@ -55,6 +58,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let exit = match Cli::parse().command {
         Command::Verify(args) => verify::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::Generate(args) => generate::run(args),
         Command::List(args) => list::run(args),
         Command::Show(args) => show::run(args),

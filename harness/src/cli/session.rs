@@ -44,9 +44,9 @@ pub struct Fixed {
 }
 
 impl Fixed {
-    pub fn overrides(&self) -> Overrides {
+    pub fn settings(&self) -> Settings {
         let Self { rtol, atol, ulps, scale } = *self;
-        Overrides::command_line(Settings { rtol, atol, ulps, scale, ..Settings::default() })
+        Settings { rtol, atol, ulps, scale, ..Settings::default() }
     }
 
     fn flags(&self) -> String {
@@ -58,7 +58,11 @@ impl Fixed {
     }
 }
 
-fn parse_amount(text: &str) -> Result<f64, &'static str> {
+pub fn default_jobs() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_JOBS)
+}
+
+pub fn parse_amount(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|value: &f64| value.is_finite() && *value >= 0.0)
@@ -125,11 +129,16 @@ impl Session {
 
         let goldens = Goldens { tree: project.golden(), oracle, force: false, generated: 0.into() };
         let flags = fixed.flags() + if frozen { " --frozen" } else { "" };
-        let pipeline =
-            Pipeline { project, goldens, members, command_line: fixed.overrides(), flags };
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let pipeline = Pipeline {
+            project,
+            goldens,
+            members,
+            command_line: Overrides::command_line(fixed.settings()),
+            flags,
+        };
+
         let workers = pipeline.workers(
-            work.jobs.map_or(cores.min(MAX_DEFAULT_JOBS), NonZero::get),
+            work.jobs.map_or(default_jobs(), NonZero::get),
             cases.len(),
             roster.runners,
         );

@@ -8,7 +8,9 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let ranked = candidates.into_iter().filter(|name| *name != typed).filter_map(|name| {
         let distance = strsim::osa_distance(&wanted, &plain(name));
         let is_start = wanted.len() >= 3 && plain(name).starts_with(&wanted);
-        (distance <= limit || is_start).then(|| (distance, strsim::osa_distance(typed, name), name))
+        (distance <= limit || is_start).then(|| {
+            (distance, strsim::osa_distance(typed, name), typed.len().abs_diff(name.len()), name)
+        })
     });
     ranked.min().map(|(.., name)| name)
 }

@@ -12,10 +12,10 @@ use std::collections::BTreeSet;
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Entry, Expectations, Selector};
 pub use outcome::{Outcome, Verdict};
-pub use tensor::{Comparison, Difference, Elements, compare, describe};
+pub use tensor::{Comparison, Difference, Elements, compare, describe, looseness};
 use twinsor_protocol::{DType, Tensor};
 
-use self::tensor::{StepName, is_too_loose};
+use self::tensor::StepName;
 use crate::element::count;
 use crate::run::{Answer, Cause, Program, Reply};
 use crate::tolerance::{Overrides, Rule, Subject, Tolerance};
@@ -147,9 +147,7 @@ pub fn against_golden(
     let aligned = order.and_then(|order| {
         order::align(reference.golden, current, golden.part(name, "keys"), *order)
     });
-    if is_too_loose(reference, tolerance) {
-        warnings.push(format!("`{name}` is judged so loosely that all zeros would pass"));
-    }
+    warnings.extend(looseness(name, reference, tolerance));
     let flag = golden.record.flags.get(name);
     warnings.extend(flag.cloned());
     match compare(name, reference, aligned.as_ref().unwrap_or(current), tolerance, has_poison) {

@@ -115,7 +115,7 @@ pub fn compare(
     if bad.is_empty() {
         return if is_exact { Comparison::Exact } else { Comparison::Close(worst.1.share) };
     }
-    let (passing_rtol, passing_atol) = passing(golden, current, worst.1);
+    let (passing_rtol, passing_atol) = passing(reference, current, worst.1);
     let elements = Elements {
         count: count(golden),
         bad: bad.len(),
@@ -140,8 +140,8 @@ pub fn compare(
     }))
 }
 
-/// Whether a tensor of zeros would pass for one that is not.
-pub fn is_too_loose(reference: Reference, tolerance: &Tolerance) -> bool {
+/// A warning, if a tensor of zeros would pass for one that is not.
+pub fn looseness(name: &str, reference: Reference, tolerance: &Tolerance) -> Option<String> {
     let (golden, test) = (reference.golden, Test::new(reference, tolerance));
     // What underflows is as good as zero.
     let least = Format::of(golden.dtype).map_or(1.0, Format::min_normal);
@@ -158,8 +158,9 @@ pub fn is_too_loose(reference: Reference, tolerance: &Tolerance) -> bool {
         let noise = if budget.is_finite() { 1e-6 * budget } else { 0.0 };
         Number::at(reference.truth.unwrap_or(golden), at).to_f64().abs() >= least.max(noise)
     };
-    (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
-        && (0..count(golden)).any(is_real)
+    let is_loose = (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
+        && (0..count(golden)).any(is_real);
+    is_loose.then(|| format!("`{name}` is judged so loosely that all zeros would pass"))
 }
 
 fn at_worst(
@@ -187,16 +188,25 @@ fn at_worst(
 }
 
 /// Both rounded up to two digits, so that they pass as printed.
-fn passing(golden: &Tensor, current: &Tensor, worst: Distance) -> (f64, f64) {
+fn passing(
+    Reference { golden, budget, .. }: Reference,
+    current: &Tensor,
+    worst: Distance,
+) -> (f64, f64) {
+    let is_settled =
+        |at: &usize| budget.is_none_or(|budget| Number::at(budget, *at).to_f64().is_finite());
     // No tolerance excuses the sign of a zero.
     let start = if worst.error == 0.0 { f64::INFINITY } else { 0.0 };
-    let (rtol, atol) = (0..count(golden)).fold((start, start), |(rtol, atol): (f64, f64), at| {
-        let right = Number::at(golden, at);
-        match difference(right, Number::at(current, at)) {
-            f64::INFINITY => (f64::INFINITY, f64::INFINITY),
-            error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
-        }
-    });
+    let (rtol, atol) = (0..count(golden)).filter(is_settled).fold(
+        (start, start),
+        |(rtol, atol): (f64, f64), at| {
+            let right = Number::at(golden, at);
+            match difference(right, Number::at(current, at)) {
+                f64::INFINITY => (f64::INFINITY, f64::INFINITY),
+                error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
+            }
+        },
+    );
     let round_up = |value: f64| {
         let two_digits = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
         let mut steps = (0..12).map(|step| two_digits(value * (1.0 + 0.01 * f64::from(step))));

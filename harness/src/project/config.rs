@@ -1,15 +1,17 @@
 //! `twinsor.toml`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
 use crate::case::{Sweeps, is_safe_name};
 use crate::doc::{self, Diagnostics, Entry, Node, Result, Span, Table, Value};
-use crate::tolerance::Overrides;
+use crate::tolerance::{ADAPTERS, Overrides};
 
-const KEYS: [&str; 6] = ["default_runners", "timeout", "runners", "tolerance", "sweeps", "pairs"];
+const KEYS: [&str; 7] =
+    ["default_runners", "timeout", "runners", "tolerance", "sweeps", "compare", "pairs"];
+const PATH_KEYS: [&str; 3] = ["ignore", "soft", "adapters"];
 
 pub struct Config {
     /// The runners to use when the command line names none.
@@ -18,6 +20,7 @@ pub struct Config {
     pub runners: IndexMap<String, RunnerConfig>,
     pub tolerance: Overrides,
     pub sweeps: Sweeps,
+    pub compare: Paths,
     pub pairs: IndexMap<String, Pair>,
 }
 
@@ -32,13 +35,45 @@ pub struct RunnerConfig {
 /// Two trees for `twinsor compare`, with the commands that make them.
 #[derive(Clone, Debug, Default)]
 pub struct Pair {
-    pub golden: String,
-    pub current: String,
+    pub golden: PathBuf,
+    pub current: PathBuf,
     pub golden_command: Option<Vec<String>>,
     pub current_command: Option<Vec<String>>,
+    pub paths: Paths,
+    pub tolerance: Overrides,
+}
+
+/// How `twinsor compare` treats the paths that match each pattern.
+#[derive(Clone, Debug, Default)]
+pub struct Paths {
     pub ignore: Vec<String>,
     pub soft: Vec<String>,
-    pub tolerance: Overrides,
+    /// The last that matches wins.
+    pub adapters: Vec<(String, &'static str)>,
+}
+
+impl Paths {
+    pub fn and(&self, later: &Self) -> Self {
+        Self {
+            ignore: [&self.ignore[..], &later.ignore].concat(),
+            soft: [&self.soft[..], &later.soft].concat(),
+            adapters: [&self.adapters[..], &later.adapters].concat(),
+        }
+    }
+
+    fn parse(table: &Table, to: &mut Diagnostics) -> Self {
+        let [ignore, soft] = ["ignore", "soft"]
+            .map(|key| to.keep(table.read(key, Node::strings)).flatten().unwrap_or_default());
+        let adapter = |entry: &Entry| {
+            Ok((
+                entry.key.clone(),
+                entry.node.choice("adapter", &ADAPTERS.map(|name| (name, name)))?,
+            ))
+        };
+        let adapters =
+            table.read("adapters", |node| node.table()?.entries().iter().map(adapter).collect());
+        Self { ignore, soft, adapters: to.keep(adapters).flatten().unwrap_or_default() }
+    }
 }
 
 impl Config {
@@ -54,7 +89,11 @@ impl Config {
                 .help("name a runner")),
             items => items.iter().map(|item| Ok((item.str()?.into(), item.span.clone()))).collect(),
         };
+        let compare =
+            to.keep(top.read("compare", Node::table)).flatten().cloned().unwrap_or_default();
+        compare.check_keys("[compare]", &PATH_KEYS, &KEYS, to);
         Self {
+            compare: Paths::parse(&compare, to),
             default_runners: to.keep(top.read("default_runners", names)).flatten(),
             timeout: to.keep(top.read("timeout", timeout)).flatten(),
             runners: named(&top, "runners", runner, to),
@@ -114,8 +153,8 @@ fn runner(entry: &Entry, table: &Table, to: &mut Diagnostics) -> RunnerConfig {
 }
 
 fn pair(entry: &Entry, table: &Table, to: &mut Diagnostics) -> Pair {
-    let known =
-        ["golden", "current", "golden_command", "current_command", "ignore", "soft", "tolerance"];
+    let known = ["golden", "current", "golden_command", "current_command", "tolerance"];
+    let known = [&known[..], &PATH_KEYS].concat();
     table.check_keys(&format!("[pairs.{}]", entry.key), &known, &KEYS, to);
     let [golden, current] = ["golden", "current"].map(|key| {
         let missing = || {
@@ -128,15 +167,12 @@ fn pair(entry: &Entry, table: &Table, to: &mut Diagnostics) -> Pair {
     });
     let [golden_command, current_command] = ["golden_command", "current_command"]
         .map(|key| to.keep(table.read(key, command)).flatten());
-    let [ignore, soft] = ["ignore", "soft"]
-        .map(|key| to.keep(table.read(key, Node::strings)).flatten().unwrap_or_default());
     Pair {
         golden,
         current,
         golden_command,
         current_command,
-        ignore,
-        soft,
+        paths: Paths::parse(table, to),
         tolerance: tolerance(table, to),
     }
 }

@@ -5,7 +5,7 @@ mod torch;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Pair, RunnerConfig, seconds};
+pub use config::{Config, Pair, Paths, RunnerConfig, seconds};
 pub use torch::Torch;
 
 use crate::case::{self, Case, Selection};

@@ -35,6 +35,7 @@ impl Terminal {
     /// Takes the outcomes of the next case.
     pub fn case(&mut self, outcomes: &[Outcome]) {
         self.bar.inc(1);
+        self.bar.set_length(self.bar.length().unwrap_or(0).max(self.bar.position()));
         for (at, outcome) in outcomes.iter().enumerate().filter(|_| !self.is_quiet) {
             self.bar.set_message(outcome.case.clone());
             // The oracle's failure is the same for every runner, and is none's fault.

@@ -91,16 +91,16 @@ impl Golden {
     }
 
     /// `None` if the file is not meant as a golden.
-    pub fn from_contents(contents: &mut Contents) -> Option<Result<Self, String>> {
+    pub fn from_contents(contents: &Contents) -> Option<Result<Self, String>> {
         let record: Value = serde_json::from_str(contents.metadata.get(RECORD_KEY)?).ok()?;
-        (record.get("checksum").is_some() || record["format"] != FORMAT).then(|| {
-            let arrays = std::mem::take(&mut contents.arrays).into_iter();
-            Self::checked(record, arrays.map(|(name, array)| (name, array.tensor)).collect())
-        })
+        let tensors =
+            contents.arrays.iter().map(|(name, array)| (name.clone(), array.tensor.clone()));
+        (record.get("checksum").is_some() || record["format"] != FORMAT)
+            .then(|| Self::checked(record, tensors.collect()))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        Self::from_contents(&mut safetensors::read(bytes)?)
+        Self::from_contents(&safetensors::read(bytes)?)
             .unwrap_or(Err("it is not a golden of Twinsor's".into()))
     }
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .formats import FORMATS, Format, finite
+from .formats import F64, FORMATS, Format, finite
 from .replay import Kind, Run, first
 from .tape import Args, Call, Results
 
@@ -116,4 +116,8 @@ def allowance(
             # They inherit the errors of exp or log, in a formula that cancels near zero.
             floor = 2.0**-21 + 3 * eps
             share = share + (2 * eps * finite(x.abs()).clamp(max=45) if name == "tanh" else 0)
-    return share, floor, is_arbitrary
+    # A share of a subnormal f64 is nothing, and a quotient of zero may be half of the least one.
+    is_inexact = size > 0
+    if name == "div" and working is F64:
+        is_inexact = is_inexact | ((x != 0) & divisor.isfinite())
+    return share, floor + working.least * is_inexact, is_arbitrary

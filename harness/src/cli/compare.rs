@@ -1,0 +1,189 @@
+//! `twinsor compare`.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::SystemTime;
+
+use super::Exit;
+use super::session::{Fixed, default_jobs, parse_amount};
+use crate::compare::Trees;
+use crate::doc::{Diagnostic, Diagnostics, suggest};
+use crate::judge::{Outcome, Verdict};
+use crate::project::{Pair, Paths, Project};
+use crate::report::{Summary, Terminal};
+use crate::run::Launch;
+use crate::say;
+use crate::text::shown;
+use crate::tolerance::{ADAPTERS, Overrides, Settings};
+use crate::verify::in_order;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder or file of right results; or alone, the name of a pair in twinsor.toml [default: every pair]
+    golden: Option<PathBuf>,
+    /// The folder or file to check against it
+    current: Option<PathBuf>,
+    /// Leave out the paths that match this, as in .gitignore
+    #[arg(long, value_name = "PATTERN")]
+    ignore: Vec<String>,
+    /// Only warn about the paths that match this
+    #[arg(long, value_name = "PATTERN")]
+    soft: Vec<String>,
+    /// Read the paths that match with this adapter: safetensors, npy, npz, text, csv, json, png or bytes
+    #[arg(long, value_name = "PATTERN=NAME", value_parser = parse_adapter)]
+    adapter: Vec<(String, &'static str)>,
+    /// Do not run a pair's golden_command
+    #[arg(long)]
+    frozen: bool,
+    /// Print the summary as JSON and nothing else on stdout
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    fixed: Fixed,
+    /// The share of an image's pixels that may differ, from 0 to 1
+    #[arg(long, value_name = "X", value_parser = parse_share, help_heading = "Tolerance")]
+    pixels: Option<f64>,
+}
+
+fn parse_adapter(text: &str) -> Result<(String, &'static str), String> {
+    let (pattern, name) =
+        text.rsplit_once('=').ok_or("expected PATTERN=NAME, as in '*.dump=text'")?;
+    let adapter = ADAPTERS.into_iter().find(|adapter| adapter.eq_ignore_ascii_case(name));
+    Ok((
+        pattern.into(),
+        adapter.ok_or_else(|| format!("unknown adapter; {}", suggest(name, ADAPTERS)))?,
+    ))
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    parse_amount(text).ok().filter(|share| *share <= 1.0).ok_or("expected a share from 0 to 1")
+}
+
+pub fn run(args: Args) -> Exit {
+    let mut errors = Diagnostics::default();
+    let project = Project::nearest(&mut errors);
+    errors.finish()?;
+    let command_line =
+        Overrides::command_line(Settings { pixels: args.pixels, ..args.fixed.settings() });
+    let own = Paths {
+        ignore: args.ignore.clone(),
+        soft: args.soft.clone(),
+        adapters: args.adapter.clone(),
+    };
+    let pairs = chosen(&args, &project)?;
+    if project.exists {
+        Summary::discard(&project.reports());
+    }
+    let (mut terminal, mut outcomes) = (Terminal::new(0, args.json), Vec::new());
+    for (name, pair) in &pairs {
+        let mut emit = |outcome: Outcome| {
+            let case = [name.as_str(), &outcome.case].join("/").trim_matches('/').into();
+            outcomes.push(Outcome { case, ..outcome });
+            terminal.case(&outcomes[outcomes.len() - 1..]);
+        };
+        let started = SystemTime::now();
+        if let Err(failure) = generate(pair, args.frozen, &project.root) {
+            emit(*failure);
+            continue;
+        }
+        let trees = Trees {
+            golden: pair.golden.clone(),
+            current: pair.current.clone(),
+            paths: project.config.compare.and(&pair.paths).and(&own),
+            overrides: vec![&project.config.tolerance, &pair.tolerance, &command_line],
+            images: project.reports().join("diffs").join(name),
+        };
+        let files = trees.files()?;
+        if files.is_empty() {
+            let message = format!(
+                "nothing was compared: no files are left in {} and {}",
+                shown(&trees.golden),
+                shown(&trees.current)
+            );
+            return Err(Diagnostic::new(message).into());
+        }
+        let compare = |_: &mut (), file: &PathBuf| {
+            let mut outcome = trees.compare(file);
+            let path = trees.current.join(file).components().collect::<PathBuf>();
+            if pair.current_command.is_some() && is_older(&path, started) {
+                outcome.warnings.push(
+                    "current_command did not write this file, so it is from an earlier run".into(),
+                );
+            }
+            Ok::<_, Diagnostic>(outcome)
+        };
+        in_order(vec![(); default_jobs()], &files, compare, &mut emit)?;
+    }
+    let summary = Summary::new(&outcomes);
+    let text =
+        if project.exists { summary.write(&project.reports())? } else { summary.to_json()? };
+    let totals = terminal.finish(&outcomes, &[]);
+    if args.json {
+        say!("{}", text.trim_end());
+    }
+    Ok(totals.exit_code())
+}
+
+/// The pairs that the arguments mean, with paths from here. One given by its paths has no name.
+fn chosen(args: &Args, project: &Project) -> Result<Vec<(String, Pair)>, Diagnostic> {
+    if let (Some(golden), Some(current)) = (args.golden.clone(), args.current.clone()) {
+        return Ok(vec![(String::new(), Pair { golden, current, ..Pair::default() })]);
+    }
+    let (all, wanted) =
+        (&project.config.pairs, args.golden.as_ref().map(|name| name.to_string_lossy()));
+    let placed = |(name, pair): (&String, &Pair)| {
+        (
+            name.clone(),
+            Pair {
+                golden: project.root.join(&pair.golden),
+                current: project.root.join(&pair.current),
+                ..pair.clone()
+            },
+        )
+    };
+    let pairs: Vec<_> = all
+        .iter()
+        .filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == *name))
+        .map(placed)
+        .collect();
+    match wanted {
+        Some(name) if pairs.is_empty() && !all.is_empty() => {
+            Err(Diagnostic::new(format!("twinsor.toml has no pair `{name}`"))
+                .help(suggest(&name, all.keys().map(String::as_str))))
+        }
+        _ if pairs.is_empty() => Err(Diagnostic::new("two paths are needed")
+            .help("twinsor compare GOLDEN CURRENT, or name [pairs.NAME] in twinsor.toml")),
+        _ => Ok(pairs),
+    }
+}
+
+/// After a command that fails, the files that lie there prove nothing.
+fn generate(pair: &Pair, frozen: bool, root: &Path) -> Result<(), Box<Outcome>> {
+    let golden = pair
+        .golden_command
+        .as_ref()
+        .filter(|_| !frozen)
+        .map(|words| (words, "golden_command", Verdict::OracleError));
+    let current =
+        pair.current_command.as_ref().map(|words| (words, "current_command", Verdict::Crash));
+    for (words, key, verdict) in golden.into_iter().chain(current) {
+        let message = match Launch::configured(words, root)
+            .command()
+            .stdin(Stdio::null())
+            .stdout(std::io::stderr())
+            .status()
+        {
+            Ok(status) if status.success() => continue,
+            Ok(status) => format!("{key} failed ({status}), so nothing was compared"),
+            Err(cause) => format!("cannot run `{}`, the {key}: {cause}", words[0]),
+        };
+        return Err(Box::new(Outcome::new(verdict, message)));
+    }
+    Ok(())
+}
+
+/// By more than the two seconds that some file systems round to.
+fn is_older(path: &Path, time: SystemTime) -> bool {
+    let modified = std::fs::metadata(path).and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|modified| time.duration_since(modified).is_ok_and(|age| age.as_secs() >= 2))
+}

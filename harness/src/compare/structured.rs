@@ -1,0 +1,132 @@
+//! CSV and JSON, as lines that are the same however the file was laid out.
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::ast::Value;
+
+use super::lines::{Line, Token, numbers, tokens};
+use super::number::Printed;
+
+/// One line for each row.
+pub fn csv(text: &str) -> Result<Vec<Line>, String> {
+    // Excel may name its separator in a first line.
+    let (named, text) = match text.split_once('\n') {
+        Some((first, rest)) if first.len() == 5 && first.starts_with("sep=") => {
+            (first.bytes().last(), rest)
+        }
+        _ => (None, text),
+    };
+    let unquoted: String =
+        text.trim_start().lines().next().unwrap_or_default().split('"').step_by(2).collect();
+    // A comma beside a semicolon is a decimal point, and a tab after a comma is only spacing.
+    let bare = unquoted.replace(",\t", ",");
+    let separator = named
+        .or([b';', b'\t'].into_iter().find(|byte| bare.as_bytes().contains(byte)))
+        .unwrap_or(b',');
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(text.trim_end_matches(['\n', ' ']).as_bytes());
+    let line = |(at, record): (usize, csv::Result<csv::StringRecord>)| {
+        let cell = |cell: &str| {
+            let pointed = cell.trim().replacen(',', ".", 1);
+            let is_number = separator == b';'
+                && Printed::scan(&pointed).is_some_and(|number| number.text == pointed);
+            if is_number { pointed } else { cell.trim().into() }
+        };
+        let cells: Vec<String> =
+            record.map_err(|cause| cause.to_string())?.iter().map(cell).collect();
+        let tokens = cells
+            .iter()
+            .flat_map(|cell| tokens(cell).into_iter().chain([Token::Word(String::new())]))
+            .collect();
+        let shown = cells.iter().map(|cell| {
+            if cell.contains([',', '\n']) { format!("{cell:?}") } else { cell.clone() }
+        });
+        Ok(Line {
+            place: Some(format!("row {}", at + 1)),
+            ..Line::new(shown.collect::<Vec<_>>().join(","), tokens)
+        })
+    };
+    reader.records().enumerate().map(line).collect()
+}
+
+/// One line for each value, under its path, with the keys in order. JSON Lines are read as a list.
+pub fn json(text: &str) -> Result<Vec<Line>, String> {
+    let mut lines = Vec::new();
+    match parse(text) {
+        Ok(value) => flatten(&value, "$", &mut lines),
+        Err(cause) => {
+            let records = text.lines().filter(|line| !line.trim().is_empty()).map(parse);
+            let records = records
+                .collect::<Result<Vec<_>, _>>()
+                .ok()
+                .filter(|records| records.len() > 1)
+                .ok_or(cause)?;
+            records.iter().enumerate().for_each(|(at, value)| {
+                flatten(value, &format!("record {}: $", at + 1), &mut lines)
+            });
+        }
+    }
+    Printed::settle(
+        &mut lines.iter_mut().flat_map(|line| numbers(&mut line.tokens)).collect::<Vec<_>>(),
+    );
+    Ok(lines)
+}
+
+fn parse(text: &str) -> Result<Value<'_>, String> {
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_non_finite_numbers: true,
+        ..Default::default()
+    };
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options);
+    parsed
+        .map_err(|cause| format!("it is cut short, or not JSON: {cause}"))?
+        .value
+        .ok_or("it is empty".into())
+}
+
+fn flatten(value: &Value, path: &str, to: &mut Vec<Line>) {
+    let text = match value {
+        Value::Array(array) if !array.elements.is_empty() => {
+            return array
+                .elements
+                .iter()
+                .enumerate()
+                .for_each(|(at, item)| flatten(item, &format!("{path}[{at}]"), to));
+        }
+        Value::Object(object) if !object.properties.is_empty() => {
+            let mut properties: Vec<_> = object
+                .properties
+                .iter()
+                .map(|property| (property.name.as_str(), &property.value))
+                .collect();
+            properties.sort_by_key(|(key, _)| *key);
+            for (key, item) in properties {
+                let is_plain =
+                    !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
+                flatten(
+                    item,
+                    &if is_plain { format!("{path}.{key}") } else { format!("{path}[{key:?}]") },
+                    to,
+                );
+            }
+            return;
+        }
+        Value::Array(_) => "[]".into(),
+        Value::Object(_) => "{}".into(),
+        Value::NullKeyword(_) => "null".into(),
+        Value::BooleanLit(literal) => literal.value.to_string(),
+        Value::NumberLit(literal) => literal.value.into(),
+        Value::StringLit(literal) => format!("{:?}", literal.value),
+    };
+    let token = Printed::scan(&text)
+        .filter(|number| number.text == text)
+        .map_or_else(|| Token::Word(text.clone()), Token::Number);
+    to.push(Line {
+        place: Some(path.into()),
+        text: format!("{path}: {text}"),
+        tokens: vec![Token::Word(path.into()), token],
+    });
+}

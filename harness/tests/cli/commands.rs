@@ -1,0 +1,134 @@
+//! The smaller commands, and our own runners.
+
+use crate::{DOUBLE, Project, repository};
+
+#[test]
+fn list_selects_by_path_id_op_tag_and_exclusion() {
+    let project = Project::new();
+    project.write("cases/nn/a.toml", format!("tags = ['slow']\n{DOUBLE}"));
+    project.write(
+        "cases/b.toml",
+        "run = 'y = $op(x)'\ninputs.x.shape = ['$n']\n[matrix]\nop = ['exp', 'log']\nn = [1, 12]",
+    );
+    for (arguments, ids) in [
+        ("cases/nn", "nn/a"),
+        ("--tag slow", "nn/a"),
+        ("n=1,", "b/n=1,op=exp b/n=1,op=log"),
+        ("cases/b.toml --op torch.log --exclude n=12", "b/n=1,op=log"),
+        ("'b/*12*exp'", "b/n=12,op=exp"),
+    ] {
+        assert_eq!(
+            project
+                .run(&format!("list {arguments}"))
+                .expect(0, &[])
+                .stdout
+                .trim()
+                .replace('\n', " "),
+            ids
+        );
+    }
+}
+
+#[test]
+fn new_writes_a_case_that_runs_and_never_overwrites() {
+    let project = Project::new();
+    for op in ["tanh", "nn/softmax", "F.gelu", "matmul", "where", "topk", "cat", "add_", "ones"] {
+        project.run(&format!("new {op}")).expect(0, &["wrote cases/"]);
+    }
+    project.run("verify --runner pytorch").expect(0, &[]);
+    project.write("cases/tanh.toml", "mine");
+    project.run("new tanh").expect(2, &["exists"]);
+    assert_eq!(project.read("cases/tanh.toml"), "mine");
+    project.run("new ../tanh").expect(2, &["inside cases/"]);
+    project.run("new tahn").expect(2, &["did you mean `tanh`?"]);
+}
+
+#[test]
+fn show_prints_the_program_the_inputs_and_both_results() {
+    let project = Project::with(&["right", "wrong"]);
+    project.run("show a/wrong").expect(
+        0,
+        &[
+            "y = mul.Scalar(self=x, other=2)",
+            "x: f32[3, 4], contiguous",
+            "0.0 1.0 2.0",
+            "[2, 3]  22.0    23.0",
+        ],
+    );
+    project.run("show cases/a.toml").expect(2, &["is 2 cases", "a/right"]);
+}
+
+#[test]
+fn devices_are_listed_and_chosen_by_index() {
+    let project = Project::new();
+    project
+        .run("devices --runner cuda-sim --runner vulkan")
+        .expect(0, &["cuda-sim  1: host simulation, reverse", "driver"]);
+    project.run("devices --device 3").expect(0, &["device 3, driver Driver 7.1"]);
+    project.configure("device = 2");
+    project.run("devices").expect(0, &["device 2"]);
+}
+
+#[test]
+fn roundtrip_needs_no_project_and_no_python() {
+    let run = Project::bare().shell("LIBTORCH= PATH=/nowhere \"$(command -v twinsor)\" roundtrip --runner cpu --runner vulkan --runner cuda-sim");
+    run.expect(
+        0,
+        &[
+            "n=1179648 pattern=mixed length 1179648  largest difference 0  bad 0  non-finite 0",
+            "27/27 identical (27 bit for bit",
+        ],
+    );
+}
+
+#[test]
+fn roundtrip_names_a_corrupted_element() {
+    Project::new()
+        .shell("BEHAVE=writes_input twinsor roundtrip")
+        .expect(1, &["largest difference 14.5  bad 1", "index 15: wrote 15.0, read 0.5", "0/9"]);
+}
+
+#[test]
+fn the_suite_has_the_same_round_trips() {
+    let read = |file| std::fs::read_to_string(repository().join(file)).unwrap();
+    assert_eq!(read("cases/roundtrip.toml"), read("harness/src/cli/roundtrip.toml"));
+}
+
+#[test]
+fn doctor_goes_on_past_a_fault() {
+    let project = Project::with(&["one"]);
+    project.run("doctor").expect(0, &["with 1 case", "PyTorch  2.", "ready"]);
+    project.write("cases/b.toml", "run = 'y = nope(x)'");
+    project.write("scripted.py", "raise SystemExit('no such library')");
+    project.run("doctor").expect(2, &["PyTorch  2.", "b.toml:1", "no such library"]);
+}
+
+#[test]
+fn each_of_our_runners_agrees_with_pytorch_on_gradients_through_views() {
+    let project = Project::new();
+    project.write(
+        "cases/programs.toml",
+        std::fs::read(repository().join("cases/programs.toml")).unwrap(),
+    );
+    let only_f32 = "--exclude f16 --exclude f64";
+    project
+        .run(&format!(
+            "verify {only_f32} --runner cpu --runner tch --runner vulkan --runner cuda-sim"
+        ))
+        .expect(0, &["52/52 identical"]);
+    project
+        .run(&format!("verify {only_f32} --runner cuda-sim --device 1"))
+        .expect(0, &["reverse thread order", "13/13 identical"]);
+}
+
+#[test]
+fn the_example_runner_is_right() {
+    let project = Project::new();
+    project
+        .write("numpy_runner.py", std::fs::read(repository().join("examples/runner.py")).unwrap());
+    project.run("new exp").expect(0, &[]);
+    project.run("new matmul").expect(0, &[]);
+    project
+        .run("verify --exec '\"$PYTHON\" numpy_runner.py'")
+        .expect(0, &["numpy  96/96 identical"]);
+}

@@ -1,0 +1,143 @@
+//! The real binary in throwaway projects. These need the runners and PyTorch: run `./just test`.
+
+mod bad_input;
+mod budgets;
+mod commands;
+mod compare;
+mod expectations;
+mod faults;
+mod formats;
+mod goldens;
+mod verify;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+/// A case that `scripted.py` can answer, less its name.
+const DOUBLE: &str = "run = \"y = mul(x, 2)\"\ninputs.x = { shape = [3, 4], fill = \"ramp\" }\n";
+
+struct Project(tempfile::TempDir);
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The Python that has PyTorch and NumPy.
+fn python() -> String {
+    std::env::var("PYO3_PYTHON").expect("`./just setup` sets this")
+}
+
+impl Project {
+    /// A folder with no twinsor.toml.
+    fn bare() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A project whose one runner is `scripted.py`.
+    fn new() -> Self {
+        let project = Self::bare();
+        project.write("scripted.py", include_str!("scripted.py"));
+        project.configure("");
+        project
+    }
+
+    fn configure(&self, more: &str) {
+        let runner = format!("[runners.scripted]\ncommand = [{:?}, \"scripted.py\"]", python());
+        self.write("twinsor.toml", format!("default_runners = [\"scripted\"]\n{runner}\n{more}"));
+    }
+
+    /// With cases/a.toml, whose cases tell the runner by their names how to behave.
+    fn with(names: &[&str]) -> Self {
+        let project = Self::new();
+        let cases: String =
+            names.iter().map(|name| format!("[[case]]\nname = \"{name}\"\n")).collect();
+        project.write("cases/a.toml", format!("{DOUBLE}{cases}"));
+        project
+    }
+
+    fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(file)
+    }
+
+    fn write(&self, file: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
+        fs::write(self.path(file), contents).unwrap();
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    /// Runs a shell line in which `twinsor` is the binary under test.
+    fn shell(&self, line: &str) -> Run {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_twinsor")).parent().unwrap();
+        let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+        let output = Command::new("sh")
+            .args(["-c", line])
+            .env("PATH", path)
+            .env("PYTHON", python())
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Run { code: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    fn run(&self, arguments: &str) -> Run {
+        self.shell(&format!("twinsor {arguments}"))
+    }
+}
+
+impl Run {
+    /// Checks the exit code, and that each of `parts` was printed.
+    #[track_caller]
+    fn expect(self, code: i32, parts: &[&str]) -> Self {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        assert_eq!(self.code, code, "{all}");
+        for part in parts {
+            assert!(all.contains(part), "no {part:?} in:\n{all}");
+        }
+        self
+    }
+
+    fn last_line(&self) -> &str {
+        self.stdout.lines().last().unwrap_or_default()
+    }
+
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("{}{}", self.stdout, self.stderr))
+    }
+
+    #[track_caller]
+    fn result(&self, case: &str) -> Value {
+        let found = self.json()["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|result| result["case"] == case)
+            .cloned();
+        found.unwrap_or_else(|| panic!("no {case} in {}", self.stdout))
+    }
+
+    /// Checks one result's verdict, and that `part` is somewhere in it.
+    #[track_caller]
+    fn has(&self, case: &str, verdict: &str, part: &str) {
+        let result = self.result(case);
+        assert!(
+            result["verdict"] == verdict && result.to_string().contains(part),
+            "wanted {verdict} and {part:?}: {result}"
+        );
+    }
+}

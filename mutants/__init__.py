@@ -1,0 +1,1 @@
+"""Subtly wrong and soundly different kernels, to measure the suite and the judge against."""

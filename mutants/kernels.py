@@ -1,0 +1,136 @@
+"""Turns a short formula into replacements for PyTorch's kernels.
+
+A replacement sits below autograd, so backward passes and composite ops use it too, as they would
+use a real backend's kernel. It returns NotImplemented to leave a call to PyTorch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Formula = Callable[..., Any]
+
+
+@dataclass
+class Variant:
+    # The replacement for each ATen op, by name.
+    kernels: dict[str, Formula]
+    # The ops whose cases are run. With none, all cases are.
+    ops: list[str]
+
+
+def working(value: Any) -> Any:
+    """Halves are computed in f32."""
+    is_half = isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16)
+    return value.float() if is_half else value
+
+
+def raw(names: str, formula: Formula, ops: str = "") -> Variant:
+    """`formula` takes the op's own arguments."""
+    return Variant(dict.fromkeys(names.split(), formula), (ops or names).split())
+
+
+def floats(names: str, formula: Formula, ops: str = "") -> Variant:
+    """The same for float tensors of one dtype that are not empty, with halves widened."""
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        dtype = tensors[0].dtype
+        if not dtype.is_floating_point or any(t.dtype != dtype or not t.numel() for t in tensors):
+            return NotImplemented
+        result = formula(*map(working, args), **kwargs)
+        if isinstance(result, tuple):
+            return tuple(part.to(dtype) for part in result)
+        return result if result is NotImplemented else result.to(dtype)
+
+    return raw(names, kernel, ops)
+
+
+def reduction(names: str, formula: Formula, ops: str = "") -> Variant:
+    """`formula` reduces the last axis of a matrix."""
+
+    def kernel(
+        x: Tensor, dim: Any = None, keepdim: bool = False, dtype: None = None, **kwargs: Any
+    ) -> Any:
+        if not x.dim():
+            return NotImplemented
+        dims = [axis % x.dim() for axis in dim or range(x.dim())]
+        rows = x.movedim(dims, list(range(-len(dims), 0))).reshape(
+            -1, math.prod(x.shape[axis] for axis in dims)
+        )
+        shape = [
+            1 if axis in dims else size
+            for axis, size in enumerate(x.shape)
+            if keepdim or axis not in dims
+        ]
+        return formula(rows, **kwargs).reshape(shape)
+
+    return floats(names, kernel, ops)
+
+
+def product(formula: Formula, ops: str = "matmul") -> Variant:
+    """`formula` multiplies two batches of matrices."""
+
+    def kernel(a: Tensor, b: Tensor) -> Any:
+        if a.dim() == 3:
+            return formula(a, b)
+        result = formula(a.reshape(1, -1, len(b)), b.reshape(1, len(b), -1))
+        return result.reshape(a.shape[:-1] + b.shape[1:])
+
+    return floats("mm bmm mv dot", kernel, ops)
+
+
+def softmax(formula: Formula, name: str = "softmax") -> Variant:
+    """`formula` works along the last axis."""
+
+    def kernel(x: Tensor, dim: int, _: bool) -> Any:
+        return (
+            formula(x.movedim(dim, -1)).movedim(-1, dim).contiguous() if x.dim() else NotImplemented
+        )
+
+    return floats(f"_{name}", kernel, name)
+
+
+def layer_norm(
+    moments: Formula, rstd: Formula = lambda var, eps: (var + eps).rsqrt(), folds: bool = False
+) -> Variant:
+    """`moments` gives the mean and the variance along the last axis."""
+
+    def kernel(x: Tensor, _: Any, weight: Any, bias: Any, eps: float) -> Any:
+        mean, var = (part.unsqueeze(-1) for part in moments(x))
+        scale = rstd(var, eps)
+        y = x * scale - mean * scale if folds else (x - mean) * scale
+        return (y if weight is None else y * weight + bias).contiguous(), mean, scale
+
+    return floats("native_layer_norm", kernel, "layer_norm")
+
+
+def in_order(terms: Tensor) -> Tensor:
+    """The sum along the last axis, one term after another in the terms' own precision."""
+    with np.errstate(all="ignore"):
+        return torch.from_numpy(np.array(np.cumsum(terms.contiguous().numpy(), axis=-1)[..., -1]))
+
+
+def terms(a: Tensor, b: Tensor) -> Tensor:
+    """The products of a matrix multiplication, with those of one result along the last axis."""
+    return a.unsqueeze(-2) * b.mT.unsqueeze(-3)
+
+
+def two_pass(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean = in_order(x) / x.shape[-1]
+    return mean, in_order((x - mean.unsqueeze(-1)) ** 2) / x.shape[-1]
+
+
+def shifted(x: Tensor) -> Tensor:
+    return x - x.amax(-1, keepdim=True)
+
+
+def normalised(x: Tensor) -> Tensor:
+    return x / x.sum(-1, keepdim=True)

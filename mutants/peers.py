@@ -1,0 +1,63 @@
+"""Other harnesses' rules, applied to the files that Twinsor judged."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from twinsor_oracle.codec import DTYPES
+
+
+def load(path: Path) -> dict[str, Tensor]:
+    data = path.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    tensors = {}
+    for name, entry in json.loads(data[8:start]).items():
+        if name != "__metadata__" and "@" not in name and 0 not in entry["shape"]:
+            begin, end = entry["data_offsets"]
+            own = bytearray(data[start + begin : start + end])
+            tensors[name] = torch.frombuffer(own, dtype=DTYPES[entry["dtype"].lower()]).view(
+                entry["shape"]
+            )
+    return tensors
+
+
+def assert_close(golden: Tensor, current: Tensor) -> bool:
+    """With its default tolerances, and NaN equal to NaN."""
+    try:
+        torch.testing.assert_close(current, golden, equal_nan=True)
+    except AssertionError:
+        return False
+    return True
+
+
+def ggml(golden: Tensor, current: Tensor, limit: float) -> bool:
+    """The normalised mean squared error of ggml's test-backend-ops, with NaN equal to NaN."""
+    golden, current = golden.double(), current.double()
+    is_finite = golden.isfinite() & current.isfinite()
+    if not (is_finite | (golden == current) | (golden.isnan() & current.isnan())).all():
+        return False
+    golden, current = golden[is_finite], current[is_finite]
+    return not ((golden - current) ** 2).sum() / (golden**2).sum() > limit
+
+
+def refusals(golden_file: Path, current_file: Path, ops: list[str]) -> tuple[bool, bool]:
+    """Whether `assert_close`, and whether ggml's rule, fails one case."""
+    golden, current = load(golden_file), load(current_file)
+    pairs = [(tensor, current[name]) for name, tensor in golden.items()]
+    if any(a.shape != b.shape for a, b in pairs):
+        return True, True
+    # ggml's limits: 5e-4 for products of matrices, 1e-6 for softmax, else 1e-7.
+    has = lambda *words: any(word in op for op in ops for word in words)  # noqa: E731
+    limit = (
+        5e-4
+        if has("mm", "matmul", "linear", "conv", "attention")
+        else 1e-6
+        if has("softmax")
+        else 1e-7
+    )
+    return not all(assert_close(*pair) for pair in pairs), not all(
+        ggml(*pair, limit) for pair in pairs
+    )

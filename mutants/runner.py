@@ -1,0 +1,44 @@
+"""The runner for one variant: `python -m mutants.runner NAME`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from twinsor_oracle.__main__ import main as serve
+
+from .kernels import Variant
+from .right import RIGHT
+from .wrong import WRONG
+
+
+def plain(value: Any) -> Any:
+    return value.detach() if isinstance(value, Tensor) else value
+
+
+class Replacing(TorchDispatchMode):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        self.kernels = variant.kernels
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kernel, kwargs = self.kernels.get(op.overloadpacket.__name__), kwargs or {}
+        # PyTorch goes first, so that it rejects what is invalid.
+        result = op(*args, **kwargs)
+        try:
+            replaced = kernel(*map(plain, args), **kwargs) if kernel else NotImplemented
+        except Exception as error:
+            # Reported as an error, and not as a rejection, so that it never counts as a catch.
+            raise AssertionError(f"the variant is broken: {error}") from error
+        return result if replaced is NotImplemented else replaced
+
+
+if __name__ == "__main__":
+    with Replacing({**WRONG, **RIGHT}[sys.argv[1]]):
+        serve()
