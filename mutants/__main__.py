@@ -43,8 +43,8 @@ def trial(name: str, seed: int) -> Trial:
         project = Path(folder)
         shutil.copy(ROOT / "twinsor.toml", project)
         shutil.copytree(ROOT / "cases", project / "cases")
-        for file in project.glob("cases/**/*.toml") if seed else []:
-            file.write_text(f"seed = {seed}\n{file.read_text()}")
+        for path in project.glob("cases/**/*.toml") if seed else []:
+            path.write_text(f"seed = {seed}\n{path.read_text()}")
         goldens = ROOT / (f"target/golden-{seed}" if seed else "oracle/golden")
         goldens.mkdir(parents=True, exist_ok=True)
         (project / "oracle").mkdir()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 import torch
@@ -49,15 +50,9 @@ def refusals(golden_file: Path, current_file: Path, ops: list[str]) -> tuple[boo
     pairs = [(tensor, current[name]) for name, tensor in golden.items()]
     if any(a.shape != b.shape for a, b in pairs):
         return True, True
-    # ggml's limits: 5e-4 for products of matrices, 1e-6 for softmax, else 1e-7.
-    has = lambda *words: any(word in op for op in ops for word in words)  # noqa: E731
-    limit = (
-        5e-4
-        if has("mm", "matmul", "linear", "conv", "attention")
-        else 1e-6
-        if has("softmax")
-        else 1e-7
-    )
+    # ggml is looser for products of matrices and for softmax.
+    is_product = re.search("mm|matmul|linear|conv|attention", " ".join(ops))
+    limit = 5e-4 if is_product else 1e-6 if "softmax" in ops else 1e-7
     return not all(assert_close(*pair) for pair in pairs), not all(
         ggml(*pair, limit) for pair in pairs
     )

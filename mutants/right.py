@@ -51,8 +51,8 @@ def shuffled(x: Tensor) -> Tensor:
 
 def fused(a: Tensor, b: Tensor, start: Tensor | None = None) -> Tensor:
     """Fused multiply-adds, by a wider type and one rounding for each."""
-    wide = np.float64 if a.dtype == torch.float32 else np.longdouble
-    left, right = a.numpy().astype(wide), b.numpy().astype(wide)
+    wide: Any = np.float64 if a.dtype == torch.float32 else np.longdouble
+    left, right = np.asarray(a, dtype=wide), np.asarray(b, dtype=wide)
     total = (a.new_zeros(1) if start is None else start).numpy()
     with np.errstate(all="ignore"):
         for k in range(a.shape[-1]):
@@ -249,6 +249,7 @@ RIGHT = {
     "sort puts later ties first": raw("sort", later_ties_first(aten.sort)),
     "topk takes later ties": raw("topk", later_ties_first(aten.topk)),
     "everything in f64, rounded once": in_double(
-        f"{FUNCTIONS} add sub mul div sum mean mm bmm addmm _softmax _log_softmax gelu silu var convolution"
+        f"{FUNCTIONS} add sub mul div sum mean var mm bmm addmm convolution"
+        " _softmax _log_softmax gelu silu"
     ),
 }

@@ -20,7 +20,7 @@ def plain(value: Any) -> Any:
 
 class Replacing(TorchDispatchMode):
     def __init__(self, variant: Variant) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.kernels = variant.kernels
 
     @classmethod

@@ -107,13 +107,8 @@ impl Printed {
         let (coarse, fine) =
             if self.unit >= current.unit { (self, current) } else { (current, self) };
         let open = match () {
-            _ if coarse.unit == fine.unit => {
-                if coarse.is_fine && fine.is_fine {
-                    coarse.unit
-                } else {
-                    0.0
-                }
-            }
+            _ if coarse.unit == fine.unit && coarse.is_fine && fine.is_fine => coarse.unit,
+            _ if coarse.unit == fine.unit => 0.0,
             _ if coarse.is_rounded => {
                 (coarse.unit + if fine.is_fine { fine.unit } else { 0.0 }) / 2.0
             }

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_loader
 
 
-class Embedded(MetaPathFinder, SourceLoader):
+class Embedded(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     def __init__(self, sources: dict[str, str]) -> None:
         self.sources = sources
 

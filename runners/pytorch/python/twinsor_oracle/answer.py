@@ -54,7 +54,7 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
 def budgets(
     fresh: Callable[[], Program], outputs: dict[str, Tensor], models: list[str]
 ) -> Judgement:
-    """A program that PyTorch runs has a golden even if it cannot be studied; it is judged strictly."""
+    """A program that cannot be studied still has a golden, and is judged strictly."""
     try:
         return judge(fresh, {name: tensor.detach() for name, tensor in outputs.items()}, models)
     except Exception as error:

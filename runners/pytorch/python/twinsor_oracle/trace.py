@@ -48,7 +48,7 @@ class Tracer:
 def address(value: Any) -> int | None:
     """What the views of one storage have in common."""
     if isinstance(value, Tensor) and value.layout == torch.strided:
-        return value.untyped_storage()._cdata
+        return int(value.untyped_storage()._cdata)
     return None
 
 

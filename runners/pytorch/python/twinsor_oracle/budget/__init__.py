@@ -1,4 +1,4 @@
-"""Error budgets: how far from the truth a right backend may land. docs/judging.md has the method."""
+"""Error budgets: how far from the truth a right backend may land. See docs/budgets.md."""
 
 from __future__ import annotations
 

@@ -75,7 +75,7 @@ class Model:
         return Model(compute, "flush" in parts or "vulkan" in parts, "vulkan" in parts)
 
     def working(self, result: torch.dtype) -> Format:
-        """The format of the accumulators and functions behind a result. TF32 is only for operands."""
+        """The format of the sums and functions behind a result. TF32 is only for operands."""
         if self.compute in (F16, BF16) and self.compute:
             return self.compute
         return F64 if result == torch.float64 else F32

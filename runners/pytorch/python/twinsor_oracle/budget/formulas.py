@@ -96,7 +96,7 @@ def mean(name: str, args: Args, jitter: Jitter) -> Tensor:
 
 
 def variance(name: str, args: Args, jitter: Jitter) -> Any:
-    """In two passes, with room for Welford's one. The mean of squares less the squared mean has none."""
+    """In two passes, with room for Welford's method but not for E[x^2] - E[x]^2."""
     x = working(args["self"])
     dims, count = reduced(x, args)
     correction = 1 if args.get("correction") is None else args["correction"]

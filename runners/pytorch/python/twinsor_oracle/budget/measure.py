@@ -45,7 +45,7 @@ class Spread:
         if kind is Kind.ARBITRARY:
             self.is_arbitrary |= ~same(value, self.clean)
             return
-        # Noise that leaves a function's domain tells nothing. A flushed operand really does leave it.
+        # Noise that leaves a function's domain tells nothing; a flushed operand really leaves it.
         self.deviation = torch.maximum(self.deviation, finite(value - self.clean).abs_())
         if kind is Kind.FLUSHED:
             self.is_arbitrary |= ~same(value, self.clean) & ~(

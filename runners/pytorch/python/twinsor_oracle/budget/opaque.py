@@ -62,7 +62,7 @@ def opaque(call: Call, run: Run) -> Results:
         change *= (far - value).abs() >= 4 * change.abs()
         size = finite(value).abs()
         if not is_local:
-            size += size.mean() * ((size > 0) | (change != 0))
+            size += finite(size[size > 0].median()) * ((size > 0) | (change != 0))
         return run.shake(value + change, size * eps * (FUNCTION_ERROR + growth))
 
     return list(map(noisy, values, nudged(1), nudged(MAGNIFICATION)))

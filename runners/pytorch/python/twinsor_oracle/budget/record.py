@@ -1,20 +1,20 @@
-"""Records a run of PyTorch as a tape, and gives each call its rule."""
+"""Records a run of PyTorch as a tape."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from . import exact, pointwise, sums, ties
-from .formats import F32, FORMATS, finite, same
+from . import exact, ties
+from .formats import FORMATS, finite, same
 from .formulas import formula
-from .opaque import in_any_precision, opaque
+from .opaque import opaque
 from .replay import Kind, Run
+from .rules import Composite, choose
 from .tape import (
     Args,
     Call,
@@ -24,7 +24,6 @@ from .tape import (
     State,
     Tape,
     flatten,
-    is_float,
     leaves,
     map_leaves,
     widen,
@@ -32,34 +31,10 @@ from .tape import (
 
 IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
 
-# A formula's result, in epsilon, for the roundings of another formula that is as good.
-FORMULA_ERROR = 2.0
-
-
-@dataclass
-class Composite:
-    """The rule of an op that has a formula."""
-
-    calls: list[Call]
-    results: list[Ref | None]
-
-    def __call__(self, call: Call, run: Run) -> Results:
-        if run.kind is Kind.TRUTH:
-            return in_any_precision(call, run.operands(call))
-        run.play(self.calls)
-        share = FORMULA_ERROR * run.model.working(call.dtype).eps
-        values = [run.view(ref).clone() if ref else None for ref in self.results]
-        return [
-            run.shake(value, finite(value).abs() * share)
-            if value is not None and run.is_noisy and is_float(value)
-            else value
-            for value in values
-        ]
-
 
 class Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.tape = Tape()
         self.calls = self.tape.calls
         self.indices: dict[tuple[int, torch.dtype], int] = {}
@@ -84,16 +59,15 @@ class Recorder(TorchDispatchMode):
         if self.enclosing and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), IMPLICIT):
             with self:
                 return op._op_dk(IMPLICIT, *args, **kwargs)
+        if name == "_efficientzerotensor":
+            # Its own result has no bytes, and reading it crashes.
+            return torch.zeros(*args, **kwargs)
         if op.is_view or torch.Tag.inplace_view in op.tags or name == "_unsafe_view":
             return op(*args, **kwargs)
         named = {**{arg.name: value for arg, value in zip(op._schema.arguments, args)}, **kwargs}
         if name in ("copy_", "_to_copy"):
             return self.cast(op, named)
-        twin = (
-            getattr(getattr(torch.ops.aten, name[:-1], None), op._overloadname, None)
-            if name.endswith("_")
-            else None
-        )
+        twin = functional(op, name)
         if name == "_index_put_impl_":
             twin, args = torch.ops.aten.index_put.default, args[:4]
         if twin is not None and isinstance(args[0], Tensor):
@@ -104,8 +78,6 @@ class Recorder(TorchDispatchMode):
     def ref(self, tensor: Any, is_result: bool = False) -> Any:
         if not isinstance(tensor, Tensor):
             return tensor
-        if tensor._is_zerotensor():
-            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
         is_complex, is_conj = tensor.is_complex(), tensor.is_conj()
         if is_complex:
             tensor = torch.view_as_real(tensor.conj() if is_conj else tensor)
@@ -197,7 +169,8 @@ class Recorder(TorchDispatchMode):
         )
         if compute is None:
             return None
-        outer, inner = self.calls, []
+        inner: list[Call] = []
+        outer = self.calls
         self.calls = inner
         self.enclosing.append(call.op)
         try:
@@ -236,50 +209,15 @@ class Recorder(TorchDispatchMode):
         return result
 
 
-def choose(
-    op: Any, name: str, args: Args, results: Results, inherited: State
-) -> tuple[Rule | None, State]:
-    """A call's rule, unless it needs a formula, and the state of its results."""
-    tensors = [leaf for leaf in [*results, *leaves(args)] if isinstance(leaf, Tensor)]
-    is_real = not any(tensor.is_complex() for tensor in tensors)
-    # A selection by rounded values may differ from one by true values.
-    moved = (
-        inherited
-        if name in exact.MOVES and name != "threshold_backward"
-        else State.OPEN
-        if inherited
-        else State.EXACT
-    )
-    if name in exact.FACTORIES:
-        return exact.factory, State.EXACT
-    if ties.is_open_selection(name, args, results):
-        return ties.selection, State.OPEN
-    if ties.clashes(name, args) is not None:
-        return ties.write, State.OPEN
-    if is_real and not any(map(is_float, results)):
-        return exact.exact, moved
-    if not is_real:
-        return None, State.OPEN
-    if name in pointwise.ARITHMETIC and args.get("alpha", 1) == 1:
-        format = FORMATS[tensors[0].dtype]
-        numbers = [leaf for leaf in leaves(args) if isinstance(leaf, (int, float))]
-        numbers += [leaf.item() for leaf in tensors if not leaf.dim()]
-        # A kernel for halves may take a scalar as a half or as an f32.
-        is_plain = (
-            format.digits >= F32.digits
-            or format.holds(torch.tensor(numbers, dtype=torch.float64)).all()
-        )
-        return (
-            pointwise.arithmetic,
-            State.ROUNDED_ONCE if is_plain and not inherited else State.OPEN,
-        )
-    if (name in pointwise.FUNCTIONS or name in pointwise.EXPONENTIALS) and not args.get(
-        "rounding_mode"
-    ):
-        return pointwise.function, State.OPEN
-    if sums.is_sum(name, args):
-        return sums.total, State.OPEN
-    return (exact.exact, moved) if exact.is_exact(op, name, args, results) else (None, State.OPEN)
+def functional(op: Any, name: str) -> Any:
+    """The twin of an in-place op, which takes the same arguments and returns a new tensor."""
+
+    def signature(op: Any) -> list[str]:
+        return [f"{arg.type} {arg.name}" for arg in op._schema.arguments]
+
+    packet = getattr(torch.ops.aten, name[:-1], None) if name.endswith("_") else None
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    return next((twin for twin in overloads if signature(twin) == signature(op)), None)
 
 
 def written(op: Any, name: str, args: Args) -> list[str]:

@@ -67,7 +67,8 @@ class Run:
             else:
                 results = call.recorded
             for ref, value in zip(call.results, results):
-                if ref and value is not None:
+                # A kernel may leave a result empty for one dtype and fill it for another.
+                if ref and value is not None and 0 not in ref.shape:
                     self.store(ref, value)
 
     def view(self, ref: Ref) -> Tensor:

@@ -166,11 +166,13 @@ class Sum:
 
     def factors(self, at: int) -> list[Tensor]:
         if self.call.name in PRODUCTS:
-            return [self.args[name] for name in PRODUCTS[self.call.name][at] if name]
+            # An `out` argument is a second result with the same terms.
+            pairs = PRODUCTS[self.call.name]
+            return [self.args[name] for name in pairs[at % len(pairs)] if name]
         return [torch.cat([value.flatten() for value in self.args.values() if is_float(value)])]
 
     def is_exact(self, at: int, size: Tensor) -> Tensor:
-        """Terms on one binary grid add up exactly in any order, while their sizes fit the digits."""
+        """Terms on one binary grid add exactly in any order, while their sizes fit the digits."""
         if any(self.args.get(name, 1) not in (0, 1) for name in ("alpha", "beta")):
             return torch.tensor(False)
         step = math.prod(map(grid, self.factors(at)))
