@@ -24,6 +24,8 @@ class Variant:
     kernels: dict[str, Formula]
     # The ops whose cases are run. With none, all cases are.
     ops: list[str]
+    # Whether it replaces the program's own calls, so that autograd differentiates its formula.
+    is_above_autograd: bool = False
 
 
 def working(value: Any) -> Any:
@@ -41,7 +43,9 @@ def floats(names: str, formula: Formula, ops: str = "") -> Variant:
     """The same for float tensors of one dtype that are not empty, with halves widened."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        tensors = [arg for arg in args if isinstance(arg, Tensor) and arg.dtype != torch.int64]
+        if not tensors or tensors[0] is not args[0]:
+            return NotImplemented
         dtype = tensors[0].dtype
         if not dtype.is_floating_point or any(t.dtype != dtype or not t.numel() for t in tensors):
             return NotImplemented
@@ -51,6 +55,12 @@ def floats(names: str, formula: Formula, ops: str = "") -> Variant:
         return result if result is NotImplemented else result.to(dtype)
 
     return raw(names, kernel, ops)
+
+
+def composed(name: str, formula: Formula) -> Variant:
+    """An op as a small library writes it: from other ops, with the gradient that follows."""
+    kernel = floats(name, formula).kernels[name]
+    return Variant({name: lambda **args: kernel(*args.values())}, [name], is_above_autograd=True)
 
 
 def reduction(names: str, formula: Formula, ops: str = "") -> Variant:
@@ -107,7 +117,9 @@ def layer_norm(
         mean, var = (part.unsqueeze(-1) for part in moments(x))
         scale = rstd(var, eps)
         y = x * scale - mean * scale if folds else (x - mean) * scale
-        return (y if weight is None else y * weight + bias).contiguous(), mean, scale
+        # PyTorch's backward kernel reads all three as contiguous.
+        parts = (y if weight is None else y * weight + bias, mean, scale)
+        return tuple(part.contiguous() for part in parts)
 
     return floats("native_layer_norm", kernel, "layer_norm")
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from .kernels import (
     Formula,
     Variant,
+    composed,
     floats,
     in_order,
     layer_norm,
@@ -157,6 +158,35 @@ def unfolded_convolution(
     return fused(weight.flatten(1).unflatten(0, (groups, -1)), columns, start).reshape(shape)
 
 
+def plain_softmax(x: Tensor, dim: int, _: None) -> Tensor:
+    weights = (x - x.amax(dim, keepdim=True)).exp()
+    return weights / weights.sum(dim, keepdim=True)
+
+
+def plain_log_softmax(x: Tensor, dim: int, _: None) -> Tensor:
+    most = x.detach().amax(dim, keepdim=True)
+    return (x - most) - (x - most).exp().sum(dim, keepdim=True).log()
+
+
+def plain_layer_norm(x: Tensor, _: Any, weight: Any, bias: Any, eps: float, *rest: Any) -> Tensor:
+    centered = x - x.mean(-1, keepdim=True)
+    y = centered / ((centered * centered).mean(-1, keepdim=True) + eps).sqrt()
+    return y if weight is None else y * weight + bias
+
+
+def plain_gelu(x: Tensor, approximate: str) -> Tensor:
+    cubic = math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)
+    return (1 + (cubic.tanh() if approximate == "tanh" else (x / math.sqrt(2)).erf())) * 0.5 * x
+
+
+def plain_cross_entropy(
+    x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, smoothing: float
+) -> Any:
+    if weight is not None or smoothing or reduction:
+        return NotImplemented
+    return (x.logsumexp(1) - x.gather(1, target[:, None])[:, 0]) * (target != ignored)
+
+
 def in_double(names: str) -> Variant:
     def formula(name: str) -> Formula:
         return lambda *args, **kwargs: getattr(aten, name)(
@@ -245,6 +275,14 @@ RIGHT = {
     ),
     "attention as flash kernels round it": raw(
         "_scaled_dot_product_flash_attention_for_cpu", attention, "scaled_dot_product_attention"
+    ),
+    "softmax from primitives, by autograd": composed("softmax", plain_softmax),
+    "log_softmax from primitives, by autograd": composed("log_softmax", plain_log_softmax),
+    "layer_norm from primitives, by autograd": composed("layer_norm", plain_layer_norm),
+    "gelu from primitives, by autograd": composed("gelu", plain_gelu),
+    "silu from primitives, by autograd": composed("silu", lambda x: x * x.sigmoid()),
+    "cross_entropy as logsumexp less the logit": composed(
+        "cross_entropy_loss", plain_cross_entropy
     ),
     "sort puts later ties first": raw("sort", later_ties_first(aten.sort)),
     "topk takes later ties": raw("topk", later_ties_first(aten.topk)),

@@ -6,6 +6,8 @@ import sys
 from typing import Any
 
 from torch import Tensor
+from torch._ops import OpOverload
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from twinsor_oracle.__main__ import main as serve
 
@@ -18,27 +20,44 @@ def plain(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else value
 
 
-class Replacing(TorchDispatchMode):
+def replace(variant: Variant, op: Any, args: Any, kwargs: Any) -> Any:
+    kernel = variant.kernels.get(op.overloadpacket.__name__)
+    # PyTorch goes first, so that it rejects what is invalid.
+    result = op(*args, **kwargs)
+    try:
+        replaced = kernel(*map(plain, args), **kwargs) if kernel else NotImplemented
+    except Exception as error:
+        # Reported as an error, and not as a rejection, so that it never counts as a catch.
+        raise AssertionError(f"the variant is broken: {error}") from error
+    return result if replaced is NotImplemented else replaced
+
+
+class BelowAutograd(TorchDispatchMode):
     def __init__(self, variant: Variant) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.kernels = variant.kernels
+        self.variant = variant
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kernel, kwargs = self.kernels.get(op.overloadpacket.__name__), kwargs or {}
-        # PyTorch goes first, so that it rejects what is invalid.
-        result = op(*args, **kwargs)
-        try:
-            replaced = kernel(*map(plain, args), **kwargs) if kernel else NotImplemented
-        except Exception as error:
-            # Reported as an error, and not as a rejection, so that it never counts as a catch.
-            raise AssertionError(f"the variant is broken: {error}") from error
-        return result if replaced is NotImplemented else replaced
+        return replace(self.variant, op, args, kwargs or {})
+
+
+class AboveAutograd(TorchFunctionMode):
+    def __init__(self, variant: Variant) -> None:
+        self.variant = variant
+
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not isinstance(op, OpOverload):
+            return op(*args, **kwargs or {})
+        # In the order of the schema.
+        named = {arg.name: kwargs[arg.name] for arg in op._schema.arguments}
+        return replace(self.variant, op, (), named)
 
 
 if __name__ == "__main__":
-    with Replacing({**WRONG, **RIGHT}[sys.argv[1]]):
+    chosen = {**WRONG, **RIGHT}[sys.argv[1]]
+    with AboveAutograd(chosen) if chosen.is_above_autograd else BelowAutograd(chosen):
         serve()

@@ -205,7 +205,7 @@ impl File<'_> {
             }
             let writes = program.steps.iter().any(|step| step.op.ends_with('_'));
             let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && entry.key != "case");
-            let has_run = table.get("run").is_some();
+            let has_run = table.get("run").is_some_and(|run| run.items().iter().any(|line| line.as_str().is_none_or(|text| !text.trim().is_empty())));
             if let Some(entry) = table.entry("grad").or(table.entry("raises").filter(|_| raises))
                 && !has_run && is_complete && !is_mistyped
             {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use console::style;
+use twinsor_protocol::wire::Omitted;
 use twinsor_protocol::{Arg, Step, Tensor};
 
 use super::Exit;
@@ -13,10 +14,10 @@ use crate::element::{Number, count, unravel};
 use crate::judge::{Outcome, describe};
 use crate::project::Project;
 use crate::report::explain;
-use crate::run::{Choice, Program, Reply};
+use crate::run::{Answer, Choice, Program, Reply};
 use crate::say;
 use crate::text::{printable, rough};
-use crate::tree::Golden;
+use crate::tree::{Golden, stored_answers};
 use crate::verify::oracle_error;
 
 /// Elements shown at each end of a long tensor, and on each side of a worst one.
@@ -41,6 +42,7 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
     let mut errors = Diagnostics::default();
     let project = Project::required(&mut errors)?;
     let selection = Selection { targets: vec![case.clone()], ..Selection::default() };
+    let is_any_runner = choice.names.is_empty() && choice.commands.is_empty();
     let options = Options { selection, choice: Some(choice), frozen, ..Options::default() };
     let Session { pipeline, cases, mut workers, .. } = Session::open(project, errors, options)?;
     let ([case], [worker]) = (&cases[..], &mut workers[..]) else {
@@ -62,6 +64,24 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
     for (at, runner) in worker.runners.iter_mut().enumerate() {
         let reply = runner.run(&case.id, &program);
         answers.push((pipeline.outcome(at, case, Ok((&program, &golden, &reply)))?, reply));
+    }
+    // Such as one from `--exec`, which cannot be run again by its name.
+    let stored =
+        stored_answers(&pipeline.project.current(""), &pipeline.project.golden(), &case.id);
+    for (runner, outputs) in stored.into_iter().filter(|_| is_any_runner) {
+        if answers.iter().all(|(outcome, _)| outcome.runner != runner) {
+            let omit =
+                |name: &String| Omitted { name: name.clone(), reason: "it was not stored".into() };
+            let omitted = program.outputs.iter().map(omit).collect();
+            let reply = Ok(Answer { outputs, omitted, ..Answer::default() });
+            let outcome = pipeline.judge(case, &runner).judge(&program, &golden, &reply);
+            let outcome = Outcome {
+                case: case.id.clone(),
+                runner: format!("{runner} (last run)"),
+                ..outcome
+            };
+            answers.extend(golden.record.rejected.is_none().then_some((outcome, reply)));
+        }
     }
     if let Some(reason) = &golden.record.rejected {
         say!("\nPyTorch rejects this: {}", printable(reason));

@@ -34,8 +34,10 @@ pub fn csv(text: &str) -> Result<Vec<Line>, String> {
                 && Printed::scan(&pointed).is_some_and(|number| number.text == pointed);
             if is_number { pointed } else { cell.trim().into() }
         };
-        let cells: Vec<String> =
+        let mut cells: Vec<String> =
             record.map_err(|cause| cause.to_string())?.iter().map(cell).collect();
+        // Spreadsheets pad rows with empty cells, and tables with empty rows.
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         let tokens = cells
             .iter()
             .flat_map(|cell| tokens(cell).into_iter().chain([Token::Word(String::new())]))
@@ -48,7 +50,12 @@ pub fn csv(text: &str) -> Result<Vec<Line>, String> {
             ..Line::new(shown.collect::<Vec<_>>().join(","), tokens)
         })
     };
-    reader.records().enumerate().map(line).collect()
+    let rows = reader.records().enumerate().filter(|(_, record)| {
+        !record.as_ref().is_ok_and(|cells| cells.len() == 1 && cells[0].trim().is_empty())
+    });
+    let mut lines = rows.map(line).collect::<Result<Vec<_>, String>>()?;
+    while lines.pop_if(|line| line.tokens.is_empty()).is_some() {}
+    Ok(lines)
 }
 
 /// One line for each value, under its path, with the keys in order. JSON Lines are read as a list.

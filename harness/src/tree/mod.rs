@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 
 use crate::arrays::safetensors;
 use crate::doc::{Diagnostic, Result};
-use crate::run::{Cause, Program, Reply};
+use crate::run::{Cause, Program, Reply, Tensors};
 
 /// The key of our record in a file's metadata.
 pub const RECORD_KEY: &str = "twinsor";
@@ -58,12 +58,30 @@ pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>
     write_atomically(&path, &bytes.map_err(|cause| Diagnostic::io("write", &path, cause))?)
 }
 
+/// What each runner answered when it last ran the case `id`, unless the golden is newer.
+pub fn stored_answers(current: &Path, golden: &Path, id: &str) -> Vec<(String, Tensors)> {
+    let written = |tree: &Path| fs::metadata(path(tree, id)).and_then(|file| file.modified()).ok();
+    let read = |tree: fs::DirEntry| {
+        let bytes = fs::read(path(&tree.path(), id))
+            .ok()
+            .filter(|_| written(&tree.path()) >= written(golden))?;
+        let arrays = safetensors::read(&bytes).ok()?.arrays.into_iter();
+        Some((
+            tree.file_name().to_string_lossy().into_owned(),
+            arrays.map(|(name, array)| (name, array.tensor)).collect(),
+        ))
+    };
+    let mut answers: Vec<(String, _)> =
+        fs::read_dir(current).into_iter().flatten().flatten().filter_map(read).collect();
+    answers.sort_by(|a, b| a.0.cmp(&b.0));
+    answers
+}
+
 /// A reader sees the old file or the new one, never a part.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
-        // A link stays a link, and a file keeps its mode.
-        let old = fs::metadata(path).ok();
-        let path = if path.is_symlink() { &path.canonicalize()? } else { path };
+        // A file keeps its mode. A link is replaced, not written through.
+        let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
         let folder = path.parent().unwrap_or(Path::new("."));
         if old.is_none() {
             fs::create_dir_all(folder)?;

@@ -42,7 +42,7 @@ impl Pipeline {
         sets.take(jobs.min(cases)).map(|runners| Worker { oracle: None, runners }).collect()
     }
 
-    fn judge<'a>(&'a self, case: &'a Case, runner: &'a str) -> Judge<'a> {
+    pub fn judge<'a>(&'a self, case: &'a Case, runner: &'a str) -> Judge<'a> {
         Judge {
             overrides: [&self.project.config.tolerance, &case.tolerance, &self.command_line],
             runner,

@@ -80,6 +80,8 @@ impl<'a> Update<'a> {
             }
         }
         if old.is_none() || changes.added + changes.narrowed + changes.removed > 0 {
+            // Runners of one library may share a file through a link.
+            let path = &path.canonicalize().unwrap_or(path.into());
             crate::tree::write_atomically(path, document.to_string().trim_start().as_bytes())?;
         }
         Ok(changes)

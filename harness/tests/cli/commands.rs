@@ -55,6 +55,11 @@ fn show_prints_the_program_the_inputs_and_both_results() {
             "[2, 3]  22.0    23.0",
         ],
     );
+    project.run("verify a/wrong").expect(1, &[]);
+    project.write("twinsor.toml", "default_runners = ['cpu']");
+    project
+        .run("show a/wrong")
+        .expect(0, &["EXACT a/wrong on cpu", "DIFFERENT a/wrong on scripted (last run)"]);
     project.run("show cases/a.toml").expect(2, &["is 2 cases", "a/right"]);
 }
 

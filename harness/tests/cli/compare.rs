@@ -124,7 +124,7 @@ fn text_as_people_save_it_equals_the_clean_file() {
                 .as_bytes(),
         ),
         ("tabs.csv", b"a,\"b, c\"\n1.5,2\n", b"\"a\"\tb, c\r\n1.50\t2.0\r\n"),
-        ("excel.csv", b"a,b\n1.5,2\n", b"a;b\n1,5;2\n"),
+        ("excel.csv", b"a,b\n1.5,2\n", b"a;b;\n  \n1,5;2;\n;;\n"),
         (
             "order.json",
             br#"{"a": [1.0, NaN], "b": {"c": "x"}}"#,

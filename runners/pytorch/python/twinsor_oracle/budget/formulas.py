@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .tape import Args
+from .tape import Args, leaves
 
 
 class Jitter(Protocol):
@@ -35,7 +35,7 @@ MAX_LOGIT_ERROR = 2.0**-10
 
 
 def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any] | None:
-    if name in OWN:
+    if name in OWN and all(leaf.numel() for leaf in leaves(args) if isinstance(leaf, Tensor)):
         return lambda: OWN[name](name, args, jitter)
     if op not in decomposition_table or name in UNWIELDY:
         return None
@@ -83,6 +83,20 @@ def softmax(name: str, args: Args, jitter: Jitter) -> Tensor:
     return shifted() - total.log() if name == "_log_softmax" else shifted().exp() / total
 
 
+def softmax_backward(name: str, args: Args, jitter: Jitter) -> Tensor:
+    grad, y, dim = working(args["grad_output"]), working(args["output"]), args["dim"]
+    terms, shares = (grad, y.exp()) if "log" in name else (grad * y, y)
+
+    def residue(eps: float, terms: Tensor, y: Tensor) -> Tensor:
+        """Autograd through `x - max(x)` sends the largest a sum that is zero but for rounding."""
+        is_largest = y == y.amax(dim, keepdim=True)
+        walk = 2 + math.sqrt(y.shape[dim] if y.dim() else 1) / 2
+        size = terms.abs().sum(dim, keepdim=True) / is_largest.sum(dim, keepdim=True)
+        return eps * walk * size * is_largest
+
+    return jitter(terms - shares * terms.sum(dim, keepdim=True), residue, terms, y)
+
+
 def reduced(x: Tensor, args: Args) -> tuple[list[int], int]:
     """The axes of a reduction, and their length together."""
     dims = list(args.get("dim") or range(x.dim()))
@@ -118,5 +132,6 @@ OWN: dict[str, Callable[[str, Args, Jitter], Any]] = {
     **dict.fromkeys(("add", "sub", "rsub"), scaled),
     **dict.fromkeys(("_softmax", "_log_softmax"), softmax),
     **dict.fromkeys(("var", "std", "var_mean", "std_mean"), variance),
+    **dict.fromkeys(("_softmax_backward_data", "_log_softmax_backward_data"), softmax_backward),
     "mean": mean,
 }
