@@ -12,11 +12,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..program import Json, Program
 from .formats import FORMATS, Model, same
-from .measure import allowance, outputs_of, spreads
+from .measure import allowance, outputs_of, slack, spreads
+from .orders import Selection, selections
 from .record import Recorder
 from .replay import Kind, Study
-from .tape import State
-from .ties import SELECTIONS
+from .tape import Ref, State
 
 
 @dataclass
@@ -35,13 +35,11 @@ def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[
         outputs = program.run()
     tape = recorder.tape
     refs = {name: recorder.ref(tensor) for name, tensor in outputs.items()}
-    for name, order, keys, source in orders(program):
-        # Exact keys settle which choices are valid, so no budget has to.
-        if name in refs and not recorder.ref(source).state:
-            del refs[name]
-            judgement.orders[name] = order
-            judgement.tensors.update({f"{name}@keys": source} if keys else {})
+    chosen = [selection for selection in selections(program) if selection.indices in refs]
+    operands = {selection.indices: recorder.ref(selection.operand) for selection in chosen}
     with torch.no_grad(), default_dtype(torch.float64):
+        for selection in chosen:
+            settle(selection, slack(tape, models, operands[selection.indices]), refs, judgement)
         inexact = {name: ref for name, ref in refs.items() if ref.state is not State.EXACT}
         truths = outputs_of(Study(tape, Model()), inexact, Kind.TRUTH) if inexact else {}
         truths = {name: truths.get(name, golden[name].double()) for name in refs}
@@ -68,20 +66,16 @@ def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[
     return judgement
 
 
-def orders(program: Program) -> Iterator[tuple[str, Json, bool, Tensor]]:
-    """Each result of a step that selects: its order, whether it is indices, and its operand."""
-    for step in program.request["steps"]:
-        args, results = step["args"], step["results"]
-        is_selection = step["op"] == "argsort" or (step["op"] in SELECTIONS and len(results) == 2)
-        if is_selection and not args.get("stable"):
-            source = program.scope[args["self"]["tensor"]]
-            order = {
-                "dim": args["dim"] % max(source.dim(), 1),
-                "unordered": args.get("sorted") is False,
-            }
-            yield results[-1], order, True, source
-            if order["unordered"]:
-                yield results[0], order, False, source
+def settle(selection: Selection, room: Tensor | None, refs: dict[str, Ref], to: Judgement) -> None:
+    """Has the results of `selection` judged by their keys, so that they leave `refs`."""
+    if room is None and selection.is_stable:
+        return
+    del refs[selection.indices]
+    to.orders[selection.indices] = selection.order
+    to.tensors[f"{selection.indices}@keys"] = selection.keys(room)
+    if room is None and selection.is_unordered and selection.values in refs:
+        del refs[selection.values]
+        to.orders[selection.values] = selection.order
 
 
 @contextmanager

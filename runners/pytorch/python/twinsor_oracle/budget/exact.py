@@ -110,6 +110,14 @@ def factory(call: Call, run: Run) -> Results:
     return call.recorded or []
 
 
+def uninitialised(call: Call, run: Run) -> Results:
+    return [
+        run.spoil(torch.zeros_like(run.view(ref)), torch.tensor(True))
+        for ref in call.results
+        if ref
+    ]
+
+
 def exact(call: Call, run: Run) -> Results:
     """Rounding keeps order, so it can only make ties here, and the rounded run has those."""
     dtypes = [ref.dtype for ref in [*leaves(call.args), *call.results] if isinstance(ref, Ref)]

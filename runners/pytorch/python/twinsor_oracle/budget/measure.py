@@ -94,6 +94,20 @@ def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]
     return found
 
 
+def slack(tape: Tape, models: list[str], ref: Ref) -> Tensor | None:
+    """How far each element of a tensor may move under any of `models`, if any may."""
+    found = [
+        spread for name in models for spread in spreads(tape, Model.parse(name), {"": ref}).values()
+    ]
+    room = torch.zeros(ref.shape)
+    for spread in found:
+        own, format = MARGIN * spread.deviation, FORMATS.get(ref.dtype)
+        if format:
+            own += format.ulp(spread.clean) * ((own > 0) | ~format.holds(finite(spread.clean)))
+        room = room.maximum(own.masked_fill(spread.is_arbitrary, torch.inf))
+    return room if room.any() else None
+
+
 def each(counts: dict[Kind, int]) -> Iterator[tuple[Kind, int]]:
     return ((kind, number) for kind, count in counts.items() for number in range(count))
 

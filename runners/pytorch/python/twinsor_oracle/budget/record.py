@@ -149,6 +149,13 @@ class Recorder(TorchDispatchMode):
             return returned
         inherited = max((ref.state for ref in refs), default=State.EXACT)
         rule, state = choose(op, name, {**args, **before}, results, inherited)
+        if (
+            rule is exact.factory
+            and "empty" in name
+            and not self.enclosing
+            and not returned.is_complex()
+        ):
+            rule, state = exact.uninitialised, State.OPEN
         if rule is None:
             after = {key: args[key].clone() for key in call.written}
             assign(args, before)

@@ -1,0 +1,66 @@
+"""Indices that sort or select. Any that point at keys as good as PyTorch's are valid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..program import Json, Program
+from .formats import same
+from .ties import SELECTIONS
+
+# Among exact ties, these must pick the first.
+EXTREMA = {"argmax", "argmin", "max", "min"}
+
+
+@dataclass
+class Selection:
+    indices: str
+    values: str | None
+    operand: Tensor
+    # With no `dim`, the indices count through the flattened operand.
+    dim: int | None
+    is_stable: bool
+    is_unordered: bool
+
+    @property
+    def order(self) -> Json:
+        return {"dim": (self.dim or 0) % self.operand.dim(), "unordered": self.is_unordered}
+
+    def keys(self, slack: Tensor | None) -> Tensor:
+        """A rank for each element of the operand, shared by those that may come in either order.
+
+        `slack` is how far each may be from PyTorch's value, if any may.
+        """
+        parts = (self.operand.detach(), torch.zeros(self.operand.shape) if slack is None else slack)
+        values, slack = (part.flatten() if self.dim is None else part for part in parts)
+        dim = self.order["dim"]
+        values, places = values.movedim(dim, -1).sort(stable=True)
+        slack = slack.movedim(dim, -1).gather(-1, places)
+        lower, upper, room = values[..., :-1], values[..., 1:], slack[..., :-1] + slack[..., 1:]
+        is_near = (room > 0) & (upper.double() - lower.double() <= room)
+        is_tied = is_near if self.is_stable else is_near | same(lower, upper)
+        ranks = torch.zeros_like(places)
+        ranks[..., 1:] = (~is_tied).cumsum(-1)
+        return torch.empty_like(ranks).scatter_(-1, places, ranks).movedim(-1, dim)
+
+
+def selections(program: Program) -> Iterator[Selection]:
+    for step in program.request["steps"]:
+        op, args, results = step["op"], step["args"], step["results"]
+        if op in {*SELECTIONS, *EXTREMA, "argsort"} and (op.startswith("arg") or len(results) == 2):
+            operand = program.scope[args["self"]["tensor"]]
+            if operand.dim() and operand.numel():
+                values = results[0] if len(results) == 2 else None
+                is_stable = op in EXTREMA or bool(args.get("stable"))
+                yield Selection(
+                    results[-1],
+                    values,
+                    operand,
+                    args["dim"],
+                    is_stable,
+                    args.get("sorted") is False,
+                )
