@@ -187,6 +187,12 @@ CONSTANT = {
     "log takes ln(2) as 0.69315": floats("log", lambda x: x.log2() * 0.69315),
     "log adds 1e-12": floats("log", lambda x: (x + 1e-12).log()),
     "exp clamps at 88": floats("exp", lambda x: x.clamp(max=88).exp()),
+    "exp clamps at 88.376, as Cephes does": floats(
+        "exp", lambda x: torch.where(x > 88.376, math.inf, x).exp()
+    ),
+    "softmax's maximum starts at -1e4": softmax(
+        lambda x: normalised((x - x.amax(-1, True).clamp(min=-1e4)).exp())
+    ),
     "sigmoid clamps at 20": floats("sigmoid", lambda x: x.clamp(-20, 20).sigmoid()),
     "tanh is 1 past 5": floats("tanh", lambda x: torch.where(x.abs() > 5, x.sign(), x.tanh())),
     "softmax adds 1e-5 to its sum": softmax(
@@ -235,6 +241,7 @@ PRECISION = {
 TAIL = {
     "sum loses the tail of 4": reduction("sum", lambda x: whole_blocks(x, 4).sum(-1)),
     "sum stops at 65,536": reduction("sum", lambda x: x[:, :65536].sum(-1)),
+    "sum stops at 2^20": reduction("sum", lambda x: x[:, : 1 << 20].sum(-1)),
     "mean stops at 65,536": reduction("mean", lambda x: x[:, :65536].sum(-1) / x.shape[-1]),
     "sum writes 65,535 results": reduction("sum", lambda x: zero_from(x.sum(-1), 65535)),
     "var stops at 65,536": reduction("var", lambda x, **_: x[:, :65536].var(-1)),
@@ -261,6 +268,15 @@ LAYOUT = {
     ),
     "matmul ignores the second factor's transposition": raw(
         "bmm", lambda a, b: a @ as_if_dense(b), "matmul"
+    ),
+    "matmul's aligned path ignores the row stride": raw(
+        "mm",
+        lambda a, b: (
+            a.as_strided(a.shape, (a.shape[1], 1)) @ b
+            if a.shape[1] % 16 == 0 and a.stride(0) > a.shape[1] and a.stride(1) == 1
+            else NotImplemented
+        ),
+        "matmul",
     ),
     "add broadcasts a row as a column": floats(
         "add",
@@ -308,6 +324,12 @@ SPECIAL = {
 GRADIENT = {
     "relu passes the gradient at 0": floats(
         "threshold_backward", lambda g, y, _: torch.where(y < 0, 0, g), "relu"
+    ),
+    "relu's gradient is a product with a mask": floats(
+        "threshold_backward", lambda g, y, _: g * ~(y <= 0), "relu"
+    ),
+    "relu's gradient starts at 1e-12": floats(
+        "threshold_backward", lambda g, y, _: torch.where(y <= 1e-12, 0, g), "relu"
     ),
     "sigmoid's gradient is y (1 - y^2)": floats(
         "sigmoid_backward", lambda g, y: g * y * (1 - y * y), "sigmoid"

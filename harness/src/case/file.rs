@@ -295,6 +295,15 @@ fn inherit(shared: &Table, own: &Table) -> Table {
             continue;
         }
         let own_part = part(own, key).unwrap_or_default();
+        // A field of the case's own matrix values stands in for a key of the file's.
+        let own_values = || own_part.entries().iter().flat_map(|entry| entry.node.items());
+        let is_replaced = |entry: &Entry| {
+            key == "matrix"
+                && own_values()
+                    .any(|value| value.table().is_ok_and(|fields| fields.get(&entry.key).is_some()))
+        };
+        let from_file: Table =
+            from_file.entries().iter().filter(|entry| !is_replaced(entry)).cloned().collect();
         let all = from_file.overlaid(&own_part);
         let with = |table: Table| {
             let node = Node { value: Value::Table(table), ..entry.node.clone() };

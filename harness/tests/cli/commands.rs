@@ -30,6 +30,14 @@ fn list_selects_by_path_id_op_tag_and_exclusion() {
 }
 
 #[test]
+fn a_case_inherits_only_the_matrix_keys_that_it_needs() {
+    let project = Project::new();
+    let top = "run = 'y = $op(x)'\ninputs.x.shape = [2]\nmatrix = { op = ['exp', 'log'], unused = [1, 2] }";
+    project.write("cases/a.toml", format!("{top}\n[[case]]\nname = 'all'\n[[case]]\nname = 'own'\nmatrix.call = [{{ op = 'sin' }}]"));
+    assert_eq!(project.run("list").stdout, "a/all/op=exp\na/all/op=log\na/own/call=(op=sin)\n");
+}
+
+#[test]
 fn new_writes_a_case_that_runs_and_never_overwrites() {
     let project = Project::new();
     for op in ["tanh", "nn/softmax", "F.gelu", "matmul", "where", "topk", "cat", "add_", "ones"] {

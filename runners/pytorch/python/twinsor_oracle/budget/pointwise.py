@@ -55,7 +55,13 @@ def promoted(call: Call, run: Run) -> Args:
         if is_tensor or (run.is_noisy and value not in (0, 1, 2, 3, -1, 0.5)):
             value = value.double() if is_tensor else torch.tensor(value, dtype=torch.float64)
             for format in formats if run.is_noisy else []:
-                value = run.rounded(value, format)
+                # A factor that is too small for the format would be lost, not rounded.
+                is_lost = (
+                    not is_tensor
+                    and call.name in ("mul", "div")
+                    and abs(value) < format.least_normal
+                )
+                value = value if is_lost else run.rounded(value, format)
             args[name] = value if is_tensor else value.item()
     return args
 
