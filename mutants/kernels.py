@@ -113,8 +113,9 @@ def layer_norm(
 ) -> Variant:
     """`moments` gives the mean and the variance along the last axis."""
 
-    def kernel(x: Tensor, _: Any, weight: Any, bias: Any, eps: float) -> Any:
-        mean, var = (part.unsqueeze(-1) for part in moments(x))
+    def kernel(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
+        kept = x.shape[: -len(shape)] + (1,) * len(shape)
+        mean, var = (part.reshape(kept) for part in moments(x.flatten(-len(shape))))
         scale = rstd(var, eps)
         y = x * scale - mean * scale if folds else (x - mean) * scale
         # PyTorch's backward kernel reads all three as contiguous.

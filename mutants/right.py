@@ -168,9 +168,10 @@ def plain_log_softmax(x: Tensor, dim: int, _: None) -> Tensor:
     return (x - most) - (x - most).exp().sum(dim, keepdim=True).log()
 
 
-def plain_layer_norm(x: Tensor, _: Any, weight: Any, bias: Any, eps: float, *rest: Any) -> Tensor:
-    centered = x - x.mean(-1, keepdim=True)
-    y = centered / ((centered * centered).mean(-1, keepdim=True) + eps).sqrt()
+def plain_layer_norm(x: Tensor, shape: Any, weight: Any, bias: Any, eps: float, _: bool) -> Tensor:
+    dims = list(range(-len(shape), 0))
+    centered = x - x.mean(dims, keepdim=True)
+    y = centered / ((centered * centered).mean(dims, keepdim=True) + eps).sqrt()
     return y if weight is None else y * weight + bias
 
 
