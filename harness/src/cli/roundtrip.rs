@@ -10,14 +10,11 @@ use super::session::start_runners;
 use crate::case::{self, Sweeps};
 use crate::doc::Diagnostics;
 use crate::element::{Number, bytes_at, count};
-use crate::judge::{Outcome, Verdict, describe, difference};
+use crate::judge::{NAMED, Outcome, Verdict, describe, difference};
 use crate::report::Totals;
 use crate::run::{Choice, Program, Reply};
 use crate::say;
 use crate::text::{printable, rough};
-
-/// How many bad elements are printed.
-const NAMED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {

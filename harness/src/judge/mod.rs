@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Entry, Expectations, Selector};
 pub use outcome::{Outcome, Verdict};
-pub use tensor::{Comparison, Difference, Elements, compare, describe, looseness};
+pub use tensor::{Comparison, Difference, Elements, NAMED, compare, describe, looseness};
 use twinsor_protocol::{DType, Tensor};
 
 use self::tensor::StepName;

@@ -9,7 +9,7 @@ use crate::element::{Format, Number, count, unravel};
 use crate::tolerance::{Rule, Tolerance};
 
 /// How many bad elements are named.
-const NAMED: usize = 8;
+pub const NAMED: usize = 8;
 
 pub enum Comparison {
     Exact,

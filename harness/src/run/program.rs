@@ -80,10 +80,8 @@ impl Program {
         let mut outputs: indexmap::IndexSet<_> =
             case.outputs.iter().flat_map(expand).filter(is_defined).collect();
         outputs.extend(trace.iter().flat_map(|step| step.mutates.clone()));
+        outputs.sort_by_key(|name| self.step_of(name));
         self.outputs = outputs.into_iter().collect();
-        let mut order = std::mem::take(&mut self.outputs);
-        order.sort_by_key(|name| self.step_of(name));
-        self.outputs = order;
         self.outputs.extend(case.grad.iter().map(|name| format!("{name}.grad")));
         let names = self.inputs.iter().map(|input| input.name.clone());
         self.unchanged = names.filter(|name| !self.outputs.contains(name)).collect();

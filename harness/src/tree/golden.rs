@@ -92,16 +92,24 @@ impl Golden {
 
     /// `None` if the file is not meant as a golden.
     pub fn from_contents(contents: &Contents) -> Option<Result<Self, String>> {
-        let record: Value = serde_json::from_str(contents.metadata.get(RECORD_KEY)?).ok()?;
         let tensors =
             contents.arrays.iter().map(|(name, array)| (name.clone(), array.tensor.clone()));
-        (record.get("checksum").is_some() || record["format"] != FORMAT)
-            .then(|| Self::checked(record, tensors.collect()))
+        Self::stored_record(contents).map(|record| Self::checked(record, tensors.collect()))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        Self::from_contents(&safetensors::read(bytes)?)
-            .unwrap_or(Err("it is not a golden of Twinsor's".into()))
+        let contents = safetensors::read(bytes)?;
+        let record = Self::stored_record(&contents).ok_or("it is not a golden of Twinsor's")?;
+        Self::checked(
+            record,
+            contents.arrays.into_iter().map(|(name, array)| (name, array.tensor)).collect(),
+        )
+    }
+
+    /// A file of the current tree has a record too, but no checksum.
+    fn stored_record(contents: &Contents) -> Option<Value> {
+        let record: Value = serde_json::from_str(contents.metadata.get(RECORD_KEY)?).ok()?;
+        (record.get("checksum").is_some() || record["format"] != FORMAT).then_some(record)
     }
 
     fn checked(mut record: Value, tensors: Tensors) -> Result<Self, String> {

@@ -35,11 +35,11 @@ def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[
         outputs = program.run()
     tape = recorder.tape
     refs = {name: recorder.ref(tensor) for name, tensor in outputs.items()}
-    chosen = [selection for selection in selections(program) if selection.indices in refs]
-    operands = {selection.indices: recorder.ref(selection.operand) for selection in chosen}
     with torch.no_grad(), default_dtype(torch.float64):
-        for selection in chosen:
-            settle(selection, slack(tape, models, operands[selection.indices]), refs, judgement)
+        for selection in selections(program):
+            if selection.indices in refs:
+                room = slack(tape, models, recorder.ref(selection.operand))
+                settle(selection, room, refs, judgement)
         inexact = {name: ref for name, ref in refs.items() if ref.state is not State.EXACT}
         truths = outputs_of(Study(tape, Model()), inexact, Kind.TRUTH) if inexact else {}
         truths = {name: truths.get(name, golden[name].double()) for name in refs}

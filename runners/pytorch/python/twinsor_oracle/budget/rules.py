@@ -46,13 +46,8 @@ def choose(
     tensors = [leaf for leaf in [*results, *leaves(args)] if isinstance(leaf, Tensor)]
     is_real = not any(tensor.is_complex() for tensor in tensors)
     # A selection by rounded values may differ from one by true values.
-    moved = (
-        inherited
-        if name in exact.MOVES and name != "threshold_backward"
-        else State.OPEN
-        if inherited
-        else State.EXACT
-    )
+    keeps_state = not inherited or (name in exact.MOVES and name != "threshold_backward")
+    moved = inherited if keeps_state else State.OPEN
     if name in exact.FACTORIES:
         return exact.factory, State.EXACT
     if ties.is_open_selection(name, args, results):
