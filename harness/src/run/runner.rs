@@ -69,6 +69,7 @@ impl Runner {
             steps: program.steps.clone(),
             backward: program.backward.clone(),
             outputs: program.outputs.iter().chain(&program.unchanged).cloned().collect(),
+            timing: None,
         };
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {

@@ -22,10 +22,12 @@ mod dtype;
 mod program;
 mod serve;
 mod tensor;
+mod timing;
 pub mod wire;
 
 pub use dtype::DType;
 pub use program::{Arg, Backward, Step};
 pub use serve::{Answer, Failure, Identity, Request, serve};
 pub use tensor::{Input, Tensor, contiguous_strides, element_count, storage_offsets};
+pub use timing::Timing;
 pub use wire::DeviceInfo;

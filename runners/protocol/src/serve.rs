@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use serde::Deserialize;
 
 use crate::wire::{self, Hello, Omitted, OutputHeader, ReplyHeader, RequestHeader, Status};
-use crate::{Backward, DeviceInfo, Input, Step, Tensor};
+use crate::{Backward, DeviceInfo, Input, Step, Tensor, Timing};
 
 /// A program to run.
 #[derive(Clone, Debug)]
@@ -21,6 +21,9 @@ pub struct Request {
     pub backward: Option<Backward>,
     /// The tensors to send back, read after the last step.
     pub outputs: Vec<String>,
+    /// Set when the program is to be timed: see [`Timing::measure`] and [`Answer::timed`]. A
+    /// runner that ignores it declines such requests.
+    pub timing: Option<Timing>,
 }
 
 /// What a program computed.
@@ -28,11 +31,18 @@ pub struct Request {
 pub struct Answer {
     outputs: Vec<(String, Tensor)>,
     omitted: Vec<Omitted>,
+    seconds: Vec<f64>,
 }
 
 impl Answer {
     pub fn new(outputs: Vec<(String, Tensor)>) -> Self {
-        Self { outputs, omitted: Vec::new() }
+        Self { outputs, ..Self::default() }
+    }
+
+    /// Adds the time of each run. The outputs must be those of the last.
+    #[must_use]
+    pub fn timed(self, seconds: Vec<f64>) -> Self {
+        Self { seconds, ..self }
     }
 
     /// Declares that `name` is left out on purpose, which makes the verdict `partial` at best.
@@ -155,11 +165,16 @@ fn answer_all(
         let envelope: Envelope = serde_json::from_slice(&line)?;
         let payload = wire::read_bytes(from, envelope.payload)?;
         let result = decode(&envelope.kind, &line, payload).and_then(|request| {
-            panic::catch_unwind(AssertUnwindSafe(|| run(&request))).unwrap_or_else(|panic| {
+            let ran = panic::catch_unwind(AssertUnwindSafe(|| run(&request)));
+            let answer = ran.unwrap_or_else(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
                 Err(Failure::Error(format!("panic: {text}")))
-            })
+            })?;
+            if request.timing.is_some() && answer.seconds.is_empty() {
+                return Err(Failure::Unsupported("this runner does not time programs".into()));
+            }
+            Ok(answer)
         });
         reply(to, envelope.id, result)?;
     }
@@ -167,7 +182,7 @@ fn answer_all(
 }
 
 fn decode(kind: &str, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure> {
-    if kind != "ops" {
+    if !matches!(kind, "ops" | "bench") {
         return Err(Failure::Unsupported(format!("unknown kind of request `{kind}`")));
     }
     let header: RequestHeader =
@@ -183,8 +198,12 @@ fn decode(kind: &str, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure>
         }
         inputs.push(input);
     }
-    let RequestHeader { case, steps, backward, outputs, .. } = header;
-    Ok(Request { case, inputs, steps, backward, outputs })
+    let RequestHeader { case, steps, backward, outputs, timing, .. } = header;
+    let timing = timing.filter(|_| kind == "bench");
+    if kind == "bench" && timing.is_none_or(|timing| timing.threads == 0) {
+        return Err(Failure::Error("`bench` needs a `timing` with at least one thread".into()));
+    }
+    Ok(Request { case, inputs, steps, backward, outputs, timing })
 }
 
 fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::Result<()> {
@@ -197,7 +216,8 @@ fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::R
     let outputs: Vec<_> =
         answer.outputs.iter().map(|(name, t)| OutputHeader::new(name, t)).collect();
     let payload = outputs.iter().map(|output| output.bytes).sum();
-    let header = ReplyHeader { id, status, payload, outputs, omitted: answer.omitted, message };
+    let Answer { omitted, seconds, .. } = answer;
+    let header = ReplyHeader { id, status, payload, outputs, omitted, seconds, message };
     wire::write_message(to, &header, answer.outputs.iter().map(|(_, t)| t.data.as_slice()))
 }
 
@@ -238,6 +258,19 @@ mod tests {
             assert!(replies.starts_with(r#"{"id":7,"status":"unsupported""#), "{replies}");
             assert!(replies.ends_with("\nac"), "{replies}");
         }
+    }
+
+    #[test]
+    fn a_timed_request_is_answered_with_seconds_or_declined() {
+        let timing = r#""timing":{"threads":5,"warmup":0,"duration":0.5,"max_runs":9}"#;
+        let bench = ECHO.replace(r#""ops""#, &format!(r#""bench",{timing}"#));
+        let timed = |request: &Request| {
+            Ok(echo(request)?.timed(request.timing.iter().map(|t| t.threads as f64).collect()))
+        };
+        assert!(talk(&bench, timed).ends_with("\"seconds\":[5.0]}\nac"));
+        assert!(talk(&bench, echo).contains(r#""status":"unsupported""#));
+        assert!(talk(&ECHO.replace("ops", "bench"), timed).contains("needs a `timing`"));
+        assert_eq!(talk(&bench.replace("bench", "ops"), timed), talk(ECHO, echo));
     }
 
     #[test]

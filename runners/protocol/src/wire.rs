@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backward, DType, Input, Step, Tensor};
+use crate::{Backward, DType, Input, Step, Tensor, Timing};
 
 /// The version of the protocol that this crate speaks.
 pub const VERSION: u32 = 1;
@@ -64,7 +64,7 @@ impl From<DeviceForm> for DeviceInfo {
     }
 }
 
-/// The line that starts a request of kind `ops`.
+/// The line that starts a request of kind `ops` or `bench`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestHeader {
     pub id: u64,
@@ -78,6 +78,9 @@ pub struct RequestHeader {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backward: Option<Backward>,
     pub outputs: Vec<String>,
+    /// Only in a request of kind `bench`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +117,9 @@ pub struct ReplyHeader {
     pub outputs: Vec<OutputHeader>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<Omitted>,
+    /// The time of each run, in answer to a request of kind `bench`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seconds: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
