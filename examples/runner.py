@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
+import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +22,8 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 
 
-def run(request: dict[str, Any], payload: bytes) -> dict[str, Any]:
-    """The program's tensors by name. A KeyError means that something is not supported."""
+def decode(request: dict[str, Any], payload: bytes) -> dict[str, Any]:
+    """The inputs by name. Here and below, a KeyError means that something is not supported."""
     scope, start = {}, 0
     for spec in request["inputs"]:
         dtype = np.dtype(DTYPES[spec["dtype"]])
@@ -30,6 +33,12 @@ def run(request: dict[str, Any], payload: bytes) -> dict[str, Any]:
             storage[spec["offset"] :], spec["shape"], strides
         )
         start += spec["bytes"]
+    return scope
+
+
+def run(request: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
+    """The program's tensors by name."""
+    scope = dict(inputs)
     for step in request["steps"]:
         args = {
             key: scope[arg["tensor"]] if isinstance(arg, dict) else arg
@@ -39,11 +48,32 @@ def run(request: dict[str, Any], payload: bytes) -> dict[str, Any]:
     return scope
 
 
+def repeat(
+    work: Callable[[], dict[str, Any]], duration: float, max_runs: float
+) -> tuple[dict[str, Any], list[float]]:
+    """For `twinsor bench`: the last run's result, and the seconds of each."""
+    began, seconds = time.perf_counter(), []
+    while True:
+        start = time.perf_counter()
+        scope = work()
+        seconds.append(time.perf_counter() - start)
+        if len(seconds) >= max_runs or time.perf_counter() - began >= duration:
+            return scope, seconds
+        del scope
+
+
 def answer(request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
-    if request["kind"] != "ops":
+    if request["kind"] not in ("ops", "bench"):
         return {"status": "unsupported", "message": "unknown kind"}, b""
+    reply: dict[str, Any] = {"status": "ok"}
     try:
-        scope = run(request, payload)
+        work = partial(run, request, decode(request, payload))
+        if request["kind"] == "bench":
+            timing = request["timing"]
+            repeat(work, timing["warmup"], math.inf)
+            scope, reply["seconds"] = repeat(work, timing["duration"], timing["max_runs"])
+        else:
+            scope = work()
     except KeyError as error:
         return {"status": "unsupported", "message": f"no {error}"}, b""
     except ValueError as error:
@@ -61,7 +91,7 @@ def answer(request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], byt
     omitted = [
         {"name": name, "reason": "no autograd"} for name in request["outputs"] if name not in known
     ]
-    return {"status": "ok", "outputs": outputs, "omitted": omitted}, b"".join(
+    return {**reply, "outputs": outputs, "omitted": omitted}, b"".join(
         array.tobytes() for array in known.values()
     )
 

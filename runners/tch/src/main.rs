@@ -9,11 +9,7 @@ use tch::{TchError, Tensor};
 use twinsor_protocol::{Answer, Backward, Failure, Identity, Request, serve};
 
 fn main() -> std::process::ExitCode {
-    serve("tch", env!("CARGO_PKG_VERSION"), |_| {
-        // The harness runs several runners at once.
-        tch::set_num_threads(1);
-        Ok((Identity::new("cpu"), run))
-    })
+    serve("tch", env!("CARGO_PKG_VERSION"), |_| Ok((Identity::new("cpu"), run)))
 }
 
 /// The tensors of a program, by name.
@@ -27,11 +23,33 @@ impl Scope {
 }
 
 fn run(request: &Request) -> Result<Answer, Failure> {
+    // Unless it is timing them, the harness runs several runners at once.
+    let threads = request.timing.map_or(1, |timing| timing.threads);
+    tch::set_num_threads(threads.try_into().unwrap_or(i32::MAX));
+    let inputs: Vec<_> = request.inputs.iter().map(convert::upload).collect::<Result<_, _>>()?;
+    let prepare = || leaves(request, &inputs);
+    let (scope, seconds) = match request.timing {
+        Some(timing) => timing.measure(prepare, |scope| execute(request, scope))?,
+        None => (execute(request, prepare()?)?, Vec::new()),
+    };
+    let download = |name: &String| Ok((name.clone(), convert::download(scope.get(name)?)?));
+    let outputs = request.outputs.iter().map(download).collect::<Result<_, Failure>>()?;
+    Ok(Answer::new(outputs).timed(seconds))
+}
+
+/// The inputs for one run, free of an earlier one's gradients. They share their memory with
+/// `inputs`, since no op here writes to an operand.
+fn leaves(request: &Request, inputs: &[Tensor]) -> Result<Scope, Failure> {
     let mut scope = Scope::default();
-    for input in &request.inputs {
-        let is_leaf = request.backward.as_ref().is_some_and(|b| b.wrt.contains(&input.name));
-        scope.0.insert(input.name.clone(), convert::upload(input)?.set_requires_grad(is_leaf));
+    for (input, tensor) in request.inputs.iter().zip(inputs) {
+        let is_wrt = request.backward.as_ref().is_some_and(|b| b.wrt.contains(&input.name));
+        let leaf = tensor.f_detach().map_err(broken)?.set_requires_grad(is_wrt);
+        scope.0.insert(input.name.clone(), leaf);
     }
+    Ok(scope)
+}
+
+fn execute(request: &Request, mut scope: Scope) -> Result<Scope, Failure> {
     for step in &request.steps {
         let results = aten::call(step, &scope)?;
         scope.0.extend(step.results.iter().cloned().zip(results));
@@ -39,8 +57,7 @@ fn run(request: &Request) -> Result<Answer, Failure> {
     if let Some(backward) = &request.backward {
         differentiate(backward, &mut scope)?;
     }
-    let download = |name: &String| Ok((name.clone(), convert::download(scope.get(name)?)?));
-    request.outputs.iter().map(download).collect::<Result<_, _>>().map(Answer::new)
+    Ok(scope)
 }
 
 /// tch's backward takes no seeds, so this differentiates the sum of each result times its seed.

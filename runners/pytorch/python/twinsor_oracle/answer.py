@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .bench import bench
 from .budget import Judgement, judge
 from .codec import Unsupported, decode_inputs, encode_output
 from .program import Json, Program
@@ -15,7 +16,7 @@ from .trace import Tracer
 
 
 def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
-    """Answers a request of kind `ops`, as any runner does, or one of the oracle's own two kinds.
+    """Answers a request of kind `ops` or `bench`, as any runner does, or of the oracle's own two.
 
     `trace` tells each step's results and mutated inputs. `golden` adds the error budgets.
     """
@@ -30,18 +31,24 @@ def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, l
 
 
 def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
-    def fresh() -> Program:
-        return Program(request, decode_inputs(request["inputs"], payload, device), device)
+    def upload() -> dict[str, Tensor]:
+        return decode_inputs(request["inputs"], payload, device)
 
-    program = fresh()
+    def fresh() -> Program:
+        return Program(request, upload(), device)
+
+    reply: Json = {"status": "ok"}
     if request["kind"] == "trace":
+        program = fresh()
         tracer = Tracer(program)
         program.run(tracer)
-        return {"status": "ok", "trace": tracer.steps}, []
-    if request["kind"] not in ("ops", "golden"):
+        return {**reply, "trace": tracer.steps}, []
+    if request["kind"] == "bench":
+        outputs, reply["seconds"] = bench(request, upload, device)
+    elif request["kind"] in ("ops", "golden"):
+        outputs = fresh().run()
+    else:
         raise Unsupported(f"unknown kind of request {request['kind']}")
-    outputs = program.run()
-    reply: Json = {"status": "ok"}
     encoded = [encode_output(name, tensor) for name, tensor in outputs.items()]
     if request["kind"] == "golden":
         judgement = budgets(fresh, outputs, request["models"])

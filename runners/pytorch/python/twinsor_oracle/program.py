@@ -33,9 +33,12 @@ class Program:
         """Runs everything, each step inside `around(step)`, and returns the outputs."""
         for step in self.request["steps"]:
             with around(step):
-                self.call(step)
+                self.bind(step)()
         if "backward" in self.request:
             self.differentiate(**self.request["backward"])
+        return self.outputs()
+
+    def outputs(self) -> dict[str, Tensor]:
         names = self.expand(self.request["outputs"])
         return {name: self.scope[name] for name in names if self.scope[name] is not None}
 
@@ -47,16 +50,34 @@ class Program:
             else:
                 yield name
 
-    def call(self, step: Json) -> None:
+    def bind(self, step: Json) -> Callable[[], None]:
+        """The call of `step`. Only operands that are yet to be computed are left to look up."""
         try:
             overload = getattr(getattr(torch.ops.aten, step["op"]), step["overload"])
         except AttributeError:
             name = f"{step['op']}.{step['overload']}"
             raise Unsupported(f"PyTorch {torch.__version__} has no {name}") from None
-        arguments = {key: decode_argument(value, self.scope) for key, value in step["args"].items()}
+        scope, names = self.scope, step["results"]
+        arguments, late = {}, []
+        for key, value in step["args"].items():
+            if all(name in scope for name in operands(value)):
+                arguments[key] = decode_argument(value, scope)
+            else:
+                late.append((key, value))
         if "device" in arguments:
             arguments["device"] = self.device
-        self.assign(step, overload(**arguments))
+
+        def call() -> None:
+            for key, value in late:
+                arguments[key] = decode_argument(value, scope)
+            returned = overload(**arguments)
+            # The usual case is kept short, since `bench` has it on the clock.
+            if type(returned) is Tensor and len(names) == 1:
+                scope[names[0]] = returned
+            else:
+                self.assign(step, returned)
+
+        return call
 
     def assign(self, step: Json, returned: Any) -> None:
         names = step["results"]
@@ -79,6 +100,13 @@ class Program:
             grads = torch.autograd.grad(results, leaves, weights, allow_unused=True)
         for name, leaf, grad in zip(wrt, leaves, grads):
             self.scope[f"{name}.grad"] = torch.zeros_like(leaf) if grad is None else grad
+
+
+def operands(argument: Any) -> Iterator[str]:
+    """The names of the tensors in an argument."""
+    for item in argument if isinstance(argument, list) else [argument]:
+        if isinstance(item, dict) and "tensor" in item:
+            yield item["tensor"]
 
 
 def as_tensor(value: Any) -> Tensor | None:
