@@ -12,6 +12,10 @@ default:
 verify *args: build
     @target/release/twinsor verify "$@"
 
+# Time the runners beside PyTorch, by default on benches/. Takes the arguments of `twinsor bench`.
+bench *args: build
+    @target/release/twinsor bench "$@"
+
 # Run any other command of the harness, such as `just twinsor new tanh`.
 twinsor *args: build
     @target/release/twinsor "$@"

@@ -1,4 +1,7 @@
-"""Prints the schema of every ATen overload in the installed PyTorch, for the harness to embed."""
+"""Prints the schema of every ATen overload in the installed PyTorch, for the harness to embed.
+
+Those of the core ATen opset end in `  # core`.
+"""
 
 import torch
 
@@ -10,7 +13,9 @@ def main() -> None:
     for op, _, overload in sorted(names):
         if op.startswith("aten::"):
             schema = torch._C._dispatch_find_schema_or_throw(op, overload).schema()
-            print(str(schema).removeprefix("aten::"))
+            packet = getattr(torch.ops.aten, op.removeprefix("aten::"))
+            is_core = torch.Tag.core in getattr(packet, overload or "default").tags
+            print(str(schema).removeprefix("aten::") + ("  # core" if is_core else ""))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 //! Twinsor's harness. Data flows from `case` through `run`, `tree` and `judge` to `report`;
-//! `verify` and `compare` drive that, and `cli` drives them.
+//! `verify`, `bench` and `compare` drive that, and `cli` drives them.
 
 mod arrays;
 mod aten;
+mod bench;
 mod case;
 mod cli;
 mod compare;

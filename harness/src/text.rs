@@ -72,6 +72,33 @@ pub fn rough(value: f64) -> String {
     }
 }
 
+/// The rows as lines, in columns. The last cell of a row runs on, and so widens no column.
+pub fn aligned(rows: &[Vec<String>]) -> Vec<String> {
+    let width = |at: usize| {
+        let cells = rows.iter().filter(|row| at + 1 < row.len()).map(|row| row[at].chars().count());
+        cells.max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().into()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The words on lines that a terminal can hold.
+pub fn filled(words: &[&str]) -> Vec<String> {
+    const WIDTH: usize = 96;
+    let mut lines = Vec::<String>::new();
+    for word in words {
+        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_string()),
+        }
+    }
+    lines
+}
+
 /// Whether `text` matches `pattern`, in which `*` stands for any run of characters. Ids are full
 /// of brackets, so nothing else is special.
 pub fn matches(pattern: &str, text: &str) -> bool {

@@ -99,6 +99,21 @@ impl Overrides {
         self.0.extend(stronger.0);
     }
 
+    /// What may bear on a program of `ops` on `runner`, wherever it was typed.
+    pub fn reaching(
+        &self,
+        runner: &str,
+        ops: &[&str],
+    ) -> impl Iterator<Item = (&[Option<String>; 4], &Settings)> {
+        let reaches = move |layer: &&Layer| {
+            let [.., only_runner, only_op] = &layer.scope;
+            only_runner.as_ref().is_none_or(|only| only == runner)
+                && only_op.as_ref().is_none_or(|only| ops.contains(&only.as_str()))
+                && layer.settings != Settings::default()
+        };
+        self.0.iter().filter(reaches).map(|layer| (&layer.scope, &layer.settings))
+    }
+
     /// The runners that have layers of their own, each with the place where it is named.
     pub fn runners(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|layer| Some((layer.scope[2].as_deref()?, layer.source.as_str())))

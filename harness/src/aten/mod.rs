@@ -14,17 +14,23 @@ use crate::doc::closest;
 
 const SCHEMAS: &str = include_str!("generated/schemas.txt");
 
+/// The end of the line of an overload that PyTorch tags as `core`.
+const CORE: &str = "  # core";
+
 /// The overloads of one op. They are parsed when first needed.
 #[derive(Default)]
 struct Op {
     lines: Vec<&'static str>,
+    is_core: bool,
     parsed: OnceLock<Vec<Schema>>,
 }
 
 static OPS: LazyLock<BTreeMap<&str, Op>> = LazyLock::new(|| {
     let mut ops = BTreeMap::<_, Op>::new();
     for line in SCHEMAS.lines().filter(|line| !line.starts_with('#')) {
-        ops.entry(line.split(['.', '(']).next().unwrap_or(line)).or_default().lines.push(line);
+        let op = ops.entry(line.split(['.', '(']).next().unwrap_or(line)).or_default();
+        op.is_core |= line.ends_with(CORE);
+        op.lines.push(line.trim_end_matches(CORE));
     }
     ops
 });
@@ -33,6 +39,15 @@ static OPS: LazyLock<BTreeMap<&str, Op>> = LazyLock::new(|| {
 pub fn overloads(name: &str) -> Option<&'static [Schema]> {
     let op = OPS.get(name)?;
     Some(op.parsed.get_or_init(|| op.lines.iter().copied().filter_map(Schema::parse).collect()))
+}
+
+/// The ops that have an overload in the core ATen opset, by name.
+pub fn core_ops() -> impl Iterator<Item = &'static str> {
+    OPS.iter().filter(|(_, op)| op.is_core).map(|(name, _)| *name)
+}
+
+pub fn is_core(name: &str) -> bool {
+    OPS.get(name).is_some_and(|op| op.is_core)
 }
 
 /// The overloads that a user means by `typed`, in any of its spellings, or else advice.

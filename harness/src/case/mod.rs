@@ -16,7 +16,7 @@ pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};
 pub use matrix::Sweeps;
 pub use random::Random;
-pub use select::{Selection, load, parse};
+pub use select::{BENCHES, Folders, Selection, load, parse};
 use twinsor_protocol::{Input, Step};
 
 use crate::tolerance::Overrides;

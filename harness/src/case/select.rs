@@ -15,6 +15,33 @@ use crate::text::{matches, shown};
 const NEAR_MISSES: [&str; 7] =
     [".yaml", ".yml", ".tml", ".jsonc", ".json5", ".toml.txt", ".json.txt"];
 
+/// The folder of cases that run only when they are asked for, and the start of their ids.
+pub const BENCHES: &str = "benches";
+
+/// Where a project keeps its case files.
+pub struct Folders {
+    cases: PathBuf,
+    benches: PathBuf,
+}
+
+impl Folders {
+    pub fn new(cases: &Path, benches: &Path) -> Self {
+        let [cases, benches] =
+            [cases, benches].map(|folder| folder.canonicalize().unwrap_or(folder.into()));
+        Self { cases, benches }
+    }
+
+    /// The path that the ids in `file` start with. It was found at or below `start`.
+    fn id_path(&self, file: &Path, start: &Path) -> PathBuf {
+        let below = |folder: &Path, prefix: &str| {
+            file.strip_prefix(folder).ok().map(|rest| Path::new(prefix).join(rest))
+        };
+        (below(&self.cases, "").or_else(|| below(&self.benches, BENCHES)))
+            .or_else(|| below(start.parent().unwrap_or(start), "external"))
+            .unwrap_or(file.into())
+    }
+}
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
     /// Case files, folders, or parts of ids (`*` matches anything) [default: all of cases/]
@@ -43,19 +70,22 @@ impl Selection {
     }
 }
 
-/// The selected cases, in the order of their files. `folder` is the project's `cases/`.
+/// The selected cases, in the order of their files.
 pub fn load(
-    folder: &Path,
+    folders: &Folders,
     sweeps: &Sweeps,
     selection: &Selection,
     to: &mut Diagnostics,
 ) -> Vec<Case> {
-    let folder = &folder.canonicalize().unwrap_or(folder.into());
     let mut files = IndexMap::new();
     let targets: Vec<_> =
-        selection.targets.iter().map(|text| target(text, folder, &mut files, to)).collect();
+        selection.targets.iter().map(|text| target(text, folders, &mut files, to)).collect();
     if targets.is_empty() || targets.iter().any(|target| matches!(target, Target::Part(_))) {
-        files.extend(case_files(folder, folder, to));
+        files.extend(case_files(&folders.cases, folders, to));
+    }
+    let is_of_a_bench = |part: &str| part.split_once('/').is_some_and(|(top, _)| top == BENCHES);
+    if targets.iter().any(|target| matches!(target, Target::Part(part) if is_of_a_bench(part))) {
+        files.extend(case_files(&folders.benches, folders, to));
     }
     let mut places = HashMap::new();
     let mut cases = Vec::new();
@@ -82,8 +112,11 @@ pub fn load(
             is_wanted && !selection.excluded.iter().any(is_excluded)
         };
         for mut case in (File { root: &root, path, stem, sweeps }).cases(visit, to) {
-            if !path.starts_with(folder) {
-                case.selector = format!("{}#{}", shown(path), case.id);
+            if !path.starts_with(&folders.cases) && !path.starts_with(&folders.benches) {
+                // The id depends on the file or folder that was named, so that is named again.
+                let depth = stem.matches('/').count().saturating_sub(1);
+                let named = path.ancestors().nth(depth).unwrap_or(path);
+                case.selector = format!("{}#{}", shown(named), case.id);
             }
             cases.push(case);
         }
@@ -147,7 +180,7 @@ fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
 
 fn target<'a>(
     text: &'a str,
-    folder: &Path,
+    folders: &Folders,
     files: &mut IndexMap<PathBuf, String>,
     to: &mut Diagnostics,
 ) -> Target<'a> {
@@ -156,12 +189,12 @@ fn target<'a>(
         _ => (text, None),
     };
     let is_file_name = has_ending(Path::new(path), &[".toml", ".json"]);
-    let inside = || folder.join(path).canonicalize().ok().filter(|_| is_file_name);
+    let inside = || folders.cases.join(path).canonicalize().ok().filter(|_| is_file_name);
     let found = Path::new(path)
         .canonicalize()
         .ok()
         .or_else(inside)
-        .map(|path| case_files(&path, folder, to));
+        .map(|path| case_files(&path, folders, to));
     match found.filter(|found| !found.is_empty()) {
         Some(found) => {
             files.extend(found.iter().cloned());
@@ -177,7 +210,7 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
 }
 
 /// The case files at or below `start`, each with the start of its ids.
-fn case_files(start: &Path, folder: &Path, to: &mut Diagnostics) -> Vec<(PathBuf, String)> {
+fn case_files(start: &Path, folders: &Folders, to: &mut Diagnostics) -> Vec<(PathBuf, String)> {
     let mut files = Vec::new();
     if !start.exists() {
         return files;
@@ -201,14 +234,8 @@ fn case_files(start: &Path, folder: &Path, to: &mut Diagnostics) -> Vec<(PathBuf
             Err(error) => to.push(Diagnostic::io("read", error.path().unwrap_or(start), &error)),
             Ok(entry) if !entry.file_type().is_file() => {}
             Ok(entry) if has_ending(entry.path(), &[".toml", ".json"]) => {
-                let outside = || {
-                    Path::new("external").join(
-                        entry.path().strip_prefix(start.parent().unwrap_or(start)).unwrap_or(start),
-                    )
-                };
-                let relative =
-                    entry.path().strip_prefix(folder).map_or_else(|_| outside(), Path::to_path_buf);
-                let segments: Vec<_> = relative
+                let segments: Vec<_> = folders
+                    .id_path(entry.path(), start)
                     .with_extension("")
                     .iter()
                     .map(|part| id::escape(&part.to_string_lossy()))

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod bench;
 mod compare;
 mod devices;
 mod doctor;
@@ -7,6 +8,7 @@ mod expect;
 mod generate;
 mod list;
 mod new;
+mod ops;
 mod roundtrip;
 mod session;
 mod show;
@@ -37,6 +39,10 @@ enum Command {
     Verify(verify::Args),
     /// Compare two trees of files, or two files, that any program made
     Compare(compare::Args),
+    /// Time cases inside each runner, beside PyTorch, if the results are right
+    Bench(bench::Args),
+    /// Print how each op's cases stood when last verified, and the core ops that have none
+    Ops(ops::Args),
     /// Make the goldens that are missing or stale
     Generate(generate::Args),
     /// Print the ids of cases
@@ -59,6 +65,8 @@ pub fn main() -> ExitCode {
     let exit = match Cli::parse().command {
         Command::Verify(args) => verify::run(args),
         Command::Compare(args) => compare::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Ops(args) => ops::run(args),
         Command::Generate(args) => generate::run(args),
         Command::List(args) => list::run(args),
         Command::Show(args) => show::run(args),

@@ -2,12 +2,12 @@
 
 use std::num::NonZero;
 
-use crate::case::{Case, Selection};
+use crate::case::{BENCHES, Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::judge::{Expectations, Outcome};
 use crate::project::{Project, Torch};
 use crate::report::RunnerInfo;
-use crate::run::{Choice, Launch, Roster};
+use crate::run::{Choice, Launch, Race, Roster};
 use crate::text::shown;
 use crate::tolerance::{Overrides, Settings};
 use crate::tree::{Goldens, Oracle};
@@ -83,6 +83,8 @@ pub struct Options {
     pub selection: Selection,
     /// `None` for a command that needs no runner.
     pub choice: Option<Choice>,
+    /// Set when the runners are to be timed.
+    pub race: Option<Race>,
     pub work: Work,
     pub fixed: Fixed,
     pub frozen: bool,
@@ -104,14 +106,16 @@ impl Session {
         mut errors: Diagnostics,
         options: Options,
     ) -> Result<Self, Diagnostics> {
-        let Options { selection, choice, work, fixed, frozen } = options;
+        let Options { selection, choice, race, work, fixed, frozen } = options;
         let mut cases = require_cases(&project, &selection, &mut errors);
         if let Some((index, count)) = work.shard {
             cases = cases.into_iter().skip(index - 1).step_by(count).collect();
         }
         let torch = Torch::find(&project.root);
-        let candidates =
-            choice.map(|choice| choice.candidates(&project, torch.as_ref(), &mut errors));
+        let candidates = choice.map(|choice| match race {
+            Some(race) => race.candidates(&choice, &project, torch.as_ref(), &mut errors),
+            None => choice.candidates(&project, torch.as_ref(), &mut errors),
+        });
         let oracle = if frozen { None } else { errors.keep(Oracle::find(torch.as_ref())) };
         errors.finish()?;
 
@@ -134,6 +138,7 @@ impl Session {
             goldens,
             members,
             command_line: Overrides::command_line(fixed.settings()),
+            command: "verify",
             flags,
         };
 
@@ -165,12 +170,14 @@ impl Session {
     /// After a run of everything, removes the files of cases that are gone.
     pub fn prune(&self) {
         let Pipeline { project, goldens, members, .. } = &self.pipeline;
+        // Those are no part of such a run.
+        let benches = project.root.join(BENCHES).is_dir().then_some(BENCHES);
         let current = members.iter().map(|(member, _)| project.current(&member.name));
         for tree in current
             .chain(goldens.oracle.as_ref().map(|_| project.golden()))
             .filter(|_| self.is_whole)
         {
-            crate::tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()));
+            crate::tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()), benches);
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::project::Project;
 use crate::report::explain;
 use crate::run::{Answer, Choice, Program, Reply};
 use crate::say;
-use crate::text::{printable, rough};
+use crate::text::{aligned, printable, rough};
 use crate::tree::{Golden, stored_answers};
 use crate::verify::oracle_error;
 
@@ -202,18 +202,8 @@ fn print_output(name: &str, golden: &Golden, answers: &[(Outcome, Reply)], all: 
         rows.push(position.map_or(vec!["...".into()], row));
     }
     say!("\n{}: {}", style(name).bold(), describe(tensor));
-    let widths: Vec<_> = (0..rows[0].len())
-        .map(|at| rows.iter().filter_map(|row| row.get(at)).map(String::len).max().unwrap_or(0))
-        .collect();
-    for row in &rows {
-        say!(
-            "{}",
-            row.iter()
-                .zip(&widths)
-                .map(|(cell, width)| format!("  {cell:width$}"))
-                .collect::<String>()
-                .trim_end()
-        );
+    for line in aligned(&rows) {
+        say!("  {line}");
     }
 }
 

@@ -10,6 +10,7 @@ use crate::project::Project;
 use crate::report::{Summary, Terminal};
 use crate::run::Choice;
 use crate::say;
+use crate::verify::Recorder;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,10 +38,12 @@ pub fn run(Args { selection, choice, work, frozen, json, fixed }: Args) -> Exit 
     let mut session = Session::open(
         project,
         errors,
-        Options { selection, choice: Some(choice), work, fixed, frozen },
+        Options { selection, choice: Some(choice), race: None, work, fixed, frozen },
     )?;
     let mut terminal = Terminal::new(session.cases.len(), json);
+    let recorder = Recorder::begin(&session.pipeline, &session.cases)?;
     let outcomes = session.verify(|outcomes| terminal.case(outcomes))?;
+    recorder.finish(&session.pipeline, &session.cases, &outcomes, session.is_whole)?;
     session.prune();
 
     let mut summary = Summary::new(&outcomes);

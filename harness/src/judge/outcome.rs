@@ -1,12 +1,12 @@
 //! The result of one case on one runner: what the terminal and every report are made from.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Difference;
 use crate::run::{Cause, Fault};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "&str")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "&str", rename_all = "snake_case")]
 pub enum Verdict {
     #[default]
     Exact,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Pair, Paths, RunnerConfig, seconds};
 pub use torch::Torch;
 
-use crate::case::{self, Case, Selection};
+use crate::case::{self, BENCHES, Case, Folders, Selection};
 use crate::doc::{Diagnostic, Diagnostics};
 
 const CONFIG: &str = "twinsor.toml";
@@ -38,7 +38,12 @@ impl Project {
     }
 
     pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
-        case::load(&self.cases(), &self.config.sweeps, selection, to)
+        case::load(
+            &Folders::new(&self.cases(), &self.root.join(BENCHES)),
+            &self.config.sweeps,
+            selection,
+            to,
+        )
     }
 
     pub fn cases(&self) -> PathBuf {
@@ -59,6 +64,10 @@ impl Project {
 
     pub fn reports(&self) -> PathBuf {
         self.root.join("reports")
+    }
+
+    pub fn verdicts(&self) -> PathBuf {
+        self.reports().join("verdicts")
     }
 }
 

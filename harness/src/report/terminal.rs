@@ -108,9 +108,9 @@ impl Terminal {
 }
 
 /// Each once, however many runners share it.
-fn warn(outcomes: &[Outcome]) {
+pub fn warn<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) {
     let all = outcomes
-        .iter()
+        .into_iter()
         .flat_map(|outcome| outcome.warnings.iter().map(|warning| (&outcome.case, warning)));
     let warnings: IndexSet<_> = all.collect();
     let label = style("warning").yellow().bold().for_stderr();
@@ -118,6 +118,6 @@ fn warn(outcomes: &[Outcome]) {
         eprintln!("{label}: {}", printable(&format!("{case}: {warning}")));
     }
     if warnings.len() > WARNINGS {
-        eprintln!("{label}: {} more are in the summary", warnings.len() - WARNINGS);
+        eprintln!("{label}: {} more are in the output of --json", warnings.len() - WARNINGS);
     }
 }

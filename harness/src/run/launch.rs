@@ -13,6 +13,10 @@ use crate::project::{Torch, install_folder, is_program, on_path};
 
 const PACKAGE: &str = "twinsor_oracle";
 
+/// glibc's settings for serving large blocks from the heap, and for holding up to 1 GiB that is free.
+const KEEP_MEMORY: [(&str, &str); 2] =
+    [("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "1073741824")];
+
 #[derive(Clone, Debug)]
 pub struct Launch {
     /// The program, then its arguments.
@@ -85,6 +89,14 @@ impl Launch {
         device
             .into_iter()
             .fold(self, |launch, index| launch.with(DEVICE_VARIABLE, index.to_string()))
+    }
+
+    /// Has `malloc` reuse freed tensors' pages. By default that depends on the heap's history, and
+    /// faulting them in anew can take five times as long as the op. The user's own settings win.
+    pub fn keeping_memory(mut self) -> Self {
+        let unset = KEEP_MEMORY.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+        self.env.splice(..0, unset.map(|(name, value)| (name.into(), value.into())));
+        self
     }
 
     pub fn with(mut self, variable: &str, value: impl Into<OsString>) -> Self {

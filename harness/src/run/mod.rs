@@ -1,5 +1,6 @@
 //! Runners: finding, starting, supervising and talking to them.
 
+mod fingerprint;
 mod launch;
 mod process;
 mod program;
@@ -7,8 +8,9 @@ mod reply;
 mod roster;
 mod runner;
 
+pub use fingerprint::{Fingerprint, digest};
 pub use launch::Launch;
 pub use program::{Program, Traced};
 pub use reply::{Answer, Cause, Fault, Reply, Tensors};
-pub use roster::{Choice, Member, Roster};
+pub use roster::{Choice, Member, Race, Roster, parse_seconds};
 pub use runner::Runner;

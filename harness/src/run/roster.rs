@@ -17,6 +17,18 @@ const OURS: [&str; 5] = ["cpu", "tch", "vulkan", "cuda", "cuda-sim"];
 /// The oracle, put under test like any runner.
 const PYTORCH: &str = "pytorch";
 
+/// Its times say nothing about a GPU, and it takes minutes over a large case.
+const SIMULATOR: &str = "cuda-sim";
+
+/// The thread counts of libraries that read them only once: OpenMP, BLAS, rayon and lavapipe.
+const THREAD_VARIABLES: [&str; 5] = [
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "LP_NUM_THREADS",
+];
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Choice {
     /// Use this runner, which must then be available [default: all that are]
@@ -33,8 +45,15 @@ pub struct Choice {
     pub timeout: Option<Duration>,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse().ok().and_then(seconds).ok_or("expected a number of seconds above zero")
+}
+
+/// The terms on which runners are timed.
+#[derive(Clone, Copy)]
+pub struct Race {
+    pub threads: usize,
+    pub peer_device: Option<usize>,
 }
 
 /// A runner that has said hello.
@@ -142,6 +161,28 @@ impl Choice {
             is_required: true,
         }));
         candidates
+    }
+}
+
+impl Race {
+    /// PyTorch, and then the runners of `choice`.
+    pub fn candidates(
+        self,
+        choice: &Choice,
+        project: &Project,
+        torch: Option<&Torch>,
+        to: &mut Diagnostics,
+    ) -> Vec<Candidate> {
+        let (names, device) = (vec![PYTORCH.into()], self.peer_device);
+        let peer = Choice { names, commands: Vec::new(), device, timeout: choice.timeout };
+        let mut all = peer.candidates(project, torch, to);
+        let others = choice.candidates(project, torch, to).into_iter();
+        all.extend(others.filter(|one| one.is_required || one.name.as_deref() != Some(SIMULATOR)));
+        let level = |launch: Launch| {
+            let limit = |launch: Launch, name| launch.with(name, self.threads.to_string());
+            THREAD_VARIABLES.into_iter().fold(launch.keeping_memory(), limit)
+        };
+        all.into_iter().map(|one| Candidate { launch: one.launch.map(level), ..one }).collect()
     }
 }
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use twinsor_protocol::Tensor;
 use twinsor_protocol::wire::{self, Hello, InputHeader, RequestHeader, Status};
+use twinsor_protocol::{Tensor, Timing};
 
 use super::process::{Process, Stop};
 use super::reply::{Answer, Cause, Fault, Reply, parse_header, stray};
@@ -56,8 +56,23 @@ impl Runner {
         self.ask("ops", case, program, json!({}))
     }
 
+    pub fn time(&mut self, case: &str, program: &Program, timing: Timing) -> Reply {
+        self.request("bench", case, program, Some(timing), Value::Null)
+    }
+
     /// Sends a request of any kind, with the fields of `extra` added.
     pub fn ask(&mut self, kind: &str, case: &str, program: &Program, extra: Value) -> Reply {
+        self.request(kind, case, program, None, extra)
+    }
+
+    fn request(
+        &mut self,
+        kind: &str,
+        case: &str,
+        program: &Program,
+        timing: Option<Timing>,
+        extra: Value,
+    ) -> Reply {
         let mut process = self.ready()?;
         self.requests += 1;
         let header = RequestHeader {
@@ -69,24 +84,24 @@ impl Runner {
             steps: program.steps.clone(),
             backward: program.backward.clone(),
             outputs: program.outputs.iter().chain(&program.unchanged).cloned().collect(),
-            timing: None,
+            timing,
         };
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
             fields.extend(extra);
         }
-        let exchanged = exchange(
-            &mut process,
-            &format!("{header}\n"),
-            program,
-            self.requests,
-            self.launch.timeout,
-        );
+        // The time that the runner is told to spend is not held against it.
+        let spent = timing.map_or(0.0, |timing| timing.warmup + timing.duration);
+        let limit = self.launch.timeout + Duration::from_secs_f64(spent);
+        let exchanged =
+            exchange(&mut process, &format!("{header}\n"), program, self.requests, limit);
         let log = process.take_log();
         let previous = self.previous.replace(case.into());
         let reply = match exchanged {
             // After an error the device may be lost, and the next case must not pay for that.
-            Ok(Err(fault)) if fault.cause == Cause::Error && kind == "ops" => Err(fault),
+            Ok(Err(fault)) if fault.cause == Cause::Error && matches!(kind, "ops" | "bench") => {
+                Err(fault)
+            }
             Ok(reply) => {
                 self.process = Some(process);
                 reply
@@ -188,7 +203,8 @@ fn exchange(
         .map_err(|stop| stopped(process, stop, limit, "without answering"))?;
     let (header, extra) =
         parse_header(&line, id).map_err(|message| Fault::new(Cause::Error, message))?;
-    let mut answer = Answer { omitted: header.omitted, extra, ..Answer::default() };
+    let mut answer =
+        Answer { omitted: header.omitted, seconds: header.seconds, extra, ..Answer::default() };
     for output in header.outputs {
         let data = process.bytes(output.bytes as usize, deadline).map_err(|stop| {
             let place = format!(

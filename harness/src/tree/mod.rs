@@ -95,10 +95,15 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().map_err(|cause| Diagnostic::io("write", path, cause))
 }
 
-/// Removes the files of cases that no longer exist. Files that we did not write stay.
-pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>) {
+/// Removes the files of cases that no longer exist. Files that we did not write stay, and so does
+/// the folder `spared`.
+pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: Option<&str>) {
     let live: HashSet<_> = ids.map(|id| path(tree, id)).collect();
-    for entry in WalkDir::new(tree).min_depth(1).contents_first(true).into_iter().flatten() {
+    let spared = spared.map(|folder| tree.join(folder));
+    let entries = WalkDir::new(tree).min_depth(1).contents_first(true).into_iter().flatten();
+    for entry in
+        entries.filter(|entry| spared.as_ref().is_none_or(|at| !entry.path().starts_with(at)))
+    {
         // What cannot be removed only takes up room.
         if entry.file_type().is_dir() {
             let _ = fs::remove_dir(entry.path());

@@ -36,6 +36,7 @@ impl Oracle {
             .map_err(|cause| Diagnostic::new(cause).help("`./just build` puts both there"))?;
         let launch = Launch { timeout: TIMEOUT, ..launch }
             .with_torch(Some(torch))
+            .keeping_memory()
             .with(DEVICE_VARIABLE, "0");
         Ok(Self { launch, provenance: Provenance { oracle, torch: torch.version.clone() } })
     }

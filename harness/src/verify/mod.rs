@@ -1,10 +1,12 @@
 //! The pipeline: each case through the oracle, the runners and the judge.
 
+mod ledger;
 mod schedule;
 mod update;
 
 use std::collections::BTreeSet;
 
+pub use ledger::{Ledger, Recorder, Standing};
 pub use schedule::in_order;
 pub use update::{Seen, Update};
 
@@ -23,7 +25,8 @@ pub struct Pipeline {
     /// The runners, each with its expectations file if it has one.
     pub members: Vec<(Member, Option<Expectations>)>,
     pub command_line: Overrides,
-    /// The flags that a rerun needs besides those that choose the case and the runner.
+    /// The command of a rerun, and its flags besides those that choose the case and the runner.
+    pub command: &'static str,
     pub flags: String,
 }
 
@@ -108,7 +111,8 @@ impl Pipeline {
             outcome.source = format!("{}:{}", case.file, case.line);
             outcome.rerun = match member {
                 Some(member) => {
-                    format!("verify {} {}{}", quoted(&case.selector), member.arguments, self.flags)
+                    let (command, selector) = (self.command, quoted(&case.selector));
+                    format!("{command} {selector} {}{}", member.arguments, self.flags)
                 }
                 None => format!("generate {}", quoted(&case.selector)),
             };

@@ -30,6 +30,18 @@ fn list_selects_by_path_id_op_tag_and_exclusion() {
 }
 
 #[test]
+fn the_rerun_of_a_case_from_a_folder_outside_finds_it_again() {
+    let project = Project::new();
+    project.write(
+        "other/deep/a.toml",
+        format!("{DOUBLE}[[case]]\nname = 'wrong'\n[[case]]\nname = 'right'"),
+    );
+    let run = project.run("verify other").expect(1, &["DIFFERENT external/other/deep/a/wrong"]);
+    let rerun = run.stdout.lines().find_map(|line| line.trim().strip_prefix("rerun: ")).unwrap();
+    project.shell(rerun).expect(1, &["DIFFERENT external/other/deep/a/wrong", "0/1 identical"]);
+}
+
+#[test]
 fn a_case_inherits_only_the_matrix_keys_that_it_needs() {
     let project = Project::new();
     let top = "run = 'y = $op(x)'\ninputs.x.shape = [2]\nmatrix = { op = ['exp', 'log'], unused = [1, 2] }";
@@ -144,4 +156,8 @@ fn the_example_runner_is_right() {
     project
         .run("verify --exec '\"$PYTHON\" numpy_runner.py'")
         .expect(0, &["numpy  96/96 identical"]);
+    project.write("benches/double.toml", DOUBLE);
+    project
+        .run("bench --duration 0.01 --exec '\"$PYTHON\" numpy_runner.py'")
+        .expect(0, &["1/1 identical"]);
 }

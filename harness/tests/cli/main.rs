@@ -1,6 +1,7 @@
 //! The real binary in throwaway projects. These need the runners and PyTorch: run `./just test`.
 
 mod bad_input;
+mod bench;
 mod budgets;
 mod commands;
 mod compare;
@@ -8,6 +9,7 @@ mod expectations;
 mod faults;
 mod formats;
 mod goldens;
+mod ops;
 mod verify;
 
 use std::fs;

@@ -41,7 +41,7 @@ def misbehave(request, payload):
     x = list(struct.unpack(f"<{spec['bytes'] // 4}f", payload[: spec["bytes"]]))
     y = [2 * value for value in x]
     tensors = {"y": ("f32", spec["shape"], y), "x": ("f32", spec["shape"], x)}
-    if name == "wrong":
+    if name == "wrong" or (name == "goes_wrong" and request["id"] > 2):
         y[-1] += float(os.environ.get("ERROR", 1))
     if name == "writes_input":
         x[-1] = 0.5
@@ -54,6 +54,11 @@ def misbehave(request, payload):
     omitted = [output for output in request["outputs"] if output not in tensors]
     omitted = [{"name": output, "reason": "lazy"} for output in omitted if name != "forgets"]
     header, data = reply(request, tensors, omitted=omitted)
+    if request["kind"] == "bench":
+        header["seconds"] = json.loads(os.environ.get("TIMES", "[4e-9]"))
+        with open("turns.log", "a") as log:
+            threads = request["timing"]["threads"], os.environ["OMP_NUM_THREADS"]
+            print(os.environ.get("TWINSOR_DEVICE"), *threads, file=log)
     if name in ("unsupported", "rejected", "error"):
         return {"id": request["id"], "status": name, "message": "because \x1b[2J"}, b""
     if name == "crash":

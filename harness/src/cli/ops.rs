@@ -1,0 +1,63 @@
+//! `twinsor ops`.
+
+use std::process::ExitCode;
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::Exit;
+use super::session::require_cases;
+use crate::case::Selection;
+use crate::doc::{Diagnostic, Diagnostics, suggest};
+use crate::project::{Project, Torch};
+use crate::report::{Column, Coverage};
+use crate::run::Choice;
+use crate::say;
+use crate::text::printable;
+use crate::tree::Oracle;
+use crate::verify::Ledger;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this runner's column [default: every runner that was verified]
+    #[arg(long = "runner", value_name = "NAME")]
+    names: Vec<String>,
+    /// Print JSON and nothing else on stdout
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Args { names, json }: Args) -> Exit {
+    let mut errors = Diagnostics::default();
+    let project = Project::required(&mut errors)?;
+    let cases = require_cases(&project, &Selection::default(), &mut errors);
+    let (verified, mut known) = (Ledger::runners(&project), Choice::known(&project));
+    known.extend(verified.iter().map(String::as_str));
+    for name in names.iter().filter(|name| !known.contains(name.as_str())) {
+        let error = Diagnostic::new(format!("no runner `{name}` is known or was verified here"));
+        errors.push(error.help(suggest(name, known.iter().copied())));
+    }
+    errors.finish()?;
+
+    let oracle = Oracle::find(Torch::find(&project.root).as_ref()).ok();
+    let chosen: IndexSet<_> = if names.is_empty() { &verified } else { &names }.iter().collect();
+    let columns = chosen.into_iter().map(|name| {
+        let ledger = Ledger::read(&project, name);
+        let standings = ledger.standings(&project, name, &cases, oracle.as_ref());
+        let device = ledger.device().map(String::from);
+        let arguments = Some(ledger.arguments).filter(|arguments| !arguments.is_empty());
+        Column {
+            name,
+            device,
+            arguments: arguments.unwrap_or(format!("--runner {name}")),
+            standings,
+        }
+    });
+    let columns: Vec<_> = columns.collect();
+    let coverage = Coverage::new(&cases, &columns);
+    match json {
+        true => say!("{}", json!(coverage)),
+        false => say!("{}", printable(&coverage.to_string())),
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,61 @@
+//! The files that a runner is made of, to tell later whether it is still the same runner.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Launch;
+use crate::project::on_path;
+
+/// A longer file, such as a model's weights, is known by its length and time alone.
+const MAX_READ_BYTES: u64 = 256 << 20;
+
+/// A digest for each file, by its path from the project's root if it lies there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint(BTreeMap<String, String>);
+
+impl Fingerprint {
+    /// Of the program, and of each other file that its command names. What those load is not seen.
+    pub fn of(launch: &Launch, root: &Path) -> Self {
+        let words: Vec<String> =
+            launch.words.iter().map(|word| word.to_string_lossy().into()).collect();
+        let words = match &words[..] {
+            [shell, flag, line] if shell == "sh" && flag == "-c" => {
+                shlex::split(line).unwrap_or_default()
+            }
+            _ => words,
+        };
+        let folder = launch.folder.clone().unwrap_or(std::env::current_dir().unwrap_or_default());
+        // A file that the shell writes, as in `2> log`, changes on every run.
+        let is_written = |at: usize| at > 0 && words[at - 1].ends_with('>');
+        let locate = |word: &String| -> Option<PathBuf> {
+            Some(folder.join(word)).filter(|path| path.is_file()).or_else(|| on_path(word))
+        };
+        let entry = |path: PathBuf| {
+            let name = path.strip_prefix(root).unwrap_or(&path).to_str()?.into();
+            Some((name, digest(&path).ok()?))
+        };
+        let read = words.iter().enumerate().filter(|(at, _)| !is_written(*at));
+        Self(read.filter_map(|(_, word)| entry(locate(word)?)).collect())
+    }
+
+    /// The first file that has changed or gone since.
+    pub fn changed(&self, root: &Path) -> Option<&str> {
+        let differs = |(path, before): &(&String, &String)| {
+            digest(&root.join(path)).ok().as_ref() != Some(before)
+        };
+        self.0.iter().find(differs).map(|(path, _)| path.as_str())
+    }
+}
+
+pub fn digest(path: &Path) -> io::Result<String> {
+    let (facts, mut digest) = (path.metadata()?, blake3::Hasher::new());
+    match facts.len() {
+        ..=MAX_READ_BYTES => digest.update_reader(File::open(path)?)?,
+        length => digest.update(format!("{length} {:?}", facts.modified()?).as_bytes()),
+    };
+    Ok(digest.finalize().to_string())
+}

@@ -1,0 +1,225 @@
+//! `reports/verdicts/<runner>.json`: the last verdict on each case, and what it was a verdict on.
+//! It is a cache, so a file that cannot be read counts as empty.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::Pipeline;
+use crate::case::Case;
+use crate::doc::{Diagnostic, Result};
+use crate::judge::{Outcome, Verdict};
+use crate::project::Project;
+use crate::run::{Fingerprint, Member, digest};
+use crate::tolerance::Overrides;
+use crate::tree::{Oracle, write_atomically};
+
+/// Hex digits of a stamp. They guard against slips, not against forgery.
+const STAMP_DIGITS: usize = 16;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The arguments of `verify` that chose the runner.
+    pub arguments: String,
+    subject: Subject,
+    entries: BTreeMap<String, Entry>,
+}
+
+/// Who was judged, and by whom. Verdicts on different subjects are never mixed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Subject {
+    harness: String,
+    /// A stamp of the runner's table in twinsor.toml.
+    settings: String,
+    /// A stamp of its command, environment and first message.
+    started: String,
+    files: Fingerprint,
+    device: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    /// A stamp of the case and its tolerances.
+    case: String,
+    /// A stamp of the oracle, unless the goldens were frozen.
+    oracle: Option<String>,
+    /// Seconds since 1970.
+    time: u64,
+    verdict: Verdict,
+}
+
+/// What is known today of one case on one runner.
+pub enum Standing {
+    Current { verdict: Verdict, age: Duration },
+    Stale { reason: String },
+    Unverified,
+}
+
+/// Keeps the ledgers of one run of `verify`.
+pub struct Recorder {
+    /// Each runner as it was when the run began.
+    subjects: Vec<Subject>,
+}
+
+impl Recorder {
+    /// Forgets the verdicts on `cases`, so that they cannot pass for those of a run that fails to end.
+    pub fn begin(pipeline: &Pipeline, cases: &[Case]) -> Result<Self> {
+        let (project, harness) = (&pipeline.project, harness());
+        let subject = |(Member { name, launch, hello, .. }, _): &(Member, _)| Subject {
+            harness: harness.clone(),
+            settings: settings(project, name),
+            started: stamp((&launch.words, &launch.env, &hello.version, &hello.driver)),
+            files: Fingerprint::of(launch, &project.root),
+            device: hello.device.clone(),
+        };
+        let recorder = Self { subjects: pipeline.members.iter().map(subject).collect() };
+        let ids: HashSet<_> = cases.iter().map(|case| &case.id).collect();
+        recorder.update(pipeline, |_, entries| entries.retain(|id, _| !ids.contains(id)))?;
+        Ok(recorder)
+    }
+
+    /// `outcomes` has each runner's in the order of the cases. If those are all the cases, the
+    /// verdicts on any others are dropped.
+    pub fn finish(
+        self,
+        pipeline: &Pipeline,
+        cases: &[Case],
+        outcomes: &[Outcome],
+        is_whole: bool,
+    ) -> Result<()> {
+        let Pipeline { project, goldens, command_line, .. } = pipeline;
+        let oracle = goldens.oracle.as_ref().map(|oracle| stamp(&oracle.provenance));
+        let time = now();
+        self.update(pipeline, |runner, entries| {
+            entries.retain(|_, _| !is_whole);
+            let own = outcomes.iter().filter(|outcome| outcome.runner == runner);
+            for (case, &Outcome { verdict, .. }) in cases.iter().zip(own) {
+                let stamp = case_stamp(project, case, runner, command_line);
+                let entry = Entry { case: stamp, oracle: oracle.clone(), time, verdict };
+                entries.insert(case.id.clone(), entry);
+            }
+        })
+    }
+
+    fn update(
+        &self,
+        pipeline: &Pipeline,
+        change: impl Fn(&str, &mut BTreeMap<String, Entry>),
+    ) -> Result<()> {
+        let project = &pipeline.project;
+        // Shards may run at once.
+        let folder = project.verdicts();
+        let lock = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
+        let lock = lock.map_err(|cause| Diagnostic::io("write", &folder, cause))?;
+        // Where a file system has no locks, the worst is that a shard's cases read as unverified.
+        let _ = lock.lock();
+        for ((member, _), subject) in pipeline.members.iter().zip(&self.subjects) {
+            let mut ledger = Some(Ledger::read(project, &member.name))
+                .filter(|ledger| ledger.subject == *subject)
+                .unwrap_or(Ledger { subject: subject.clone(), ..Ledger::default() });
+            ledger.arguments = member.arguments.clone();
+            change(&member.name, &mut ledger.entries);
+            let path = path(project, &member.name);
+            let bytes = serde_json::to_vec(&ledger);
+            write_atomically(
+                &path,
+                &bytes.map_err(|cause| Diagnostic::io("write", &path, cause))?,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Ledger {
+    /// The runners that have one, by name.
+    pub fn runners(project: &Project) -> Vec<String> {
+        let files = fs::read_dir(project.verdicts()).into_iter().flatten().flatten();
+        let name =
+            |file: fs::DirEntry| Some(file.file_name().to_str()?.strip_suffix(".json")?.into());
+        let mut names: Vec<String> = files.filter_map(name).collect();
+        names.sort();
+        names
+    }
+
+    pub fn read(project: &Project, runner: &str) -> Self {
+        let bytes = fs::read(path(project, runner)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    pub fn device(&self) -> Option<&str> {
+        self.subject.device.as_deref()
+    }
+
+    /// One for each of `cases`. `oracle` is the one that would make their goldens today.
+    pub fn standings(
+        &self,
+        project: &Project,
+        runner: &str,
+        cases: &[Case],
+        oracle: Option<&Oracle>,
+    ) -> Vec<Standing> {
+        let changed = match self.subject.files.changed(&project.root) {
+            Some(file) => Some(format!("{file} has changed")),
+            None if self.subject.settings != settings(project, runner) => {
+                Some(format!("[runners.{runner}] has changed"))
+            }
+            None => (self.subject.harness != harness()).then(|| "twinsor has changed".into()),
+        };
+        let (oracle, now) = (oracle.map(|oracle| stamp(&oracle.provenance)), now());
+        let standing = |case: &Case| {
+            let entry = self.entries.get(&case.id);
+            let Some(entry) = entry.filter(|entry| entry.verdict != Verdict::OracleError) else {
+                return Standing::Unverified;
+            };
+            let reason = if let Some(reason) = &changed {
+                reason
+            } else if entry.case != case_stamp(project, case, runner, &Overrides::default()) {
+                "the case or its tolerance is not what was verified"
+            } else if entry.oracle.is_some() && oracle.is_some() && entry.oracle != oracle {
+                "PyTorch or the oracle has changed"
+            } else {
+                let age = Duration::from_secs(now.saturating_sub(entry.time));
+                return Standing::Current { verdict: entry.verdict, age };
+            };
+            Standing::Stale { reason: reason.into() }
+        };
+        cases.iter().map(standing).collect()
+    }
+}
+
+fn path(project: &Project, runner: &str) -> PathBuf {
+    project.verdicts().join(format!("{runner}.json"))
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+/// A digest of this program, which holds the judge.
+fn harness() -> String {
+    std::env::current_exe().and_then(|path| digest(&path)).unwrap_or_default()
+}
+
+fn settings(project: &Project, runner: &str) -> String {
+    let own = project.config.runners.get(runner).cloned().unwrap_or_default();
+    stamp((own.command, own.env, own.device))
+}
+
+/// It is made from the inputs' description, since their bytes take long to make.
+fn case_stamp(project: &Project, case: &Case, runner: &str, command_line: &Overrides) -> String {
+    let Case { seed, inputs, steps, outputs, grad, raises, tolerance, .. } = case;
+    let (ops, overrides) = (case.ops(), [&project.config.tolerance, tolerance, command_line]);
+    let tolerances: Vec<_> = overrides.iter().flat_map(|one| one.reaching(runner, &ops)).collect();
+    stamp((seed, inputs, steps, outputs, grad, raises, tolerances))
+}
+
+/// `Debug` is stable enough, since a stamp is only compared by the harness that made it.
+fn stamp(value: impl std::fmt::Debug) -> String {
+    let mut digest = blake3::Hasher::new();
+    write!(digest, "{value:?}").expect("a hasher takes any bytes");
+    digest.finalize().to_hex()[..STAMP_DIGITS].into()
+}
