@@ -39,6 +39,17 @@ class Composite:
         ]
 
 
+def is_accumulation(name: str, args: Args) -> bool:
+    """Whether a call adds two gradients. Autograd's order of these is its own affair."""
+    return (
+        name == "add"
+        and args.get("alpha", 1) == 1
+        and torch._C._current_graph_task_id() != -1
+        and all(is_float(args[key]) for key in ("self", "other"))
+        and args["self"].shape == args["other"].shape
+    )
+
+
 def choose(
     op: Any, name: str, args: Args, results: Results, inherited: State
 ) -> tuple[Rule | None, State]:
@@ -58,6 +69,8 @@ def choose(
         return exact.exact, moved
     if not is_real:
         return None, State.OPEN
+    if is_accumulation(name, args):
+        return pointwise.accumulation, State.OPEN
     if name in pointwise.ARITHMETIC and args.get("alpha", 1) == 1:
         format = FORMATS[tensors[0].dtype]
         numbers = [leaf for leaf in leaves(args) if isinstance(leaf, (int, float))]

@@ -77,7 +77,7 @@ def is_sum(name: str, args: Args) -> bool:
         "put",
     ) and args.get("accumulate")
     return (
-        name in PLAIN
+        (name in PLAIN and not args.get("scale_grad_by_freq"))
         or name in AVERAGES
         or name in PRODUCTS
         or bool(accumulates)

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Optional
 import torch
 from torch import Tensor
 
+from .corrections import CORRECTED
+
 if TYPE_CHECKING:
     from .replay import Run
 
@@ -66,7 +68,9 @@ class Call:
     def invoke(self, args: Args) -> Results:
         """The op itself, with no effect on `args`."""
         args = {**args, **{name: args[name].clone() for name in self.written}}
-        return flatten(self.op(**args)) + [args[name] for name in self.written]
+        return flatten(CORRECTED.get(self.op, self.op)(**args)) + [
+            args[name] for name in self.written
+        ]
 
 
 @dataclass
