@@ -1,34 +1,34 @@
-// `lanes` neighbouring threads fold one chunk of one row, then combine through shared memory.
-// The ops are the tensor library's `ReduceOp`, in order.
+// A team folds one chunk of one row.
 
-enum class ReduceOp : u32 { Sum, Max };
+#include "access.cuh"
+#include "team.cuh"
 
-__device__ inline float combine(ReduceOp op, float x, float y) {
-    if (op == ReduceOp::Sum) return x + y;
-    return x > y || x != x ? x : y;
-}
+template <typename T, u32 OP, Dtype D> DEVICE void reduce(const Args& x) {
+    constexpr ReduceOp FOLD = ReduceOp(OP);
+    // Loads that a thread has under way. Code for every dtype is too long to repeat so often.
+    constexpr u32 N = D == Dtype::Any ? 4 : 8;
+    const u32 rows = x.sizes[1], chunk = x.sizes[2], length = x.sizes[3];
+    const Team team(x, x.sizes[0], x.sizes[4]);
+    if (team.may_leave) return;
 
-KERNEL(reduce) {
-    __shared__ float partial[GROUP_SIZE];
-    const ReduceOp op = ReduceOp(p.op);
-    const u32 outputs = p.sizes[0], chunks = p.sizes[1], chunk = p.sizes[2];
-    const u32 length = p.sizes[3], lanes = p.sizes[4];
-    const u32 output = (p.first_group + blockIdx.x) * (GROUP_SIZE / lanes) + threadIdx.x / lanes;
-    const u32 lane = threadIdx.x % lanes;
-
-    float value = op == ReduceOp::Sum ? 0.0f : __uint_as_float(0xFF800000);
-    if (output < outputs) {
-        const u32 row = p.offsets[0] + locate(p, 0, output / chunks, 0, p.outer_rank);
-        const u32 first = output % chunks * chunk;
-        for (u32 at = first + lane; at < first + chunk && at < length; at += lanes) {
-            value = combine(op, value, a[row + locate(p, 0, at, p.outer_rank, p.rank)]);
+    T total = identity<FOLD, T>();
+    if (team.has_task) {
+        const u32 row = locate(x, team.task % rows, x.outer_rank).a;
+        const u32 first = team.task / rows * chunk, end = smaller(first + chunk, length);
+        NO_UNROLL for (u32 next = first + team.lane; next < end; next += N * team.lanes) {
+            u32 indices[N], at[1][N];
+            UNROLL for (u32 i = 0; i < N; i++) {
+                indices[i] = smaller(next + i * team.lanes, end - 1);
+                at[A][i] = row;
+            }
+            advance(x, x.outer_rank, x.rank, indices, at);
+            T terms[N];
+            load<D>(x, A, at[A], terms);
+            UNROLL for (u32 i = 0; i < N; i++) {
+                if (next + i * team.lanes < end) total = fold<FOLD>(total, terms[i]);
+            }
         }
     }
-    for (u32 distance = lanes / 2; distance > 0; distance /= 2) {
-        // Each round writes slots that no thread reads in another, so one barrier is enough.
-        if (lane >= distance && lane < 2 * distance) partial[threadIdx.x] = value;
-        __syncthreads();
-        if (lane < distance) value = combine(op, value, partial[threadIdx.x + distance]);
-    }
-    if (lane == 0 && output < outputs) out[p.offsets[2] + output] = value;
+    total = team.combine<FOLD>(total);
+    if (team.has_task && team.lane == 0) store_one<D>(x, x.offsets[OUT] + team.task, total);
 }

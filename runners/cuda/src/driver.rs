@@ -1,36 +1,50 @@
 //! Runs the kernels on an NVIDIA GPU.
+//!
+//! All work goes to one stream, in order. That includes freeing: cudarc queues it there, or waits
+//! for the stream where the device has no memory pools. So a buffer may be dropped while a launch
+//! that uses it is still queued.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{
-    CudaContext, CudaFunction, CudaSlice, CudaStream, DeviceRepr, DriverError, LaunchConfig,
-    PushKernelArg, result, sys,
+    CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtr, DeviceRepr, DriverError,
+    LaunchConfig, PushKernelArg, result, sys,
 };
 use cudarc::nvrtc::Ptx;
 use twinsor_protocol::{DeviceInfo, Identity};
-use twinsor_tensor::backend::{Buffer, downcast};
-use twinsor_tensor::gpu::{GROUP_SIZE, Gpu, Launch, Launcher, Params};
+use twinsor_tensor::backend::{Buffer, View, downcast};
+use twinsor_tensor::gpu::{GROUP_SIZE, Gpu, Launch, Launcher};
 use twinsor_tensor::{Device, Error, Result};
 
-use crate::{KERNELS, nvrtc};
+use crate::cublas::Cublas;
+use crate::gemm::Gemm;
+use crate::launch::{Args, Call, VARIANTS};
+use crate::nvrtc;
 
-/// Opens the GPU with this index, by default the first, or says why that cannot be done.
-pub fn open(index: Option<usize>) -> std::result::Result<(Identity, Device), String> {
+/// Opens the GPU with this index, by default the first, or says why that cannot be done. With
+/// `use_cublas`, products of matrices go to cuBLAS if it is there and works.
+pub fn open(
+    index: Option<usize>,
+    use_cublas: bool,
+) -> std::result::Result<(Identity, Device), String> {
     // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions. It must
     // come first: every other call panics without the library.
     if !unsafe { sys::is_culib_present() } {
         return Err("no NVIDIA driver found (libcuda.so is missing)".into());
     }
     let unusable = |error: DriverError| format!("the NVIDIA driver is not usable: {:?}", error.0);
-    let devices = list().map_err(unusable)?;
+    let mut devices = list().map_err(unusable)?;
     let index = index.unwrap_or(0);
     if index >= devices.len() {
         return Err(format!("there is no device {index}: found {}", devices.len()));
     }
     nvrtc::load()?;
-    let cuda = Cuda::new(index).map_err(unusable)?;
+    let cuda = Cuda::new(index, use_cublas).map_err(unusable)?;
+    // A report must show whose matmul it judged.
+    if let Some(driver) = &mut devices[index].driver {
+        driver.push_str(if cuda.cublas.is_some() { " with cuBLAS" } else { " without cuBLAS" });
+    }
     Ok((Identity::among(devices, index), Device::new(Gpu(cuda))))
 }
 
@@ -54,79 +68,103 @@ fn list() -> std::result::Result<Vec<DeviceInfo>, DriverError> {
 struct Cuda {
     stream: Arc<CudaStream>,
     architecture: u32,
-    functions: Mutex<HashMap<&'static str, CudaFunction>>,
+    /// By variant, compiled on first use. A failure is kept too, as it takes as long to find again.
+    functions: Vec<OnceLock<Result<CudaFunction>>>,
+    cublas: Option<Cublas>,
 }
 
 impl Cuda {
-    fn new(index: usize) -> std::result::Result<Self, DriverError> {
+    fn new(index: usize, use_cublas: bool) -> std::result::Result<Self, DriverError> {
         let context = CudaContext::new(index)?;
         // SAFETY: all work goes to one stream, which orders it without events.
         unsafe { context.disable_event_tracking() };
         let (major, minor) = context.compute_capability()?;
-        let architecture = (major * 10 + minor).unsigned_abs();
-        Ok(Self { stream: context.default_stream(), architecture, functions: Mutex::default() })
+        let stream = context.default_stream();
+        Ok(Self {
+            architecture: (major * 10 + minor).unsigned_abs(),
+            functions: VARIANTS.iter().map(|_| OnceLock::new()).collect(),
+            cublas: use_cublas.then(|| Cublas::new(&stream)).flatten(),
+            stream,
+        })
     }
 
-    /// The kernel, compiled on first use.
-    fn function(&self, name: &'static str) -> Result<CudaFunction> {
-        let mut functions = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(function) = functions.get(name) {
-            return Ok(function.clone());
-        }
-        let (_, source) = (KERNELS.iter().find(|(known, _)| *known == name))
-            .ok_or_else(|| Error::Device(format!("there is no {name}.cu")))?;
-        let cubin = nvrtc::compile(name, source, self.architecture).map_err(Error::Device)?;
-        let module = self.stream.context().load_module(Ptx::from_binary(cubin)).map_err(failed)?;
-        let function = module.load_function(name).map_err(failed)?;
-        Ok(functions.entry(name).or_insert(function).clone())
+    fn function(&self, index: usize) -> Result<&CudaFunction> {
+        let compile = || {
+            let variant = &VARIANTS[index];
+            let cubin = nvrtc::compile(variant, self.architecture).map_err(Error::Device)?;
+            let module = self.stream.context().load_module(Ptx::from_binary(cubin));
+            module.and_then(|module| module.load_function(&variant.name())).map_err(failed)
+        };
+        self.functions[index].get_or_init(compile).as_ref().map_err(Error::clone)
+    }
+
+    fn address(&self, buffer: &Buffer) -> Result<u64> {
+        // The second half only records an event, and those are turned off.
+        Ok(downcast::<Memory>(buffer)?.0.device_ptr(&self.stream).0)
     }
 }
 
-#[repr(transparent)]
-struct ByValue(Params);
+struct Memory(CudaSlice<u8>);
 
-// SAFETY: `Params` is plain `repr(C)` data, laid out as the kernels declare it.
-unsafe impl DeviceRepr for ByValue {}
+impl Drop for Memory {
+    /// cudarc frees in whatever context is current, and a thread that only drops has none.
+    fn drop(&mut self) {
+        let context = self.0.context();
+        context.record_err(context.bind_to_thread());
+    }
+}
+
+// SAFETY: `Args` is plain `repr(C)` data, laid out as the kernels declare it.
+unsafe impl DeviceRepr for Args {}
 
 impl Launcher for Cuda {
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
         if bytes.is_empty() {
             return self.allocate(0);
         }
-        Ok(Box::new(self.stream.clone_htod(bytes).map_err(failed)?))
+        // The driver has read memory that is not pinned by the time that it returns.
+        Ok(Box::new(Memory(self.stream.clone_htod(bytes).map_err(failed)?)))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
         // SAFETY: any bits are valid bytes. The driver refuses to allocate nothing, hence `max`.
-        Ok(Box::new(unsafe { self.stream.alloc::<u8>(bytes.max(1)) }.map_err(failed)?))
+        Ok(Box::new(Memory(unsafe { self.stream.alloc::<u8>(bytes.max(1)) }.map_err(failed)?)))
     }
 
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
-        let mut copies = Vec::new();
-        for (buffer, range) in ranges {
-            let source = downcast::<CudaSlice<u8>>(*buffer)?.slice(range.clone());
-            let copy =
-                if range.is_empty() { Ok(Vec::new()) } else { self.stream.clone_dtoh(&source) };
-            copies.push(copy.map_err(failed)?);
-        }
+        let copy = |(buffer, range): &(&Buffer, Range<usize>)| {
+            if range.is_empty() {
+                return Ok(Vec::new());
+            }
+            let source = downcast::<Memory>(*buffer)?.0.try_slice(range.clone());
+            let outside = || Error::Device(format!("bytes {range:?} lie outside their buffer"));
+            self.stream.clone_dtoh(&source.ok_or_else(outside)?).map_err(failed)
+        };
+        let copies = ranges.iter().map(copy).collect();
         self.stream.synchronize().map_err(failed)?;
-        Ok(copies)
+        copies
     }
 
     fn launch(&self, launch: &Launch) -> Result<()> {
-        let function = self.function(launch.kernel.name())?;
-        let params = ByValue(launch.params);
-        let mut call = self.stream.launch_builder(&function);
-        call.arg(&params);
-        for buffer in launch.buffers {
-            call.arg(downcast::<CudaSlice<u8>>(buffer)?);
-        }
-        let (grid_dim, block_dim) = ((launch.groups, 1, 1), (GROUP_SIZE, 1, 1));
-        // SAFETY: the arguments are those of `KERNEL` in common.cuh, and the tensor library made
-        // `params` from views that lie inside these buffers.
-        unsafe { call.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 }) }
+        let call = Call::new(launch, |buffer| self.address(buffer))?;
+        let function = self.function(call.variant)?;
+        let (grid_dim, block_dim) = ((call.blocks, 1, 1), (GROUP_SIZE, 1, 1));
+        let config = LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 };
+        // SAFETY: the argument is that of `ENTRY` in common.cuh, and the tensor library made its
+        // params from views that lie inside these buffers.
+        unsafe { self.stream.launch_builder(function).arg(&call.args).launch(config) }
             .map(drop)
             .map_err(failed)
+    }
+
+    fn library_matmul(&self, a: View, b: View, out: View) -> Result<bool> {
+        let Some(cublas) = &self.cublas else { return Ok(false) };
+        let Some(gemm) = Gemm::new(a.layout, b.layout, out.layout) else { return Ok(false) };
+        let (left, right) = (self.address(b.buffer)?, self.address(a.buffer)?);
+        self.stream.context().bind_to_thread().map_err(failed)?;
+        // SAFETY: `gemm` touches the elements of these views, which lie inside their buffers. `b`
+        // has the dtype of `a`, and `out` that of its class.
+        unsafe { cublas.multiply(&gemm, a.dtype, left, right, self.address(out.buffer)?) }
     }
 }
 

@@ -1,10 +1,14 @@
 //! The tensor library's CUDA backend, and a simulator that runs the same kernels on the host.
 //!
-//! The driver and NVRTC are loaded at run time, so this builds and starts without either.
+//! The driver, NVRTC and cuBLAS are loaded at run time, so this builds and starts without them.
 
+mod cublas;
 pub mod driver;
+mod gemm;
+mod launch;
+mod libraries;
 pub mod nvrtc;
 pub mod sim;
+mod variant;
 
-/// Each kernel's name and source.
-pub const KERNELS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+pub use variant::Variant;

@@ -1,72 +1,69 @@
-//! Finds NVRTC and compiles kernels with it. This needs no GPU.
+//! Compiles kernels with NVRTC. This needs no GPU.
 
-use std::ffi::{CStr, CString};
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::{env, fs};
+use std::ffi::{CStr, CString, c_char};
+use std::ptr;
+use std::sync::LazyLock;
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
-use libloading::Library;
 
-const PRELUDE: &str = include_str!("../kernels/common.cuh");
+use crate::{Variant, libraries};
+
+/// The name and text of each file under `kernels/`.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
+
+/// IEEE arithmetic, rounded step by step as in the simulator.
+const OPTIONS: [&str; 5] =
+    ["--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
 
 /// Makes NVRTC callable, or says why it is not.
 pub fn load() -> Result<(), String> {
-    static LOADED: OnceLock<Result<Vec<Library>, String>> = OnceLock::new();
-    let loaded = LOADED.get_or_init(|| {
-        // cudarc asks the loader for the library by name, and gets one that is loaded already.
-        let found = folders().iter().find_map(|folder| load_from(folder)).unwrap_or_default();
+    static PRESENT: LazyLock<bool> = LazyLock::new(|| {
+        // NVRTC would look for its built-ins on the library path.
+        libraries::preload("cuda_nvrtc", &["libnvrtc-builtins.so.", "libnvrtc.so."]);
         // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions.
-        if unsafe { sys::is_culib_present() } {
-            return Ok(found);
-        }
-        Err("no NVRTC found beside PyTorch, under $CUDA_HOME or on the library path".into())
+        unsafe { sys::is_culib_present() }
     });
-    loaded.as_ref().map(drop).map_err(String::clone)
+    let missing = "no NVRTC found beside PyTorch, under $CUDA_HOME or on the library path";
+    PRESENT.then_some(()).ok_or_else(|| missing.into())
 }
 
-/// Where PyTorch's wheels and the CUDA toolkit keep NVRTC.
-fn folders() -> Vec<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from);
-    let wheels = ["TWINSOR_TORCH", "LIBTORCH"].into_iter().filter_map(variable).flat_map(|torch| {
-        ["../nvidia/cu13/lib", "../nvidia/cuda_nvrtc/lib", "lib", "../../.."]
-            .map(|lib| torch.join(lib))
-    });
-    let toolkits = variable("CUDA_HOME").into_iter().chain(["/usr/local/cuda".into()]);
-    wheels.chain(toolkits.map(|toolkit| toolkit.join("lib64"))).collect()
-}
-
-/// Opens NVRTC and its built-ins, which it would otherwise look for on the library path.
-fn load_from(folder: &Path) -> Option<Vec<Library>> {
-    let files: Vec<_> = fs::read_dir(folder).ok()?.flatten().collect();
-    let open = |prefix: &str| {
-        let file =
-            files.iter().find(|file| file.file_name().to_string_lossy().starts_with(prefix))?;
-        // SAFETY: as in `load`.
-        unsafe { Library::new(file.path()) }.ok()
-    };
-    ["libnvrtc-builtins.so.", "libnvrtc.so."].into_iter().map(open).collect()
-}
-
-/// Compiles a kernel file to a cubin for `sm_{architecture}`. A cubin rather than PTX, because a
-/// driver that is older than NVRTC may refuse its PTX.
-pub fn compile(name: &str, source: &str, architecture: u32) -> Result<Vec<u8>, String> {
+/// Compiles a variant to a cubin for `sm_{architecture}`. A cubin rather than PTX, because a driver
+/// that is older than NVRTC may refuse its PTX.
+pub fn compile(variant: &Variant, architecture: u32) -> Result<Vec<u8>, String> {
     load()?;
-    let text = format!("{PRELUDE}\n#line 1 \"{name}.cu\"\n{source}");
-    let text = CString::new(text).map_err(|error| error.to_string())?;
-    let program = Program(result::create_program(&text, None).map_err(|error| error.to_string())?);
+    let source = format!("#include \"{}.cu\"\n{}\n", variant.kernel, variant.entry());
+    let program = Program::new(&source)?;
     program.cubin(architecture).map_err(|error| {
-        format!("NVRTC cannot compile {name}.cu for sm_{architecture}: {error}\n{}", program.log())
+        let name = variant.name();
+        format!("NVRTC cannot compile {name} for sm_{architecture}: {error}\n{}", program.log())
     })
 }
 
-/// A live NVRTC program. The source text must outlive it.
+/// A live NVRTC program.
 struct Program(sys::nvrtcProgram);
 
 impl Program {
+    /// A program that may include any of [`FILES`]. NVRTC must be loaded.
+    fn new(source: &str) -> Result<Self, String> {
+        let c_string = |text: &str| CString::new(text).map_err(|error| error.to_string());
+        let source = c_string(source)?;
+        let files = FILES.iter().map(|(name, text)| Ok((c_string(name)?, c_string(text)?)));
+        let files = files.collect::<Result<Vec<_>, String>>()?;
+        let (names, texts): (Vec<*const c_char>, Vec<*const c_char>) =
+            files.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
+        let (mut program, count) = (ptr::null_mut(), files.len() as i32);
+        // SAFETY: both lists hold `count` C strings. NVRTC copies all that it is given.
+        let status = unsafe {
+            let (source, texts, names) = (source.as_ptr(), texts.as_ptr(), names.as_ptr());
+            sys::nvrtcCreateProgram(&mut program, source, ptr::null(), count, texts, names)
+        };
+        status.result().map(|()| Self(program)).map_err(|error| error.to_string())
+    }
+
     fn cubin(&self, architecture: u32) -> Result<Vec<u8>, NvrtcError> {
-        let options = [format!("--gpu-architecture=sm_{architecture}"), "--std=c++17".into()];
+        let target = format!("--gpu-architecture=sm_{architecture}");
+        let options = [&OPTIONS[..], &[&target]].concat();
         // SAFETY: the program is live, and the buffer has the size that NVRTC asked for.
         unsafe {
             result::compile_program(self.0, &options)?;

@@ -1,27 +1,31 @@
-//! Runs the kernels on the host, through `sim/sim.cpp`. It tests their logic, not a GPU.
+//! Runs the kernels on the host, through the C++ under `sim/`. It tests their logic, not a GPU.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::alloc::{self, Layout};
+use std::ffi::{CStr, c_char};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use twinsor_protocol::{DeviceInfo, Identity};
 use twinsor_tensor::backend::{Buffer, downcast};
-use twinsor_tensor::gpu::{Gpu, Launch, Launcher, Params};
+use twinsor_tensor::gpu::{Gpu, Launch, Launcher};
 use twinsor_tensor::{Device, Error, Result};
+
+use crate::launch::{Args, Call, VARIANTS};
 
 unsafe extern "C" {
     fn twinsor_sim_launch(
-        name: *const c_char,
-        groups: u32,
+        variant: usize,
+        args: *const Args,
+        args_bytes: usize,
+        blocks: u32,
         reverse: bool,
-        params: *const Params,
-        params_bytes: usize,
-        a: *const c_void,
-        b: *const c_void,
-        out: *mut c_void,
     ) -> *const c_char;
 }
+
+/// Fills new buffers, so that a read of what was never written shows. All ones is a NaN.
+const POISON: u8 = 0xFF;
 
 /// Device 0 runs threads and groups in ascending order, device 1 in descending order.
 pub fn open(index: Option<usize>) -> (Identity, Device) {
@@ -38,47 +42,79 @@ struct Simulator {
     reverse: bool,
 }
 
-/// Atomics, because a kernel writes through a shared reference.
-struct Memory(Box<[AtomicU32]>);
+/// The right to use the simulator's globals and the contents of its buffers.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An allocation with no byte to spare, so that AddressSanitizer sees the first one past its end.
+struct Memory {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it owns its bytes, and once it is shared they are touched only during a `turn`.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    fn new(bytes: usize) -> Result<Self> {
+        let full = || Error::Device(format!("out of host memory for {bytes} bytes"));
+        let layout =
+            Layout::from_size_align(bytes.max(1), align_of::<u64>()).map_err(|_| full())?;
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(full)?;
+        // SAFETY: these are the bytes just allocated.
+        unsafe { start.write_bytes(POISON, layout.size()) };
+        Ok(Self { start, layout })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+    }
+}
 
 impl Launcher for Simulator {
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
-        let words: Vec<u32> = bytemuck::pod_collect_to_vec(bytes);
-        Ok(Box::new(Memory(words.into_iter().map(AtomicU32::new).collect())))
+        let memory = Memory::new(bytes.len())?;
+        // SAFETY: the new allocation has room for the bytes.
+        unsafe { memory.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(Box::new(memory))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
-        self.upload(&vec![0xFF; bytes])
+        Ok(Box::new(Memory::new(bytes)?))
     }
 
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
+        let _turn = turn();
         let copy = |(buffer, range): &(&Buffer, Range<usize>)| {
-            let words = &downcast::<Memory>(*buffer)?.0[range.start / 4..range.end.div_ceil(4)];
-            let words: Vec<u32> = words.iter().map(|word| word.load(Ordering::Relaxed)).collect();
-            Ok(bytemuck::cast_slice(&words)[range.start % 4..][..range.len()].to_vec())
+            let Memory { start, layout } = downcast(*buffer)?;
+            // SAFETY: every byte is initialised, and no kernel runs during this turn.
+            let bytes = unsafe { slice::from_raw_parts(start.as_ptr(), layout.size()) };
+            let outside = || Error::Device(format!("bytes {range:?} lie outside their buffer"));
+            let copy = if range.is_empty() { Some(&[][..]) } else { bytes.get(range.clone()) };
+            copy.map(Vec::from).ok_or_else(outside)
         };
         ranges.iter().map(copy).collect()
     }
 
     fn launch(&self, launch: &Launch) -> Result<()> {
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let name = CString::new(launch.kernel.name()).expect("kernel names hold no NUL");
-        let [a, b, out] = launch.buffers.map(|buffer| {
-            downcast::<Memory>(buffer).map(|memory| memory.0.as_ptr().cast::<c_void>())
-        });
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the lock keeps the simulator's globals to this call. The tensor library made
-        // `params` from views that lie inside these buffers, and nothing else uses the new `out`.
-        // What comes back is null or a string literal.
-        let failure = unsafe {
-            let Launch { groups, params, .. } = launch;
-            let (size, out) = (size_of::<Params>(), out?.cast_mut());
-            let text =
-                twinsor_sim_launch(name.as_ptr(), *groups, self.reverse, params, size, a?, b?, out);
+        let address = |buffer: &Buffer| Ok(downcast::<Memory>(buffer)?.start.as_ptr() as u64);
+        let Call { variant, blocks, args } = Call::new(launch, address)?;
+        let _turn = turn();
+        // SAFETY: it is our turn, and the tensor library made the params from views that lie inside
+        // these buffers. What comes back is null or a C string that lasts until the next call.
+        let fault = unsafe {
+            let text = twinsor_sim_launch(variant, &args, size_of::<Args>(), blocks, self.reverse);
             (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
         };
-        failure.map_or(Ok(()), |text| {
-            Err(Error::Device(format!("{}.cu: {text}", launch.kernel.name())))
-        })
+        let name = || VARIANTS[variant].name();
+        fault.map_or(Ok(()), |text| Err(Error::Device(format!("{}: {text}", name()))))
     }
 }

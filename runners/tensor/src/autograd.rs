@@ -1,10 +1,16 @@
 //! Reverse-mode differentiation.
+//!
+//! Between nodes a gradient has its tensor's shape and working dtype, so halves are rounded only at
+//! the leaves. A rule may return any float dtype, and any shape that its operand was broadcast to.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
-use crate::{Error, Result, Tensor};
+use crate::device::Storage;
+use crate::error::ensure;
+use crate::value::working;
+use crate::{DType, Result, Tensor, Value};
 
 /// From a result's gradient and an operand's position to that operand's gradient.
 type Rule = Box<dyn Fn(&Tensor, usize) -> Result<Tensor> + Send + Sync>;
@@ -13,15 +19,30 @@ type Rule = Box<dyn Fn(&Tensor, usize) -> Result<Tensor> + Send + Sync>;
 pub(crate) struct Node {
     /// Grows with time, so every node comes after its operands.
     serial: u64,
+    dtype: DType,
+    shape: Vec<usize>,
     operands: Vec<Option<Arc<Node>>>,
     /// Absent for a leaf. It holds detached tensors only, or the graph would have cycles.
     rule: Option<Rule>,
+    /// What the rule may have kept, which must not change before it runs.
+    inputs: Vec<Weak<Storage>>,
+}
+
+/// The next moment on the graph's clock.
+pub(crate) fn tick() -> u64 {
+    static NOW: AtomicU64 = AtomicU64::new(0);
+    NOW.fetch_add(1, Ordering::Relaxed)
 }
 
 impl Node {
-    fn new(operands: Vec<Option<Arc<Node>>>, rule: Option<Rule>) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), operands, rule })
+    fn leaf(tensor: &Tensor) -> Self {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+        Self { serial: tick(), dtype, shape, operands: Vec::new(), rule: None, inputs: Vec::new() }
+    }
+
+    fn is_outdated(&self) -> bool {
+        let mut inputs = self.inputs.iter().filter_map(Weak::upgrade);
+        inputs.any(|storage| storage.changed.load(Ordering::Relaxed) > self.serial)
     }
 }
 
@@ -46,10 +67,8 @@ impl Gradients {
     pub fn from_seeds(seeds: &[(&Tensor, &Tensor)]) -> Result<Self> {
         let mut pending = BTreeMap::new();
         for (result, seed) in seeds {
-            if result.shape() != seed.shape() {
-                let message = format!("{seed:?} cannot be the gradient of {result:?}");
-                return Err(Error::invalid("backward", message));
-            }
+            let fits = result.shape() == seed.shape();
+            ensure!(fits, "backward", "{seed:?} cannot be the gradient of {result:?}");
             if let Some(node) = &result.node {
                 accumulate(&mut pending, node, seed.detach())?;
             }
@@ -57,9 +76,11 @@ impl Gradients {
         let mut leaves = HashMap::new();
         while let Some((serial, (node, grad))) = pending.pop_last() {
             let Some(rule) = &node.rule else {
-                leaves.insert(serial, grad);
+                leaves.insert(serial, grad.to(node.dtype)?);
                 continue;
             };
+            let message = "was computed from a tensor that has since been changed in place";
+            ensure!(!node.is_outdated(), "backward", "{}{:?} {message}", node.dtype, node.shape);
             for (position, operand) in node.operands.iter().enumerate() {
                 if let Some(operand) = operand {
                     accumulate(&mut pending, operand, rule(&grad, position)?)?;
@@ -80,40 +101,81 @@ fn accumulate<'a>(
     node: &'a Node,
     grad: Tensor,
 ) -> Result<()> {
+    let grad = grad.sum_to(&node.shape)?.to(working(node.dtype))?;
     let total = match pending.remove(&node.serial) {
-        Some((_, earlier)) => earlier.add(&grad)?,
+        Some((_, earlier)) => earlier.add(grad)?,
         None => grad,
     };
     pending.insert(node.serial, (node, total));
     Ok(())
 }
 
+/// An operand that may be a tensor.
+pub(crate) trait Source {
+    fn source(&self) -> Option<&Tensor>;
+}
+
+impl Source for Tensor {
+    fn source(&self) -> Option<&Tensor> {
+        Some(self)
+    }
+}
+
+impl Source for Option<&Tensor> {
+    fn source(&self) -> Option<&Tensor> {
+        *self
+    }
+}
+
+impl Source for Value {
+    fn source(&self) -> Option<&Tensor> {
+        self.tensor()
+    }
+}
+
 impl Tensor {
-    /// The same elements as a new leaf of the graph.
+    /// The same elements as a new leaf of the graph. Gradients reach only leaves of a float dtype.
     pub fn requiring_grad(&self) -> Self {
         let mut leaf = self.detach();
-        leaf.node = Some(Node::new(Vec::new(), None));
+        leaf.node = self.dtype().is_float().then(|| Arc::new(Node::leaf(self)));
         leaf
     }
 
     /// The gradients of this tensor, which must have one element.
     pub fn backward(&self) -> Result<Gradients> {
-        if self.layout.count() != 1 {
-            return Err(Error::invalid("backward", format!("{self:?} needs a seed gradient")));
-        }
-        Gradients::from_seeds(&[(self, &self.scalar(1.0)?.expand(self.shape())?)])
+        ensure!(self.count() == 1, "backward", "{self:?} needs a seed gradient");
+        Gradients::from_seeds(&[(self, &self.full_like(1.0)?)])
     }
 
-    /// Records that this result came from `operands`.
+    pub(crate) fn is_leaf(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.rule.is_none())
+    }
+
+    /// Records that this result came from `operands`, in place of any steps recorded for it.
     pub(crate) fn with_gradient(
         mut self,
-        operands: &[&Tensor],
+        operands: &[&dyn Source],
         rule: impl Fn(&Tensor, usize) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
-        if operands.iter().any(|operand| operand.node.is_some()) {
-            let operands = operands.iter().map(|operand| operand.node.clone()).collect();
-            self.node = Some(Node::new(operands, Some(Box::new(rule))));
+        let tensors = || operands.iter().filter_map(|operand| operand.source());
+        self.node = None;
+        if self.dtype().is_float() && tensors().any(|operand| operand.node.is_some()) {
+            let mut node = Node::leaf(&self);
+            node.operands = operands.iter().map(|x| x.source()?.node.clone()).collect();
+            node.inputs = tensors().chain([&self]).map(|x| Arc::downgrade(&x.storage)).collect();
+            node.rule = Some(Box::new(rule));
+            self.node = Some(Arc::new(node));
         }
         self
+    }
+
+    /// Gives a function of `x` alone its gradient: `rule(grad, x, y)`, all in the working dtype.
+    pub(crate) fn derived_from(
+        self,
+        x: &Tensor,
+        rule: impl Fn(&Tensor, &Tensor, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Self {
+        let (input, result) = (x.detach(), self.detach());
+        self.with_gradient(&[x], move |grad, _| rule(grad, &input.wide()?, &result.wide()?))
     }
 }

@@ -21,3 +21,30 @@ impl Error {
         Self::Invalid { op, message: message.into() }
     }
 }
+
+/// Returns [`Error::Invalid`] for an op, with a formatted message.
+macro_rules! refuse {
+    ($op:expr, $($message:tt)+) => {
+        return Err($crate::Error::invalid($op, format!($($message)+)))
+    };
+}
+
+/// Refuses unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $op:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            $crate::error::refuse!($op, $($message)+);
+        }
+    };
+}
+
+pub(crate) use {ensure, refuse};
+
+/// Runs the steps of a composite op, whose name then stands in their errors.
+pub(crate) fn named<T>(op: &'static str, steps: impl FnOnce() -> Result<T>) -> Result<T> {
+    steps().map_err(|error| match error {
+        Error::Invalid { message, .. } => Error::Invalid { op, message },
+        other => other,
+    })
+}

@@ -2,6 +2,7 @@
 
 use twinsor_protocol::{contiguous_strides, element_count};
 
+use crate::error::ensure;
 use crate::{Error, Result};
 
 /// Where a tensor's elements lie in its storage, counted in elements.
@@ -60,6 +61,36 @@ impl Layout {
         Some(Self { shape: shape.to_vec(), strides, offset: self.offset })
     }
 
+    /// The part from `start` along `axis`, of `length` elements.
+    pub(crate) fn narrow(&self, axis: usize, start: usize, length: usize) -> Self {
+        let mut part = self.clone();
+        part.shape[axis] = length;
+        part.offset += if part.count() == 0 { 0 } else { start * self.strides[axis] };
+        part
+    }
+
+    /// The same elements in the same order with another shape, if strides can describe them.
+    pub(crate) fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut reshaped = Self::contiguous(shape, self.offset);
+        if self.is_contiguous() {
+            return Some(reshaped);
+        }
+        // Each new axis must lie within one evenly spaced run of the old ones.
+        let mut runs = Self::coalesce(&[self]).remove(0);
+        let (mut left, mut stride) = (1, 1);
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] != 1) {
+            if left == 1 {
+                (left, stride) = (runs.shape.pop()?, runs.strides.pop()?);
+            }
+            if left % shape[axis] != 0 {
+                return None;
+            }
+            reshaped.strides[axis] = stride;
+            (left, stride) = (left / shape[axis], stride * shape[axis]);
+        }
+        Some(reshaped)
+    }
+
     /// Rewrites views of one shape with as few axes as keep their elements in the same order.
     pub fn coalesce(views: &[&Layout]) -> Vec<Layout> {
         let mut merged: Vec<_> = views.iter().map(|view| view.select_axes([])).collect();
@@ -98,6 +129,25 @@ pub(crate) fn resolve_axis(op: &'static str, dim: i64, shape: &[usize]) -> Resul
         return Err(Error::invalid(op, format!("dim {dim} is out of range for shape {shape:?}")));
     }
     Ok(dim.rem_euclid(rank) as usize)
+}
+
+/// The axes that `dims` name, each at most once.
+pub(crate) fn resolve_axes(op: &'static str, dims: &[i64], shape: &[usize]) -> Result<Vec<usize>> {
+    let mut axes = Vec::new();
+    for &dim in dims {
+        let axis = resolve_axis(op, dim, shape)?;
+        ensure!(!axes.contains(&axis), op, "{dims:?} names axis {axis} of {shape:?} twice");
+        axes.push(axis);
+    }
+    axes.retain(|&axis| axis < shape.len());
+    Ok(axes)
+}
+
+/// A shape from sizes that the caller wrote.
+pub(crate) fn resolve_shape(op: &'static str, sizes: &[i64]) -> Result<Vec<usize>> {
+    let shape: Option<Vec<_>> = sizes.iter().map(|&size| usize::try_from(size).ok()).collect();
+    let shape = shape.filter(|shape| element_count(shape).is_some());
+    shape.ok_or_else(|| Error::invalid(op, format!("{sizes:?} is not a possible shape")))
 }
 
 #[cfg(test)]

@@ -21,12 +21,17 @@ mod error;
 pub mod gpu;
 mod layout;
 mod ops;
+mod pool;
+mod primitives;
 pub mod runner;
 mod tensor;
+mod value;
 
 pub use autograd::Gradients;
 pub use device::Device;
 pub use error::{Error, Result};
 pub use layout::Layout;
+pub use ops::{Attention, BatchNorm, Classes, Padding, Reduction, Window};
 pub use tensor::Tensor;
 pub use twinsor_protocol::DType;
+pub use value::{Scalar, Value};

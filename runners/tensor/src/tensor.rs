@@ -5,16 +5,17 @@ use std::sync::Arc;
 use twinsor_protocol::element_count;
 
 use crate::autograd::Node;
-use crate::backend::{Backend, View};
+use crate::backend::View;
 use crate::device::Storage;
+use crate::error::{ensure, refuse};
 use crate::{DType, Device, Error, Layout, Result};
 
-/// An immutable array on a device. Clones share their storage and their place in the graph.
+/// An array on a device. Clones share their storage and their place in the graph.
 #[derive(Clone)]
 pub struct Tensor {
     device: Device,
     dtype: DType,
-    storage: Arc<Storage>,
+    pub(crate) storage: Arc<Storage>,
     /// Its offset counts from the start of the buffer, guards included.
     pub(crate) layout: Layout,
     /// Present if gradients flow through this tensor.
@@ -23,10 +24,8 @@ pub struct Tensor {
 
 impl Tensor {
     pub fn from_f32(device: &Device, shape: &[usize], values: &[f32]) -> Result<Self> {
-        if element_count(shape) != Some(values.len()) {
-            let message = format!("{} values do not fill shape {shape:?}", values.len());
-            return Err(Error::invalid("from_f32", message));
-        }
+        let count = values.len();
+        ensure!(element_count(shape) == Some(count), "from_f32", "{count} values for {shape:?}");
         let layout = Layout::contiguous(shape, 0);
         Self::from_storage(device, DType::F32, layout, bytemuck::cast_slice(values))
     }
@@ -38,16 +37,28 @@ impl Tensor {
         mut layout: Layout,
         storage: &[u8],
     ) -> Result<Self> {
-        if dtype != DType::F32 {
-            return Err(Error::Unsupported(format!("no {dtype} tensors")));
-        }
+        admit(device, dtype)?;
         let elements = storage.len() / dtype.size();
         if layout.strides.len() != layout.rank() || layout.end().is_none_or(|end| end > elements) {
-            let message = format!("{layout:?} does not fit in {elements} elements");
-            return Err(Error::invalid("from_storage", message));
+            refuse!("from_storage", "{layout:?} does not fit in {elements} elements");
         }
         let storage = device.storage("an input", storage.len(), Some(storage))?;
         layout.offset = layout.offset.min(elements) + storage.start / dtype.size();
+        Ok(Self { device: device.clone(), dtype, storage, layout, node: None })
+    }
+
+    /// A new contiguous tensor for `op` to write.
+    pub(crate) fn empty(
+        op: &'static str,
+        device: &Device,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
+        admit(device, dtype)?;
+        let bytes = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
+        let Some(bytes) = bytes else { refuse!(op, "shape {shape:?} is too large") };
+        let storage = device.storage(op, bytes, None)?;
+        let layout = Layout::contiguous(shape, storage.start / dtype.size());
         Ok(Self { device: device.clone(), dtype, storage, layout, node: None })
     }
 
@@ -63,16 +74,33 @@ impl Tensor {
         &self.layout.shape
     }
 
-    /// The elements in row-major order, as little-endian bytes.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let dense = self.detach().contiguous()?;
-        let start = dense.layout.offset * dense.dtype.size();
-        let range = start..start + dense.layout.count() * dense.dtype.size();
-        Ok(self.device.backend().download(&[(&*dense.storage.buffer, range)])?.concat())
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
     }
 
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.layout.count()
+    }
+
+    /// The elements in row-major order, as little-endian bytes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(Self::read_all(&self.device, &[self])?.pop().unwrap_or_default())
+    }
+
+    /// The elements in row-major order, converted if they have another dtype.
     pub fn to_f32(&self) -> Result<Vec<f32>> {
-        Ok(bytemuck::pod_collect_to_vec(&self.to_bytes()?))
+        Ok(bytemuck::pod_collect_to_vec(&self.detach().to(DType::F32)?.to_bytes()?))
+    }
+
+    /// [`Self::to_bytes`] of several tensors, in one trip to the device.
+    pub(crate) fn read_all(device: &Device, tensors: &[&Tensor]) -> Result<Vec<Vec<u8>>> {
+        let dense = tensors.iter().map(|x| x.detach().contiguous()).collect::<Result<Vec<_>>>()?;
+        let ranges = dense.iter().map(|x| {
+            let start = if x.count() == 0 { 0 } else { x.layout.offset * x.dtype.size() };
+            (&*x.storage.buffer, start..start + x.count() * x.dtype.size())
+        });
+        device.download(ranges.collect())
     }
 
     /// The same elements, outside the graph.
@@ -86,40 +114,28 @@ impl Tensor {
         Self { device, dtype: self.dtype, storage, layout, node: None }
     }
 
-    pub(crate) fn view(&self) -> View<'_> {
-        View { buffer: &*self.storage.buffer, layout: &self.layout }
+    /// The same bits as another dtype of the same size, outside the graph.
+    pub(crate) fn reinterpret(&self, dtype: DType) -> Self {
+        Self { dtype, ..self.detach() }
     }
 
-    /// A 0-d tensor on this tensor's device.
-    pub(crate) fn scalar(&self, value: f64) -> Result<Self> {
-        Self::from_f32(&self.device, &[], &[value as f32])
+    pub(crate) fn shares_storage(&self, other: &Tensor) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage)
     }
 
-    /// A new contiguous tensor that `primitive` computes from `operands`.
-    pub(crate) fn compute(
-        op: &'static str,
-        operands: &[&Tensor],
-        shape: &[usize],
-        primitive: impl FnOnce(&dyn Backend, View) -> Result<()>,
-    ) -> Result<Self> {
-        let Tensor { device, dtype, .. } = operands[0];
-        if operands.iter().any(|operand| operand.device != *device) {
-            return Err(Error::invalid(op, "the operands are on different devices"));
-        }
-        let bytes = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
-        let bytes = bytes.ok_or_else(|| Error::invalid(op, format!("{shape:?} is too large")))?;
-        let storage = device.storage(op, bytes, None)?;
-        let layout = Layout::contiguous(shape, storage.start / dtype.size());
-        let out = Self { device: device.clone(), dtype: *dtype, storage, layout, node: None };
-        if bytes > 0 {
-            primitive(device.backend(), out.view())?;
-        }
-        Ok(out)
+    pub(crate) fn raw(&self) -> View<'_> {
+        let Self { device, dtype, storage, layout, .. } = self;
+        View { buffer: &*storage.buffer, dtype: *dtype, layout, device }
     }
+}
+
+fn admit(device: &Device, dtype: DType) -> Result<()> {
+    let refusal = || Error::Unsupported(format!("this device has no {dtype} tensors"));
+    device.backend().supports(dtype).then_some(()).ok_or_else(refusal)
 }
 
 impl std::fmt::Debug for Tensor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Tensor({}{:?})", self.dtype, self.shape())
+        write!(f, "{}{:?}", self.dtype, self.shape())
     }
 }

@@ -3,17 +3,27 @@
 use twinsor_protocol::{DeviceInfo, Identity};
 use twinsor_tensor::Device;
 use twinsor_tensor::gpu::Gpu;
-use wgpu::{Adapter, Backends, DeviceType};
+use wgpu::{Adapter, Backends, DeviceType, Features};
 
+use crate::context::Context;
 use crate::launcher::Vulkan;
+use crate::validation;
 
 /// Opens the device with this index, by default the first, or says why that cannot be done.
 /// Discrete GPUs come first and software devices last.
 pub fn open(index: Option<usize>) -> Result<(Identity, Device), String> {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
     descriptor.backends = Backends::VULKAN;
+    if validation::is_requested() {
+        validation::listen(&mut descriptor.flags)?;
+    }
     let instance = wgpu::Instance::new(descriptor);
     let mut adapters = pollster::block_on(instance.enumerate_adapters(Backends::VULKAN));
+    if adapters.is_empty() && validation::is_requested() {
+        return Err("no Vulkan driver found, or the validation layer failed to load: \
+                    VK_LOADER_DEBUG=error says which"
+            .into());
+    }
     if adapters.is_empty() {
         return Err("no Vulkan driver found (Debian's software one: \
                     apt-get install mesa-vulkan-drivers libvulkan1)"
@@ -27,11 +37,28 @@ pub fn open(index: Option<usize>) -> Result<(Identity, Device), String> {
     let index = index.unwrap_or(0);
     let adapter = (adapters.get(index))
         .ok_or_else(|| format!("there is no device {index}: found {}", adapters.len()))?;
-    let wanted = wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
-    let (device, queue) = pollster::block_on(adapter.request_device(&wanted))
-        .map_err(|error| format!("cannot open {}: {error}", adapter.get_info().name))?;
-    let identity = Identity::among(adapters.iter().map(describe).collect(), index);
-    Ok((identity, Device::new(Gpu(Vulkan::new(device, queue)))))
+    let backend = start(adapter)
+        .map_err(|reason| format!("cannot open {}: {reason}", adapter.get_info().name))?;
+    Ok((Identity::among(adapters.iter().map(describe).collect(), index), Device::new(backend)))
+}
+
+fn start(adapter: &Adapter) -> Result<Gpu<Vulkan>, String> {
+    if validation::is_requested() {
+        validation::require_layer(adapter)?;
+    }
+    if !adapter.features().contains(Features::SHADER_INT64) {
+        return Err(
+            "it lacks 64-bit integers in shaders (shaderInt64), which the kernels need".into()
+        );
+    }
+    let wanted = wgpu::DeviceDescriptor {
+        required_features: Features::SHADER_INT64,
+        required_limits: adapter.limits(),
+        ..Default::default()
+    };
+    let (device, queue) =
+        pollster::block_on(adapter.request_device(&wanted)).map_err(|error| error.to_string())?;
+    Vulkan::new(Context::new(device, queue)).map(Gpu).map_err(|error| error.to_string())
 }
 
 fn describe(adapter: &Adapter) -> DeviceInfo {

@@ -1,149 +1,214 @@
-//! Buffers and dispatches. Work is recorded until something is read back.
+//! Memory and launches. Work is recorded until a batch is full or something is read back.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use twinsor_tensor::backend::{Buffer, downcast};
 use twinsor_tensor::gpu::{Launch, Launcher};
-use twinsor_tensor::{Error, Result};
+use twinsor_tensor::{DType, Error, Result};
 use wgpu::BufferUsages;
 
-use crate::pipelines::Pipelines;
+use crate::batch::{Batch, Dispatch, PARAMS_BYTES, SHARED_UPLOAD_BYTES};
+use crate::context::{Context, WORD, failed, is_out_of_memory, lock};
+use crate::pipelines::{PARAMS_SIZE, Pipelines};
+use crate::pool::{Block, Pool, rounded_size};
+use crate::readback::{self, Piece, READBACK_BYTES};
 
-/// wgpu copies whole words.
-const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
+/// One lock covers each call, so that an error reaches the thread that caused it.
+pub(crate) struct Vulkan(Mutex<Stream>);
 
-pub(crate) struct Vulkan {
-    device: wgpu::Device,
-    queue: wgpu::Queue,
-    pipelines: Mutex<Pipelines>,
-    encoder: Mutex<wgpu::CommandEncoder>,
-    /// The first error that wgpu reported. By default it would panic instead.
-    failure: Arc<Mutex<Option<String>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn failed(error: impl std::fmt::Display) -> Error {
-    Error::Device(format!("Vulkan: {error}"))
+struct Stream {
+    context: Context,
+    pipelines: Pipelines,
+    pool: Arc<Mutex<Pool>>,
+    batch: Batch,
+    /// The latest submission that nobody has waited for.
+    running: Option<wgpu::SubmissionIndex>,
+    /// The size of the largest buffer that a kernel can bind.
+    limit: usize,
+    params: wgpu::Buffer,
+    /// Bound in place of an operand that is constant or absent.
+    placeholder: wgpu::Buffer,
+    readback: wgpu::Buffer,
 }
 
 impl Vulkan {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let failure = Arc::<Mutex<Option<String>>>::default();
-        let (on_error, on_loss) = (failure.clone(), failure.clone());
-        device.on_uncaptured_error(Arc::new(move |error| {
-            lock(&on_error).get_or_insert(error.to_string());
-        }));
-        device.set_device_lost_callback(move |_, reason| {
-            lock(&on_loss).get_or_insert(format!("the device was lost: {reason}"));
-        });
-        let pipelines = Mutex::new(Pipelines::new(&device));
-        let encoder = Mutex::new(device.create_command_encoder(&Default::default()));
-        Self { device, queue, pipelines, encoder, failure }
-    }
-
-    fn check(&self) -> Result<()> {
-        lock(&self.failure).as_ref().map_or(Ok(()), |message| Err(failed(message)))
-    }
-
-    fn buffer(&self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        let size = bytes.max(1).next_multiple_of(WORD) as u64;
-        let descriptor =
-            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        let buffer = self.device.create_buffer(&descriptor);
-        self.check().map(|()| buffer)
-    }
-
-    fn storage(&self, bytes: usize) -> Result<wgpu::Buffer> {
-        let limits = self.device.limits();
+    pub fn new(context: Context) -> Result<Self> {
+        let limits = context.device.limits();
         let limit = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
-        if bytes as u64 > limit {
+        let target = |bytes, usage| context.buffer(bytes, usage | BufferUsages::COPY_DST);
+        Ok(Self(Mutex::new(Stream {
+            pipelines: Pipelines::new(&context.device),
+            pool: Arc::default(),
+            batch: Batch::default(),
+            running: None,
+            limit: usize::try_from(limit).unwrap_or(usize::MAX / 2) / WORD * WORD,
+            params: target(PARAMS_BYTES, BufferUsages::UNIFORM)?,
+            placeholder: target(WORD, BufferUsages::STORAGE)?,
+            readback: target(READBACK_BYTES, BufferUsages::MAP_READ)?,
+            context,
+        })))
+    }
+}
+
+impl Stream {
+    /// Submits the batch, followed by what `extra` records.
+    fn submit(&mut self, extra: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
+        let mut encoder = match self.batch.encode(&self.context, &self.params) {
+            Err(error) if is_out_of_memory(&error) => {
+                lock(&self.pool).clear();
+                self.context.wait(None)?;
+                self.batch.encode(&self.context, &self.params)?
+            }
+            encoded => encoded?,
+        };
+        extra(&mut encoder);
+        lock(&self.pool).settle();
+        let earlier = std::mem::replace(&mut self.running, self.context.submit(encoder)?);
+        // The host stays at most two batches ahead, which bounds the memory that they hold.
+        earlier.map_or(Ok(()), |earlier| self.context.wait(Some(earlier)))
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        if self.batch.is_full() { self.submit(|_| ()) } else { Ok(()) }
+    }
+
+    /// If `create` runs out of memory, frees all that no tensor holds and tries once more.
+    fn with_memory(
+        &mut self,
+        bytes: usize,
+        create: impl Fn(&Context) -> Result<wgpu::Buffer>,
+    ) -> Result<wgpu::Buffer> {
+        match create(&self.context) {
+            Err(error) if is_out_of_memory(&error) => {
+                lock(&self.pool).clear();
+                self.submit(|_| ())?;
+                self.context.wait(None)?;
+                create(&self.context).map_err(|error| {
+                    Error::Device(format!("{error}, for a buffer of {bytes} bytes"))
+                })
+            }
+            created => created,
+        }
+    }
+
+    fn block(&mut self, bytes: usize, for_upload: bool) -> Result<Block> {
+        if bytes > self.limit {
             return Err(Error::Unsupported(format!(
-                "a buffer of {bytes} bytes is past this device's limit of {limit}"
+                "a buffer of {bytes} bytes is past this device's limit of {}",
+                self.limit
             )));
         }
-        self.buffer(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
+        self.make_room()?;
+        let size = rounded_size(bytes).min(self.limit);
+        let pooled = lock(&self.pool).take(size as u64, for_upload);
+        let buffer = match pooled {
+            Some(buffer) => buffer,
+            None => {
+                let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+                let buffer = self.with_memory(size, |context| context.buffer(size, usage))?;
+                self.batch.hold(size);
+                buffer
+            }
+        };
+        Ok(Block { buffer, pool: self.pool.clone() })
     }
 
-    fn filled(&self, bytes: &[u8]) -> Result<wgpu::Buffer> {
-        let buffer = self.storage(bytes.len())?;
-        let (words, rest) = bytes.split_at(bytes.len() / WORD * WORD);
-        self.queue.write_buffer(&buffer, 0, words);
-        if !rest.is_empty() {
-            self.queue.write_buffer(
-                &buffer,
-                words.len() as u64,
-                &[rest, &[0; WORD]].concat()[..WORD],
-            );
+    fn bindings(&self, launch: &Launch) -> Result<wgpu::BindGroup> {
+        let whole = |buffer| wgpu::BufferBinding { buffer, offset: 0, size: None };
+        let mut buffers = [&self.placeholder; 5].map(whole);
+        buffers[0] = wgpu::BufferBinding { size: PARAMS_SIZE, ..whole(&self.params) };
+        let slots = launch.operands.into_iter().chain([Some(launch.out)]);
+        for (binding, slot) in buffers[1..].iter_mut().zip(slots) {
+            if let Some(buffer) = slot {
+                binding.buffer = &downcast::<Block>(buffer)?.buffer;
+            }
         }
-        Ok(buffer)
+        let entries: Vec<_> = (0..)
+            .zip(buffers.map(wgpu::BindingResource::Buffer))
+            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+            .collect();
+        let bindings = self.context.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &self.pipelines.bindings,
+            entries: &entries,
+        });
+        self.context.check().map(|()| bindings)
     }
 
-    /// Submits the recorded work, and waits until it is done and `staging` can be read.
-    fn finish(&self, staging: &wgpu::Buffer) -> Result<wgpu::BufferView> {
-        let next = self.device.create_command_encoder(&Default::default());
-        self.queue.submit([std::mem::replace(&mut *lock(&self.encoder), next).finish()]);
-        let (sender, mapped) = mpsc::channel();
-        staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-        self.device.poll(wgpu::PollType::wait_indefinitely()).map_err(failed)?;
-        self.check()?;
-        mapped.recv().map_err(failed)?.map_err(failed)?;
-        staging.get_mapped_range(..).map_err(failed)
+    /// Runs all recorded work, then appends each piece to the result of its range.
+    fn read(&mut self, round: &[Piece], blocks: &[&Block], results: &mut [Vec<u8>]) -> Result<()> {
+        let readback = self.readback.clone();
+        self.submit(|encoder| {
+            for Piece { range, source, target, .. } in round {
+                let (buffer, bytes) = (&blocks[*range].buffer, source.len() as u64);
+                let (from, to) = (source.start as u64, *target as u64);
+                encoder.copy_buffer_to_buffer(buffer, from, &readback, to, bytes);
+            }
+        })?;
+        self.running = None;
+        let Some(last) = round.last() else { return self.context.wait(None) };
+        let (used, (sender, mapped)) = (..last.end() as u64, mpsc::channel());
+        readback.map_async(wgpu::MapMode::Read, used, move |result| drop(sender.send(result)));
+        let copied = self.context.wait(None).and_then(|()| {
+            mapped.recv().map_err(failed)?.map_err(failed)?;
+            let bytes = readback.get_mapped_range(used).map_err(failed)?;
+            for piece in round {
+                results[piece.range].extend_from_slice(&bytes[piece.wanted.clone()]);
+            }
+            Ok(())
+        });
+        readback.unmap();
+        copied.and(self.context.check())
     }
 }
 
 impl Launcher for Vulkan {
+    fn supports(&self, dtype: DType) -> bool {
+        dtype != DType::F64
+    }
+
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
-        Ok(Box::new(self.filled(bytes)?))
+        let mut stream = lock(&self.0);
+        let block = stream.block(bytes.len(), true)?;
+        let source = (bytes.len() > SHARED_UPLOAD_BYTES)
+            .then(|| stream.with_memory(bytes.len(), |context| context.staging(bytes)))
+            .transpose()?;
+        stream.batch.upload(bytes, source, block.buffer.clone());
+        Ok(Box::new(block))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
-        Ok(Box::new(self.storage(bytes)?))
+        Ok(Box::new(lock(&self.0).block(bytes, false)?))
     }
 
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
-        let words =
-            |range: &Range<usize>| range.start / WORD * WORD..range.end.next_multiple_of(WORD);
-        let total = ranges.iter().map(|(_, range)| words(range).len()).sum();
-        let staging = self.buffer(total, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        let mut parts = Vec::new();
-        let mut at = 0;
+        let (mut blocks, mut results) = (Vec::new(), Vec::new());
         for (buffer, range) in ranges {
-            let (source, copied) = (downcast(*buffer)?, words(range));
-            let (from, size) = (copied.start as u64, copied.len() as u64);
-            lock(&self.encoder).copy_buffer_to_buffer(source, from, &staging, at as u64, size);
-            parts.push((at + range.start % WORD, range.len()));
-            at += copied.len();
+            let (block, mut result) = (downcast::<Block>(*buffer)?, Vec::new());
+            if range.end as u64 > block.buffer.size() {
+                return Err(failed(format!("bytes {range:?} lie outside their buffer")));
+            }
+            result.try_reserve_exact(range.len()).map_err(failed)?;
+            blocks.push(block);
+            results.push(result);
         }
-        let bytes = self.finish(&staging)?;
-        Ok(parts.into_iter().map(|(start, length)| bytes[start..][..length].to_vec()).collect())
+        let mut stream = lock(&self.0);
+        for round in readback::rounds(ranges.iter().map(|(_, range)| range.clone()), READBACK_BYTES)
+        {
+            stream.read(&round, &blocks, &mut results)?;
+        }
+        Ok(results)
     }
 
     fn launch(&self, launch: &Launch) -> Result<()> {
-        let params = self.filled(bytemuck::bytes_of(&launch.params))?;
-        let [a, b, out] = launch.buffers.map(downcast::<wgpu::Buffer>);
-        let entries: Vec<_> = (0..)
-            .zip([&params, a?, b?, out?])
-            .map(|(binding, buffer)| wgpu::BindGroupEntry {
-                binding,
-                resource: buffer.as_entire_binding(),
-            })
-            .collect();
-        let mut pipelines = lock(&self.pipelines);
-        let layout = &pipelines.bindings;
-        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries,
-        });
-        let mut encoder = lock(&self.encoder);
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(pipelines.get(&self.device, launch.kernel));
-        pass.set_bind_group(0, &bindings, &[]);
-        pass.dispatch_workgroups(launch.groups, 1, 1);
-        self.check()
+        let stream = &mut *lock(&self.0);
+        stream.make_room()?;
+        let pipeline = stream.pipelines.get(&stream.context, launch.kernel, launch.class)?;
+        let bindings = stream.bindings(launch)?;
+        stream
+            .batch
+            .dispatch(Dispatch { pipeline, bindings, groups: launch.groups }, &launch.params);
+        Ok(())
     }
 }

@@ -1,7 +1,13 @@
-//! The tensor library's Vulkan backend, through wgpu.
+//! The tensor library's Vulkan backend, through wgpu. The kernels are in `shaders/`.
 
 mod adapter;
+mod batch;
+mod context;
 mod launcher;
 mod pipelines;
+mod pool;
+mod readback;
+mod source;
+mod validation;
 
 pub use adapter::open;

@@ -1,5 +1,6 @@
-//! The runner `cuda`.
+//! The runner `cuda`. `TWINSOR_CUBLAS=0` leaves every product of matrices to our own kernels.
 
 fn main() -> std::process::ExitCode {
-    twinsor_tensor::runner::serve("cuda", twinsor_cuda::driver::open)
+    let use_cublas = std::env::var_os("TWINSOR_CUBLAS").is_none_or(|value| value != "0");
+    twinsor_tensor::runner::serve("cuda", |index| twinsor_cuda::driver::open(index, use_cublas))
 }

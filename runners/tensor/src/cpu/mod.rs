@@ -1,86 +1,107 @@
 //! The CPU backend.
+//!
+//! Kernels work on blocks that fit the first-level cache: they load a block into the class's type,
+//! compute on plain slices, and store it. Those loops are compiled for each instruction set that
+//! `pulp` knows, and one is chosen at run time. Large outputs are shared among `rayon`'s threads,
+//! in a way that gives the same bits with any number of them.
 
+mod index;
+mod lane;
 mod map;
+mod math;
 mod matmul;
+mod memory;
 mod reduce;
+mod rows;
+mod strided;
 
 use std::ops::Range;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use twinsor_protocol::storage_offsets;
-
-use crate::backend::{Backend, Buffer, MapOp, ReduceOp, View, downcast};
-use crate::{Error, Layout, Result};
+use self::memory::{Memory, run};
+use crate::Result;
+use crate::backend::{Backend, Buffer, Class, MapOp, Operand, PutOp, ReduceOp, Rows, View};
 
 pub(crate) struct Cpu;
 
-/// Whole words, so that it is aligned for every dtype.
-struct Memory(RwLock<Vec<u64>>);
-
-impl Memory {
-    fn words(bytes: usize) -> Result<Vec<u64>> {
-        bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8))
-            .map_err(|()| Error::Device(format!("out of memory for {bytes} bytes")))
-    }
-
-    fn read(buffer: &Buffer) -> Result<RwLockReadGuard<'_, Vec<u64>>> {
-        Ok(downcast::<Self>(buffer)?.0.read().unwrap_or_else(PoisonError::into_inner))
-    }
+/// Calls the instance of a generic kernel for a class.
+macro_rules! in_class {
+    ($class:expr, $module:ident::$kernel:ident($($argument:expr),*)) => {
+        match $class {
+            Class::F32 => $module::$kernel::<f32>($($argument),*),
+            Class::F64 => $module::$kernel::<f64>($($argument),*),
+            Class::Int => $module::$kernel::<i64>($($argument),*),
+        }
+    };
 }
 
-/// A readable view.
-#[derive(Clone, Copy)]
-struct Strided<'a> {
-    data: &'a [f32],
-    layout: &'a Layout,
+/// Evaluates an expression with the widest vector instructions of this CPU. Only code that is
+/// inlined into it gets them.
+macro_rules! vectorized {
+    ($body:expr) => {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || $body,
+        )
+    };
 }
-
-/// Calls `kernel` with the operands and with exactly the elements of `out`.
-fn run(operands: &[View], out: View, kernel: impl FnOnce(&[Strided], &mut [f32])) -> Result<()> {
-    let locks = operands.iter().map(|x| Memory::read(x.buffer)).collect::<Result<Vec<_>>>()?;
-    let operands: Vec<_> = (locks.iter().zip(operands))
-        .map(|(words, x)| Strided { data: bytemuck::cast_slice(words), layout: x.layout })
-        .collect();
-    let mut words =
-        downcast::<Memory>(out.buffer)?.0.write().unwrap_or_else(PoisonError::into_inner);
-    let elements: &mut [f32] = bytemuck::cast_slice_mut(&mut words);
-    kernel(&operands, &mut elements[out.layout.offset..][..out.layout.count()]);
-    Ok(())
-}
-
-/// Where each index of the first `axes` axes starts.
-fn starts(layout: &Layout, axes: usize) -> impl Iterator<Item = usize> + '_ {
-    storage_offsets(&layout.shape[..axes], &layout.strides[..axes], layout.offset)
-}
+use vectorized;
 
 impl Backend for Cpu {
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
-        let mut words = Memory::words(bytes.len())?;
-        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Ok(Box::new(Memory(RwLock::new(words))))
+        Ok(Box::new(Memory::new(bytes.len(), bytes)?))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
-        Ok(Box::new(Memory(RwLock::new(Memory::words(bytes)?))))
+        Ok(Box::new(Memory::new(bytes, &[])?))
     }
 
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
-        let copy = |(buffer, range): &(&Buffer, Range<usize>)| {
-            Ok(bytemuck::cast_slice(&Memory::read(*buffer)?)[range.clone()].to_vec())
-        };
-        ranges.iter().map(copy).collect()
+        ranges.iter().map(|(buffer, range)| Memory::copy(*buffer, range.clone())).collect()
     }
 
-    fn map(&self, op: MapOp, operands: &[View], out: View) -> Result<()> {
-        run(operands, out, |operands, out| map::map(op, operands, out))
+    fn map(&self, op: MapOp, class: Class, operands: &[Operand], out: View) -> Result<()> {
+        let views = operands.iter().filter_map(|operand| match operand {
+            Operand::View(view) => Some(*view),
+            Operand::Constant(_) => None,
+        });
+        run(&views.collect::<Vec<_>>(), out, |views, out| {
+            in_class!(class, map::map(op, operands, views, out))
+        })
     }
 
     fn reduce(&self, op: ReduceOp, x: View, out: View) -> Result<()> {
-        let kept = out.layout.rank();
-        run(&[x], out, |x, out| reduce::reduce(op, x[0], kept, out))
+        run(&[x], out, |x, out| in_class!(x[0].class(), reduce::reduce(op, x[0], out)))
+    }
+
+    fn scan(&self, op: ReduceOp, x: View, out: View) -> Result<()> {
+        run(&[x], out, |x, out| in_class!(x[0].class(), reduce::scan(op, x[0], out)))
     }
 
     fn matmul(&self, a: View, b: View, out: View) -> Result<()> {
-        run(&[a, b], out, |operands, out| matmul::matmul(operands[0], operands[1], out))
+        run(&[a, b], out, |x, out| in_class!(x[0].class(), matmul::matmul(x[0], x[1], out)))
+    }
+
+    fn take(&self, x: View, axis: usize, index: View, fill: i64, out: View) -> Result<()> {
+        run(&[x, index], out, |x, out| index::take(x[0], axis, x[1], fill, out))
+    }
+
+    fn put(&self, op: PutOp, x: View, index: View, out: View) -> Result<()> {
+        run(&[x, index], out, |x, out| in_class!(x[0].class(), index::put(op, x[0], x[1], out)))
+    }
+
+    fn argsort(&self, x: View, descending: bool, out: View) -> Result<()> {
+        run(&[x], out, |x, out| in_class!(x[0].class(), index::argsort(x[0], descending, out)))
+    }
+
+    fn longest_row(&self) -> usize {
+        usize::MAX
+    }
+
+    fn rows(&self, job: Rows, out: View) -> Result<()> {
+        let views: Vec<_> = [Some(job.x), job.weight, job.bias].into_iter().flatten().collect();
+        run(&views, out, |views, out| match views[0].class() {
+            Class::F64 => rows::rows::<f64>(job, views, out),
+            _ => rows::rows::<f32>(job, views, out),
+        })
     }
 }

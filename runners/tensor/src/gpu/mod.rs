@@ -1,38 +1,67 @@
-//! What the GPU backends share: how each primitive is cut into kernel launches.
+//! What the GPU backends share: the kernels' contract, and how primitives are cut into launches.
 //!
 //! A [`Launcher`] only moves memory and starts kernels. Every kernel takes the same arguments: a
-//! [`Params`], two operand buffers and an output buffer.
+//! [`Params`], the operand buffers `a`, `b` and `c`, and the buffer `out`.
 
 mod params;
+mod plan;
 
 use std::ops::Range;
 
 pub use params::Params;
+pub use plan::Gpu;
 
-use crate::backend::{Backend, Buffer, MapOp, ReduceOp, View};
-use crate::{Layout, Result};
+use crate::backend::{Buffer, Class, MapOp, PutOp, ReduceOp, RowOp, View};
+use crate::{DType, Result};
 
 /// Threads in a group. The kernel sources say the same.
 pub const GROUP_SIZE: u32 = 256;
 
-/// Side of the square of outputs that one matmul group computes.
-const TILE: usize = 16;
-
-/// Elements that one thread folds in one reduce pass.
-const FOLDED_BY_THREAD: usize = 16;
-
-/// Terms of a dot product that one matmul launch adds. lavapipe 22 silently ends a thread's loops
-/// after 65,535 iterations in all, so longer products take several launches.
-const TERMS_BY_LAUNCH: usize = 16_384;
-
-/// Groups in one launch: the least that Vulkan guarantees along an axis.
-const GROUPS_BY_LAUNCH: usize = 65_535;
-
+/// Each variant gives the names of its `sizes`, and what a launch computes.
+///
+/// `id` is a thread's index among all groups. `a(i)` stands for the position in slot `a` of the
+/// `i`th index of the axes: its offset plus the strides. Where `lanes` appears, that many
+/// neighbouring threads, a power of two, share the task `id / lanes` and combine their results
+/// through shared memory. No thread takes more than 16,384 terms in a launch, because lavapipe 22
+/// silently ends a thread's loops after 65,535 iterations in all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
+    /// `[count]`. `out(id) = op(a(id), b(id), c(id))`.
     Map(MapOp),
+    /// `[tasks, rows, chunk, length, lanes]`. Task `t` folds, of row `t % rows` of the outer axes,
+    /// the `chunk` indices of the other axes from `t / rows * chunk`, up to `length`, into element
+    /// `t` of `out`.
     Reduce(ReduceOp),
+    /// `[tasks, chunks, chunk, length, stride, totals]`. Thread `id` takes the `chunk` elements
+    /// from `id % chunks * chunk`, up to `length`, of the row that starts at `a(id / chunks)` and
+    /// steps by `stride`. If `totals` is 1, it folds them into element `id` of `out`. Otherwise it
+    /// writes each running value to contiguous rows of `out`, going on from element `id - 1` of `b`
+    /// in every chunk but a row's first.
+    Scan(ReduceOp),
+    /// `[m, n, first, last, a_row, a_term, b_term, b_column]`, the last four being strides. A group
+    /// computes one tile of 64 by 64 outputs through shared memory: tiles are counted by column,
+    /// then row, then index of the axes. It sums the terms `first..last`, and unless `first` is 0,
+    /// adds what `out` holds.
     Matmul,
+    /// The sizes of `Matmul`, then `[tasks, lanes]`. The same for products that would leave most of
+    /// a tile empty: task `t` computes element `t` of `out`.
+    Dot,
+    /// `[count, length, stride]`. With `i = b(id)`, element `id` of `out` is the element
+    /// `i * stride` past `a(id)` if `i` is in `0..length`, else `constants[0]`.
+    Take,
+    /// `[lines, first, last, length, a_stride, b_stride, out_stride]`. Thread `id`, for each `j` in
+    /// `first..last`, reads `i` at `j * b_stride` past `b(id)`. If it is in `0..length`, it puts the
+    /// element `j * a_stride` past `a(id)` at `i * out_stride` past `out(id)`.
+    Put(PutOp),
+    /// `[count, length, width, stride, descending]`. One pass of a stable merge sort. `b` and `out`
+    /// hold contiguous rows of `length` positions, and an absent `b` stands for `0..length`. The key
+    /// of position `i` in row `r` is `i * stride` past `a(r)`. Runs of `width` are sorted; thread
+    /// `id` finds by binary search where element `id` of `b` falls in its pair of runs.
+    Merge,
+    /// `[rows, length, lanes, row_stride]`. Task `t` computes row `t` of `out` from the row at
+    /// `t * row_stride` in `a`, with the weight `b` and bias `c` if present, and `eps` in
+    /// `constants[0]`.
+    Rows(RowOp),
 }
 
 impl Kernel {
@@ -41,7 +70,13 @@ impl Kernel {
         match self {
             Self::Map(_) => "map",
             Self::Reduce(_) => "reduce",
+            Self::Scan(_) => "scan",
             Self::Matmul => "matmul",
+            Self::Dot => "dot",
+            Self::Take => "take",
+            Self::Put(_) => "put",
+            Self::Merge => "merge",
+            Self::Rows(_) => "rows",
         }
     }
 
@@ -49,8 +84,10 @@ impl Kernel {
     pub fn op(self) -> u32 {
         match self {
             Self::Map(op) => op as u32,
-            Self::Reduce(op) => op as u32,
-            Self::Matmul => 0,
+            Self::Reduce(op) | Self::Scan(op) => op as u32,
+            Self::Put(op) => op as u32,
+            Self::Rows(op) => op as u32,
+            Self::Matmul | Self::Dot | Self::Take | Self::Merge => 0,
         }
     }
 }
@@ -58,106 +95,30 @@ impl Kernel {
 /// One start of a kernel, on `groups` groups of [`GROUP_SIZE`] threads.
 pub struct Launch<'a> {
     pub kernel: Kernel,
+    /// What the kernel computes in. Indices and positions are loaded as integers all the same.
+    pub class: Class,
     pub groups: u32,
     pub params: Params,
-    /// Two operands, which may be the same, and the output.
-    pub buffers: [&'a Buffer; 3],
+    /// They may be the same as each other, but never as `out`.
+    pub operands: [Option<&'a Buffer>; 3],
+    pub out: &'a Buffer,
 }
 
-/// A device that runs the kernels. The memory methods are those of [`Backend`].
+/// A device that runs the kernels. The first four methods are those of a backend.
 pub trait Launcher: Send + Sync {
+    fn supports(&self, _dtype: DType) -> bool {
+        true
+    }
+
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>>;
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>>;
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>>;
-    /// Queues a launch behind all earlier ones.
+
+    /// Queues a launch behind all earlier ones. Its buffers may be dropped once this returns.
     fn launch(&self, launch: &Launch) -> Result<()>;
-}
 
-/// The backend that runs on a launcher.
-pub struct Gpu<L>(pub L);
-
-impl<L: Launcher> Gpu<L> {
-    fn run(
-        &self,
-        kernel: Kernel,
-        groups: usize,
-        mut params: Params,
-        buffers: [&Buffer; 3],
-    ) -> Result<()> {
-        params.op = kernel.op();
-        for first in (0..groups).step_by(GROUPS_BY_LAUNCH) {
-            params.first_group = params::index(first)?;
-            let groups = (groups - first).min(GROUPS_BY_LAUNCH) as u32;
-            self.0.launch(&Launch { kernel, groups, params, buffers })?;
-        }
-        Ok(())
-    }
-}
-
-impl<L: Launcher> Backend for Gpu<L> {
-    fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
-        self.0.upload(bytes)
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
-        self.0.allocate(bytes)
-    }
-
-    fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
-        self.0.download(ranges)
-    }
-
-    fn map(&self, op: MapOp, operands: &[View], out: View) -> Result<()> {
-        let (a, b) = (operands[0], operands[operands.len() - 1]);
-        let count = out.layout.count();
-        let mut params = Params::new([a, b, out], &[count])?;
-        params.push_axes(a.layout, b.layout)?;
-        let groups = count.div_ceil(GROUP_SIZE as usize);
-        self.run(Kernel::Map(op), groups, params, [a.buffer, b.buffer, out.buffer])
-    }
-
-    /// A power of two of threads share each chunk of a row. A row of several chunks leaves partial
-    /// results, which another pass folds.
-    fn reduce(&self, op: ReduceOp, x: View, out: View) -> Result<()> {
-        let kept = x.layout.select_axes(0..out.layout.rank());
-        let folded = x.layout.select_axes(out.layout.rank()..x.layout.rank());
-        let (rows, length) = (kept.count(), folded.count());
-        let lanes = length.div_ceil(FOLDED_BY_THREAD).next_power_of_two().min(GROUP_SIZE as usize);
-        let chunk = lanes * FOLDED_BY_THREAD;
-        let chunks = length.div_ceil(chunk).max(1);
-
-        let pass = |target: View| {
-            let mut params =
-                Params::new([x, x, target], &[rows * chunks, chunks, chunk, length, lanes])?;
-            params.push_axes(&kept, &kept)?;
-            params.outer_rank = params.rank;
-            params.push_axes(&folded, &folded)?;
-            let groups = (rows * chunks).div_ceil(GROUP_SIZE as usize / lanes);
-            self.run(Kernel::Reduce(op), groups, params, [x.buffer, x.buffer, target.buffer])
-        };
-        if chunks == 1 {
-            return pass(out);
-        }
-        let buffer = self.allocate(rows * chunks * size_of::<f32>())?;
-        let layout = Layout::contiguous(&[&kept.shape[..], &[chunks]].concat(), 0);
-        let partial = View { buffer: &*buffer, layout: &layout };
-        pass(partial)?;
-        self.reduce(op, partial, out)
-    }
-
-    fn matmul(&self, a: View, b: View, out: View) -> Result<()> {
-        let batch = out.layout.rank() - 2;
-        let (m, k, n) =
-            (a.layout.shape[batch], a.layout.shape[batch + 1], b.layout.shape[batch + 1]);
-        let (a_batch, b_batch) = (a.layout.select_axes(0..batch), b.layout.select_axes(0..batch));
-        let groups = a_batch.count() * m.div_ceil(TILE) * n.div_ceil(TILE);
-        for first in (0..k.max(1)).step_by(TERMS_BY_LAUNCH) {
-            let range = [m, n, first, k.min(first + TERMS_BY_LAUNCH)];
-            let sizes = [&range, &a.layout.strides[batch..], &b.layout.strides[batch..]].concat();
-            let mut params = Params::new([a, b, out], &sizes)?;
-            params.push_axes(&a_batch, &b_batch)?;
-            self.run(Kernel::Matmul, groups, params, [a.buffer, b.buffer, out.buffer])?;
-        }
-        Ok(())
+    /// Queues the matmul primitive on a vendor's library, if there is one that takes these views.
+    fn library_matmul(&self, _a: View, _b: View, _out: View) -> Result<bool> {
+        Ok(false)
     }
 }

@@ -1,59 +1,94 @@
 //! The one argument block that every kernel takes.
 
-use crate::backend::View;
-use crate::{Error, Layout, Result};
+use crate::backend::{Operand, View};
+use crate::{DType, Error, Layout, Result};
 
 /// Axes that a kernel can index, once neighbours that lie densely are merged.
 const MAX_RANK: usize = 16;
 
-/// Mirrored field by field in `common.cuh` and `common.wgsl`.
+/// The slot of the output. Those before it are the operands.
+const OUT: usize = 3;
+
+/// A dtype's code is its position here.
+const DTYPES: [DType; 10] = {
+    use DType::*;
+    [F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool]
+};
+/// The code of a slot whose every element is its entry in `constants`.
+const CONSTANT: u32 = 10;
+/// The code of a slot that is not used.
+const ABSENT: u32 = 11;
+
+/// Mirrored field by field in `common.cuh` and `common.wgsl`. Positions count elements.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Params {
     pub(super) op: u32,
     /// Added to the group index, when the work takes several launches.
     pub(super) first_group: u32,
-    pub(super) rank: u32,
+    rank: u32,
     /// For a reduction, how many of the axes are kept.
-    pub(super) outer_rank: u32,
-    /// Where each of the three buffers' views starts.
-    offsets: [u32; 3],
-    /// Sizes that each kernel names for itself.
-    sizes: [u32; 8],
+    outer_rank: u32,
+    dtypes: [u32; 4],
+    /// Where each slot's view starts.
+    offsets: [u32; 4],
+    /// Numbers that each [`super::Kernel`] names for itself.
+    sizes: [u32; 12],
+    /// Bits of values of the kernel's class. An `f32` is in the low half.
+    pub(super) constants: [u64; 4],
     shape: [u32; MAX_RANK],
-    /// For each of the two operands.
-    strides: [[u32; MAX_RANK]; 2],
+    strides: [[u32; MAX_RANK]; 4],
 }
 
 impl Params {
-    pub(super) fn new(views: [View; 3], sizes: &[usize]) -> Result<Self> {
-        let mut params = Self::default();
-        for (offset, view) in params.offsets.iter_mut().zip(views) {
-            index(view.layout.end().unwrap_or(usize::MAX).max(view.layout.count()))?;
-            *offset = index(view.layout.offset)?;
+    pub(super) fn new(operands: [Option<Operand>; 3], out: View, sizes: &[usize]) -> Result<Self> {
+        let mut params = Self { dtypes: [ABSENT; 4], ..Self::default() };
+        for (slot, operand) in operands.into_iter().enumerate() {
+            match operand {
+                Some(Operand::View(view)) => params.bind(slot, view)?,
+                Some(Operand::Constant(bits)) => {
+                    (params.dtypes[slot], params.constants[slot]) = (CONSTANT, bits);
+                }
+                None => {}
+            }
         }
+        params.bind(OUT, out)?;
         for (slot, &size) in params.sizes.iter_mut().zip(sizes) {
             *slot = index(size)?;
         }
         Ok(params)
     }
 
-    /// Appends the axes of two views of one shape.
-    pub(super) fn push_axes(&mut self, a: &Layout, b: &Layout) -> Result<()> {
-        let merged = Layout::coalesce(&[a, b]);
+    fn bind(&mut self, slot: usize, view: View) -> Result<()> {
+        index(view.layout.end().unwrap_or(usize::MAX).max(view.layout.count()))?;
+        self.offsets[slot] = index(view.layout.offset)?;
+        let code = DTYPES.iter().position(|&dtype| dtype == view.dtype);
+        let unknown = || Error::Unsupported(format!("GPU kernels have no {}", view.dtype));
+        self.dtypes[slot] = code.ok_or_else(unknown)? as u32;
+        Ok(())
+    }
+
+    /// Appends the axes of views of one shape, slot by slot. An absent one has strides of zero.
+    pub(super) fn push_axes(&mut self, slots: [Option<&Layout>; 4]) -> Result<()> {
+        let merged = Layout::coalesce(&slots.into_iter().flatten().collect::<Vec<_>>());
         for axis in 0..merged[0].rank() {
             let at = self.rank as usize;
             if at == MAX_RANK {
-                return Err(Error::Unsupported(format!(
-                    "GPU kernels index at most {MAX_RANK} axes"
-                )));
+                let message = format!("GPU kernels index at most {MAX_RANK} axes");
+                return Err(Error::Unsupported(message));
             }
             self.shape[at] = index(merged[0].shape[axis])?;
-            self.strides[0][at] = index(merged[0].strides[axis])?;
-            self.strides[1][at] = index(merged[1].strides[axis])?;
+            for (slot, layout) in (0..4).filter(|&slot| slots[slot].is_some()).zip(&merged) {
+                self.strides[slot][at] = index(layout.strides[axis])?;
+            }
             self.rank += 1;
         }
         Ok(())
+    }
+
+    /// Marks the axes pushed so far as the kept ones.
+    pub(super) fn end_outer_axes(&mut self) {
+        self.outer_rank = self.rank;
     }
 }
 

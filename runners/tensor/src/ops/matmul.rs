@@ -1,51 +1,115 @@
 //! Matrix products.
 
+use super::not_bool;
+use crate::error::{ensure, named, refuse};
 use crate::layout::broadcast_shapes;
-use crate::{Error, Result, Tensor};
+use crate::{Result, Scalar, Tensor};
 
 impl Tensor {
-    /// PyTorch's `matmul`: a vector counts as one row or column, and leading axes broadcast.
+    /// A vector counts as one row or column, and leading axes broadcast.
     pub fn matmul(&self, other: &Tensor) -> Result<Tensor> {
-        let mismatch = || {
-            let message = format!("cannot multiply {:?} by {:?}", self.shape(), other.shape());
-            Error::invalid("matmul", message)
-        };
-        let (a, rows) = match *self.shape() {
-            [] => return Err(mismatch()),
-            [k] => (self.reshape_to(&[1, k])?, None),
-            [.., m, _] => (self.clone(), Some(m)),
-        };
-        let (b, columns) = match *other.shape() {
-            [] => return Err(mismatch()),
-            [k] => (other.reshape_to(&[k, 1])?, None),
-            [.., n] => (other.clone(), Some(n)),
-        };
-        let ((a_batch, [m, k]), (b_batch, [b_rows, n])) = (split(&a), split(&b));
-        let batch = broadcast_shapes("matmul", a_batch, b_batch).map_err(|_| mismatch())?;
-        if k != b_rows {
-            return Err(mismatch());
+        self.wide_matmul("matmul", other)?.to(self.dtype())
+    }
+
+    /// [`Self::matmul`] for operands of exactly the given ranks, whose leading axes are equal.
+    pub(crate) fn strict_matmul(
+        &self,
+        name: &'static str,
+        ranks: [usize; 2],
+        other: &Tensor,
+    ) -> Result<Tensor> {
+        self.check_ranks(name, ranks, other)?;
+        self.wide_matmul(name, other)?.to(self.dtype())
+    }
+
+    fn check_ranks(&self, name: &'static str, ranks: [usize; 2], other: &Tensor) -> Result<()> {
+        let fits = [self.rank(), other.rank()] == ranks
+            && (ranks[0] < 3 || self.shape()[0] == other.shape()[0]);
+        ensure!(fits, name, "cannot multiply {:?} by {:?}", self.shape(), other.shape());
+        Ok(())
+    }
+
+    /// `beta * self + alpha * a @ b` for matrices. If `beta` is 0, `self` is not read.
+    pub fn addmm(&self, a: &Tensor, b: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        a.check_ranks("addmm", [2, 2], b)?;
+        self.add_product("addmm", [a, b], beta, alpha)
+    }
+
+    /// [`Self::addmm`] for batches of matrices.
+    pub fn baddbmm(&self, a: &Tensor, b: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        a.check_ranks("baddbmm", [3, 3], b)?;
+        self.add_product("baddbmm", [a, b], beta, alpha)
+    }
+
+    /// `self @ weight^T + bias`.
+    pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+        let weight = named("linear", || weight.t())?;
+        match bias {
+            Some(bias) => bias.add_product("linear", [self, &weight], 1.into(), 1.into()),
+            None => self.wide_matmul("linear", &weight)?.to(self.dtype()),
         }
-        let batched = |matrix: [usize; 2]| [&batch[..], &matrix].concat();
-        let product = batched_product(&a.expand(&batched([m, k]))?, &b.expand(&batched([k, n]))?)?;
-        product.reshape_to(&batch.iter().copied().chain(rows).chain(columns).collect::<Vec<_>>())
+    }
+
+    fn add_product(
+        &self,
+        name: &'static str,
+        [a, b]: [&Tensor; 2],
+        beta: Scalar,
+        alpha: Scalar,
+    ) -> Result<Tensor> {
+        let product = a.wide_matmul(name, b)?;
+        let fits = self.dtype() == a.dtype() && self.layout.broadcast_to(product.shape()).is_some();
+        ensure!(fits, name, "cannot add {self:?} to the product of {a:?} and {b:?}");
+        let scaled = |x: Tensor, factor: Scalar| match factor.cast(x.dtype()) {
+            factor if factor.to_f64() == 1.0 => Ok(x),
+            factor if factor.to_f64() == 0.0 => {
+                Ok(x.full_like(0)?.with_gradient(&[&x], |grad, _| grad.mul(0)))
+            }
+            factor => x.mul(factor),
+        };
+        scaled(product, alpha)?.add(scaled(self.wide()?, beta)?)?.to(self.dtype())
+    }
+
+    /// The product in the working dtype.
+    pub(super) fn wide_matmul(&self, name: &'static str, other: &Tensor) -> Result<Tensor> {
+        ensure!(self.dtype() == other.dtype(), name, "the dtypes of {self:?} and {other:?} differ");
+        not_bool(name, self.dtype())?;
+        let (left, right) = (split(self.shape(), true), split(other.shape(), false));
+        let batch = left.zip(right).and_then(|(a, b)| broadcast_shapes(name, a.0, b.0).ok());
+        let (Some(batch), Some((_, rows, k)), Some((b_batch, columns, b_k))) = (batch, left, right)
+        else {
+            refuse!(name, "cannot multiply {:?} by {:?}", self.shape(), other.shape());
+        };
+        ensure!(k == b_k, name, "cannot multiply {:?} by {:?}", self.shape(), other.shape());
+        let (m, n) = (rows.unwrap_or(1), columns.unwrap_or(1));
+        let b = if columns.is_some() { other.clone() } else { other.reshape_to(&[k, 1])? };
+        let product = if b_batch.is_empty() {
+            // One large product is faster than many, and so is its gradient.
+            let all_rows = batch.iter().product::<usize>() * m;
+            batched_product(name, &self.reshape_to(&[all_rows, k])?, &b)?
+        } else {
+            let batched =
+                |x: &Tensor, matrix: [usize; 2]| x.expand_to(&[&batch[..], &matrix].concat());
+            batched_product(name, &batched(self, [m, k])?, &batched(&b, [k, n])?)?
+        };
+        product.reshape_to(&batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())
     }
 }
 
-/// The leading axes and the last two.
-fn split(x: &Tensor) -> (&[usize], [usize; 2]) {
-    let (batch, matrix) = x.shape().split_at(x.shape().len() - 2);
-    (batch, [matrix[0], matrix[1]])
+/// An operand's leading axes, its free axis unless it is a vector, and the axis that is summed.
+fn split(shape: &[usize], is_left: bool) -> Option<(&[usize], Option<usize>, usize)> {
+    match shape {
+        [] => None,
+        [k] => Some((&[], None, *k)),
+        [batch @ .., m, k] if is_left => Some((batch, Some(*m), *k)),
+        [batch @ .., k, n] => Some((batch, Some(*n), *k)),
+    }
 }
 
-/// The matmul primitive, for operands with the same leading axes.
-fn batched_product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let ((batch, [m, _]), (_, [_, n])) = (split(a), split(b));
-    let out = Tensor::compute("matmul", &[a, b], &[batch, &[m, n]].concat(), |backend, out| {
-        backend.matmul(a.view(), b.view(), out)
-    })?;
+fn batched_product(name: &'static str, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (left, right) = (a.detach(), b.detach());
-    Ok(out.with_gradient(&[a, b], move |grad, position| match position {
-        0 => batched_product(grad, &right.transpose_matrices()),
-        _ => batched_product(&left.transpose_matrices(), grad),
+    Ok(a.product(name, b)?.with_gradient(&[a, b], move |grad, position| match position {
+        0 => grad.product(name, &right.wide()?.transpose(-1, -2)?),
+        _ => left.wide()?.transpose(-1, -2)?.product(name, grad),
     }))
 }

@@ -1,75 +1,60 @@
 //! Serves the library as a Twinsor runner, on any device.
 
+mod args;
 mod aten;
+mod program;
 
-use std::collections::HashMap;
 use std::process::ExitCode;
 
-use twinsor_protocol::{self as protocol, Answer, Failure, Identity, Request};
+use twinsor_protocol::{self as protocol, Answer, Failure, Identity, Request, Timing};
 
-use crate::{Device, Error, Gradients, Layout, Tensor};
+use self::program::Scope;
+use crate::{Device, Error};
 
-/// Runs the protocol on the device that `open` returns for the index asked for, in checked mode.
+/// Runs the protocol on the device that `open` returns for the index asked for.
+///
+/// Cases run in checked mode. `TWINSOR_UNCHECKED=1` gives every buffer its exact size instead, so
+/// that a sanitizer sees the first byte past it.
 pub fn serve(
     name: &str,
     open: impl FnOnce(Option<usize>) -> Result<(Identity, Device), String>,
 ) -> ExitCode {
+    let unchecked = std::env::var_os("TWINSOR_UNCHECKED").is_some_and(|value| value == "1");
     protocol::serve(name, env!("CARGO_PKG_VERSION"), |index| {
         let (identity, device) = open(index)?;
-        let run = move |request: &Request| {
-            let device = device.checked();
-            let answer = run(&device, request);
-            device.check_guards()?;
-            answer
+        let answer = move |request: &Request| match request.timing {
+            Some(timing) => time(&device, request, timing),
+            None => verify(&if unchecked { device.bare() } else { device.checked() }, request),
         };
-        Ok((identity, run))
+        Ok((identity, answer))
     })
 }
 
-/// The tensors of a program, by name.
-#[derive(Default)]
-struct Scope(HashMap<String, Tensor>);
-
-impl Scope {
-    fn get(&self, name: &str) -> Result<&Tensor, Failure> {
-        self.0.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named `{name}`")))
-    }
+fn verify(device: &Device, request: &Request) -> Result<Answer, Failure> {
+    let answer = Scope::upload(device, request).and_then(|scope| scope.run(request)?.read(request));
+    device.check_guards()?;
+    answer
 }
 
-fn run(device: &Device, request: &Request) -> Result<Answer, Failure> {
-    let wrt = request.backward.as_ref().map_or(&[][..], |backward| &backward.wrt);
-    let mut scope = Scope::default();
-    for input in &request.inputs {
-        let (shape, strides) = (input.shape.clone(), input.strides.clone());
-        let layout = Layout { shape, strides, offset: input.offset };
-        let tensor = Tensor::from_storage(device, input.dtype, layout, &input.storage)?;
-        let tensor = if wrt.contains(&input.name) { tensor.requiring_grad() } else { tensor };
-        scope.0.insert(input.name.clone(), tensor);
-    }
-    for step in &request.steps {
-        let results = aten::call(step, &scope)?;
-        scope.0.extend(step.results.iter().cloned().zip(results));
-    }
-    if let Some(backward) = &request.backward {
-        let seeds = (backward.seeds.iter())
-            .map(|(result, seed)| Ok((scope.get(result)?, scope.get(seed)?)))
-            .collect::<Result<Vec<_>, Failure>>()?;
-        let gradients = Gradients::from_seeds(&seeds)?;
-        for name in wrt {
-            let leaf = scope.get(name)?;
-            let grad = match gradients.get(leaf) {
-                Some(grad) => grad.clone(),
-                None => leaf.scalar(0.0)?.expand(leaf.shape())?,
-            };
-            scope.0.insert(format!("{name}.grad"), grad);
-        }
-    }
-    let download = |name: &String| {
-        let tensor = scope.get(name)?;
-        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-        Ok((name.clone(), protocol::Tensor { dtype, shape, data: tensor.to_bytes()? }))
+/// Times the library as its users get it: unchecked, and with its pool of buffers.
+fn time(device: &Device, request: &Request, timing: Timing) -> Result<Answer, Failure> {
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(timing.threads).build();
+    let threads =
+        threads.map_err(|error| Failure::Error(format!("cannot start threads: {error}")))?;
+    let inputs = Scope::upload(device, request)?;
+    let mutates = request.steps.iter().any(|step| !step.mutates.is_empty());
+    let prepare = || {
+        let scope = if mutates { Scope::upload(device, request)? } else { inputs.clone() };
+        device.synchronize()?;
+        Ok(scope)
     };
-    request.outputs.iter().map(download).collect::<Result<_, _>>().map(Answer::new)
+    let run = |scope: Scope| {
+        let scope = scope.run(request);
+        device.synchronize()?;
+        scope
+    };
+    let (scope, seconds) = threads.install(|| timing.measure(prepare, run))?;
+    Ok(scope.read(request)?.timed(seconds))
 }
 
 impl From<Error> for Failure {

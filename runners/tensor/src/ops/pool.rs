@@ -1,0 +1,158 @@
+//! Pooling over the last axes, after a channel axis and an optional batch axis.
+
+use super::window::{Slide, Window};
+use crate::backend::ReduceOp;
+use crate::error::{ensure, refuse};
+use crate::layout::resolve_shape;
+use crate::value::working;
+use crate::{DType, Result, Tensor};
+
+impl Tensor {
+    /// The lengths of the last `axes` axes, once the others are checked.
+    fn plane(&self, op: &'static str, axes: usize) -> Result<&[usize]> {
+        let fits = axes > 0
+            && (axes + 1..=axes + 2).contains(&self.rank())
+            && !self.shape()[self.rank() - axes - 1..].contains(&0);
+        ensure!(fits, op, "{self:?} is not channels of {axes} axes, with or without a batch");
+        super::not_bool(op, self.dtype())?;
+        Ok(&self.shape()[self.rank() - axes..])
+    }
+
+    /// The slide and the `[windows, taps]` of each pooled axis.
+    fn pooling(
+        &self,
+        op: &'static str,
+        kernel: &[i64],
+        window: &Window,
+    ) -> Result<(Vec<Slide>, Vec<[usize; 2]>)> {
+        let plane = self.plane(op, kernel.len())?;
+        let stride = if window.stride.is_empty() { kernel } else { &window.stride }.to_vec();
+        let slides =
+            Window { stride, same: false, ..window.clone() }.slides(op, kernel, plane.len())?;
+        let size = |(slide, &length): (&Slide, &usize)| {
+            let windows = slide.count(length, window.ceil_mode)?;
+            (slide.padding[0] <= slide.kernel / 2).then_some([windows, slide.kernel as usize])
+        };
+        let Some(sizes) = slides.iter().zip(plane).map(size).collect() else {
+            refuse!(
+                op,
+                "the kernel {kernel:?} with padding {:?} does not fit {self:?}",
+                window.padding
+            );
+        };
+        Ok((slides, sizes))
+    }
+
+    /// The largest element of each window, and its row-major position in its plane. `kernel` has
+    /// an entry for each pooled axis. As in PyTorch, the first of equals wins, but the last NaN.
+    pub fn max_pool(&self, kernel: &[i64], window: &Window) -> Result<(Tensor, Tensor)> {
+        const OP: &str = "max_pool";
+        let (slides, sizes) = self.pooling(OP, kernel, window)?;
+        let (lead, plane) = self.shape().split_at(self.rank() - sizes.len());
+        let [windows, taps] =
+            [0, 1].map(|at| sizes.iter().map(|size| size[at]).collect::<Vec<_>>());
+        // A tap in the padding reads the window's nearest real tap again, which changes nothing.
+        let position = |axis: usize, window: usize, tap: usize| {
+            let (slide, last) = (slides[axis], plane[axis] as i64 - 1);
+            let start = slide.position(window, 0);
+            let first = if start < 0 { start.rem_euclid(slide.dilation) } else { start };
+            slide
+                .position(window, tap)
+                .min(last - (last - start).rem_euclid(slide.dilation))
+                .max(first)
+        };
+        let area = plane.iter().product();
+        let places = Tensor::positions(self.device(), area)?.reshape_to(plane)?;
+        let places = places.unfold(OP, &sizes, (-1).into(), position)?;
+        let table = [taps.iter().product(), windows.iter().product()];
+        let (axis, x) = (lead.len(), self.reshape_to(&[lead, &[area]].concat())?);
+        let all = places.reshape_to(&[places.count()])?.laid_along(axis, x.shape());
+        let values = x.take(OP, axis, &all, f64::NEG_INFINITY.into())?;
+        let values = values.reshape_to(&[lead, &table].concat())?;
+        let places = places.reshape_to(&table)?;
+
+        let is_max = values.eq(values.fold(OP, ReduceOp::Max, &[axis], self.dtype())?)?;
+        let first =
+            is_max.choose(&places, i64::MAX)?.fold(OP, ReduceOp::Min, &[axis], DType::I64)?;
+        let nan =
+            values.isnan()?.choose(&places, -1)?.fold(OP, ReduceOp::Max, &[axis], DType::I64)?;
+        let indices = nan.lt(0)?.choose(first, nan)?.without_axes(&[axis])?;
+        let y = x.pick(OP, axis, &indices, f64::NEG_INFINITY.into())?;
+        let shape = [lead, &windows].concat();
+        Ok((y.reshape_to(&shape)?, indices.reshape_to(&shape)?))
+    }
+
+    /// The mean of each window. `kernel` has an entry for each pooled axis.
+    pub fn avg_pool(
+        &self,
+        kernel: &[i64],
+        window: &Window,
+        count_padding: bool,
+        divisor: Option<i64>,
+    ) -> Result<Tensor> {
+        const OP: &str = "avg_pool";
+        ensure!(divisor != Some(0), OP, "the divisor for {self:?} is zero");
+        let (slides, sizes) =
+            self.pooling(OP, kernel, &Window { dilation: vec![], ..window.clone() })?;
+        let plane = &self.shape()[self.rank() - sizes.len()..];
+        let count = |axis: usize, window: usize| {
+            let (slide, length) = (slides[axis], plane[axis] as i64);
+            let (start, margin) =
+                (slide.position(window, 0), i64::from(count_padding) * slide.padding[0]);
+            match divisor {
+                Some(divisor) => {
+                    if axis == 0 {
+                        divisor
+                    } else {
+                        1
+                    }
+                }
+                None => (start + slide.kernel).min(length + margin) - start.max(-margin),
+            }
+        };
+        self.window_means(OP, &sizes, |axis, window, tap| slides[axis].position(window, tap), count)
+    }
+
+    /// The means of windows that cover the last axes in `sizes` steps.
+    pub fn adaptive_avg_pool(&self, sizes: &[i64]) -> Result<Tensor> {
+        const OP: &str = "adaptive_avg_pool";
+        super::floats(OP, [self])?;
+        let (plane, counts) = (self.plane(OP, sizes.len())?, resolve_shape(OP, sizes)?);
+        let span = |axis: usize, window: usize| {
+            let (length, count) = (plane[axis], counts[axis]);
+            (window * length / count) as i64..((window + 1) * length).div_ceil(count) as i64
+        };
+        let taps = |axis: usize| match plane[axis].checked_rem(counts[axis]) {
+            Some(0) => plane[axis] / counts[axis],
+            _ => plane[axis].div_ceil(counts[axis].max(1)) + 1,
+        };
+        let sizes: Vec<_> = (0..plane.len()).map(|axis| [counts[axis], taps(axis)]).collect();
+        let position = |axis, window, tap| span(axis, window).nth(tap).unwrap_or(-1);
+        self.window_means(OP, &sizes, position, |axis, window| span(axis, window).count() as i64)
+    }
+
+    /// Each window's sum, over the product of its `count` along each axis.
+    fn window_means(
+        &self,
+        op: &'static str,
+        sizes: &[[usize; 2]],
+        position: impl Fn(usize, usize, usize) -> i64,
+        count: impl Fn(usize, usize) -> i64,
+    ) -> Result<Tensor> {
+        let taps: Vec<_> = (self.rank() - sizes.len()..self.rank()).collect();
+        let windows = self.unfold(op, sizes, 0.into(), position)?;
+        let sums = windows.total(&taps, working(self.dtype()))?.without_axes(&taps)?;
+        let plane = &sums.shape()[taps[0]..];
+        let divisors = Tensor::table(self.device(), plane.iter().product(), |at| {
+            let step = |(rest, product): (usize, i64), (axis, &windows): (usize, &usize)| {
+                (rest / windows, product * count(axis, rest % windows))
+            };
+            plane.iter().enumerate().rev().fold((at, 1), step).1
+        })?;
+        let divisors = divisors.reshape_to(plane)?;
+        match self.dtype().is_float() {
+            true => sums.div(divisors)?.to(self.dtype()),
+            false => sums.trunc_divide(divisors)?.to(self.dtype()),
+        }
+    }
+}

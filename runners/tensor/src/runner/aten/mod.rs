@@ -1,0 +1,39 @@
+//! From ATen overloads to the library's ops. Whatever is not matched here is declined.
+//!
+//! Each file takes the ops that it knows, and answers `None` to the others.
+
+mod elementwise;
+mod layers;
+mod reductions;
+mod shapes;
+
+use twinsor_protocol::Failure;
+
+use super::args::{Args, Read};
+use crate::Tensor;
+
+type Found = Read<Option<Vec<Tensor>>>;
+
+/// The results of `op`, which is the step's own or the pure twin of an in-place one.
+pub(super) fn call(op: &str, args: &Args) -> Read<Vec<Tensor>> {
+    // These write to an `out` argument, or compute in another dtype.
+    let is_plain = !args.overload.contains("out") && !args.has("out") && !args.has("out_dtype");
+    for family in [elementwise::call, reductions::call, shapes::call, layers::call] {
+        if is_plain && let Some(results) = family(op, args)? {
+            return Ok(results);
+        }
+    }
+    Err(Failure::Unsupported(format!("no {}.{}", args.op, args.overload)))
+}
+
+fn one(result: crate::Result<Tensor>) -> Found {
+    Ok(Some(vec![result?]))
+}
+
+fn two(results: crate::Result<(Tensor, Tensor)>) -> Found {
+    Ok(Some(<[Tensor; 2]>::from(results?).into()))
+}
+
+fn reject<T>(reason: String) -> Read<T> {
+    Err(Failure::Rejected(reason))
+}

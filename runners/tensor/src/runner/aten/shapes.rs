@@ -1,0 +1,152 @@
+//! Views, copies, new tensors and indexing.
+
+use twinsor_protocol::{Arg, Step};
+
+use super::{Args, Found, Read, one, reject};
+use crate::layout::resolve_shape;
+use crate::value::promote;
+use crate::{DType, Padding, Scalar, Tensor, Value};
+
+pub(super) fn call(op: &str, args: &Args) -> Found {
+    let dim = || args.int("dim");
+    // An in-place op of these would change the layout of its target, not the elements.
+    if op != args.op && matches!(op, "t" | "transpose" | "squeeze" | "unsqueeze") {
+        return Ok(None);
+    }
+    let pieces = match op {
+        "split" if args.overload == "Tensor" => args.this()?.split(args.int("split_size")?, dim()?),
+        "split" => args.this()?.split_with_sizes(&args.ints("split_size")?, dim()?),
+        "split_with_sizes" => args.this()?.split_with_sizes(&args.ints("split_sizes")?, dim()?),
+        "chunk" => args.this()?.chunk(args.int("chunks")?, dim()?),
+        "unbind" => args.this()?.unbind(dim()?),
+        _ => return single(op, args),
+    };
+    Ok(Some(pieces?))
+}
+
+fn single(op: &str, args: &Args) -> Found {
+    let (dim, index) = (|| args.int("dim"), || args.get("index"));
+    one(match op {
+        "reshape" => args.this()?.reshape(&args.ints("shape")?),
+        "view" => args.this()?.view(&args.ints("size")?),
+        "flatten" => args.this()?.flatten(args.int("start_dim")?, args.int("end_dim")?),
+        "squeeze" => args.this()?.squeeze(args.maybe("dim", Args::list)?.as_deref()),
+        "unsqueeze" => args.this()?.unsqueeze(dim()?),
+        "permute" => args.this()?.permute(&args.ints("dims")?),
+        "transpose" => args.this()?.transpose(args.int("dim0")?, args.int("dim1")?),
+        "t" => args.this()?.t(),
+        "expand" => args.this()?.expand(&args.ints("size")?),
+        "slice" => {
+            let [start, end] = ["start", "end"].map(|key| args.optional(key, Step::int));
+            args.this()?.slice(dim()?, start?, end?, args.int("step")?)
+        }
+        "narrow" => args.this()?.narrow(dim()?, args.int("start")?, args.int("length")?),
+        "select" => args.this()?.select(dim()?, args.int("index")?),
+
+        "clone" => Ok(in_format(args, args.this()?.duplicate()?)?),
+        "contiguous" => Ok(in_format(args, args.this()?.clone())?),
+        "to" | "_to_copy" => {
+            let like = args.get_optional("other")?.unwrap_or(args.this()?);
+            let y = args.this()?.to(args.dtype_or(like.dtype())?)?;
+            let y = if op == "_to_copy" || args.flag("copy")? { y.duplicate()? } else { y };
+            Ok(in_format(args, y)?)
+        }
+        "cat" => Tensor::cat(&args.tensors("tensors")?, dim()?),
+        "stack" => Tensor::stack(&args.tensors("tensors")?, dim()?),
+        "repeat" => args.this()?.repeat(&args.ints("repeats")?),
+        "flip" => args.this()?.flip(&args.ints("dims")?),
+        "roll" => args.this()?.roll(&args.list("shifts")?, &args.list("dims")?),
+        "pad" | "constant_pad_nd" => args.this()?.pad(&args.ints("pad")?, padding(args)?),
+        "tril" => args.this()?.tril(args.int("diagonal")?),
+        "triu" => args.this()?.triu(args.int("diagonal")?),
+
+        "arange" => {
+            let or = |key, default: i64| {
+                args.maybe(key, Args::scalar).map(|x| x.unwrap_or(default.into()))
+            };
+            let range = [or("start", 0)?, args.scalar("end")?, or("step", 1)?];
+            let dtype = range.iter().map(|number| number.dtype()).fold(DType::I64, promote);
+            Tensor::arange(args.device(), range, args.dtype_or(dtype)?)
+        }
+        "full" | "zeros" | "ones" => {
+            let (shape, value) = (resolve_shape("full", &args.ints("size")?)?, fill(op, args)?);
+            Tensor::full(args.device(), &shape, value, args.dtype_or(value.dtype())?)
+        }
+        "full_like" | "zeros_like" | "ones_like" => {
+            let like = args.this()?;
+            Tensor::full(args.device(), like.shape(), fill(op, args)?, args.dtype_or(like.dtype())?)
+        }
+        "zero" => args.this()?.full_like(0),
+        "fill" | "copy" => {
+            let this = args.this()?;
+            match args.value(if op == "fill" { "value" } else { "src" })? {
+                Value::Scalar(number) => this.full_like(number),
+                Value::Tensor(x) if op == "fill" && x.rank() > 0 => {
+                    return reject(format!("the value {x:?} is not 0-d"));
+                }
+                Value::Tensor(x) => x.to(this.dtype())?.expand_to(this.shape())?.duplicate(),
+            }
+        }
+
+        "gather" => args.this()?.gather(dim()?, index()?),
+        "scatter" | "scatter_add" => {
+            let this = args.this()?;
+            let source = match args.maybe("value", Args::scalar)? {
+                Some(number) => {
+                    Tensor::full(args.device(), index()?.shape(), number, this.dtype())?
+                }
+                None => args.get("src")?.clone(),
+            };
+            match args.maybe("reduce", Args::text)? {
+                None if op == "scatter" => this.scatter(dim()?, index()?, source),
+                None | Some("add") => this.scatter_add(dim()?, index()?, &source),
+                Some(_) => return args.decline("reduce"),
+            }
+        }
+        "index_select" => args.this()?.index_select(dim()?, index()?),
+        "index" => args.this()?.index(&args.optional_tensors("indices")?),
+        "embedding" => {
+            let padding = Some(args.int("padding_idx")?).filter(|&row| row >= 0);
+            let by_frequency = args.flag("scale_grad_by_freq")?;
+            args.get("weight")?.embedding(args.get("indices")?, padding, by_frequency)
+        }
+        _ => return Ok(None),
+    })
+}
+
+fn fill(op: &str, args: &Args) -> Read<Scalar> {
+    match op.trim_end_matches("_like") {
+        "zeros" => Ok(0.0.into()),
+        "ones" => Ok(1.0.into()),
+        _ => args.scalar("fill_value"),
+    }
+}
+
+fn padding(args: &Args) -> Read<Padding> {
+    let value = args.maybe("value", Args::scalar)?.unwrap_or(0.into());
+    match args.maybe("mode", Args::text)?.unwrap_or("constant") {
+        "constant" => Ok(Padding::Constant(value)),
+        mode if value.to_f64() != 0.0 => reject(format!("the mode `{mode}` takes no value")),
+        "reflect" => Ok(Padding::Reflect),
+        "replicate" => Ok(Padding::Replicate),
+        "circular" => Ok(Padding::Circular),
+        mode => reject(format!("there is no mode `{mode}`")),
+    }
+}
+
+/// `x` with the strides of the step's memory format.
+fn in_format(args: &Args, x: Tensor) -> Read<Tensor> {
+    let format = match args.args.get("memory_format") {
+        Some(Arg::MemoryFormat(name)) => name.as_str(),
+        _ => "preserve_format",
+    };
+    match format {
+        "preserve_format" if args.op != "contiguous" => Ok(x),
+        "preserve_format" | "contiguous_format" => Ok(x.contiguous()?),
+        "channels_last" => Ok(x.permute(&[0, 2, 3, 1])?.contiguous()?.permute(&[0, 3, 1, 2])?),
+        "channels_last_3d" => {
+            Ok(x.permute(&[0, 2, 3, 4, 1])?.contiguous()?.permute(&[0, 4, 1, 2, 3])?)
+        }
+        _ => args.decline("memory_format"),
+    }
+}

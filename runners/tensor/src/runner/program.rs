@@ -1,0 +1,100 @@
+//! Runs a request's steps and its backward pass.
+
+use std::collections::HashMap;
+
+use twinsor_protocol::{self as protocol, Answer, Failure, Request, Step};
+
+use super::args::Args;
+use super::aten;
+use crate::value::kind;
+use crate::{Device, Gradients, Layout, Tensor};
+
+/// The tensors of a program, by name.
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub device: Device,
+    tensors: HashMap<String, Tensor>,
+}
+
+impl Scope {
+    pub fn upload(device: &Device, request: &Request) -> Result<Self, Failure> {
+        let wrt = request.backward.as_ref().map_or(&[][..], |backward| &backward.wrt);
+        let mut tensors = HashMap::new();
+        for input in &request.inputs {
+            let (shape, strides) = (input.shape.clone(), input.strides.clone());
+            let layout = Layout { shape, strides, offset: input.offset };
+            let tensor = Tensor::from_storage(device, input.dtype, layout, &input.storage)?;
+            let tensor = if wrt.contains(&input.name) { tensor.requiring_grad() } else { tensor };
+            tensors.insert(input.name.clone(), tensor);
+        }
+        Ok(Self { device: device.clone(), tensors })
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Tensor, Failure> {
+        self.tensors.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named `{name}`")))
+    }
+
+    pub fn run(mut self, request: &Request) -> Result<Self, Failure> {
+        for step in &request.steps {
+            let results = self.step(step).map_err(|failure| match failure {
+                Failure::Rejected(reason) => {
+                    Failure::Rejected(Args::new(step, &self).explain(&reason))
+                }
+                other => other,
+            })?;
+            self.tensors.extend(step.results.iter().cloned().zip(results));
+        }
+        let Some(backward) = &request.backward else { return Ok(self) };
+        let seeds = (backward.seeds.iter())
+            .map(|(result, seed)| Ok((self.get(result)?, self.get(seed)?)))
+            .collect::<Result<Vec<_>, Failure>>()?;
+        let gradients = Gradients::from_seeds(&seeds)?;
+        for name in &backward.wrt {
+            let leaf = self.get(name)?;
+            let grad = gradients.get(leaf).cloned().map_or_else(|| leaf.full_like(0), Ok)?;
+            self.tensors.insert(format!("{name}.grad"), grad);
+        }
+        Ok(self)
+    }
+
+    /// An in-place op is its pure twin, with the result written back.
+    fn step(&mut self, step: &Step) -> Result<Vec<Tensor>, Failure> {
+        let args = Args::new(step, self);
+        let Some(twin) = step.op.strip_suffix('_').filter(|twin| !twin.ends_with('_')) else {
+            return aten::call(&step.op, &args);
+        };
+        let (target, value) = (args.this()?.clone(), aten::call(twin, &args)?.swap_remove(0));
+        let fits = value.shape() == target.shape() && kind(value.dtype()) <= kind(target.dtype());
+        if !fits || target.is_leaf() {
+            let why = if fits { ", a leaf of the graph" } else { "" };
+            return Err(Failure::Rejected(format!("cannot write {value:?} to {target:?}{why}")));
+        }
+        if target.node.is_none() && value.node.is_none() {
+            target.copy_from(&value)?;
+            return Ok(vec![target]);
+        }
+        // The graph keeps the old elements, so the names of the target move to the new ones.
+        target.check_writable("copy_")?;
+        let value = value.to(target.dtype())?;
+        for alias in self.tensors.values_mut().filter(|other| other.shares_storage(&target)) {
+            if alias.layout != target.layout {
+                let message = format!("no gradient through {} on a tensor with views", step.op);
+                return Err(Failure::Unsupported(message));
+            }
+            *alias = value.clone();
+        }
+        Ok(vec![value])
+    }
+
+    pub fn read(&self, request: &Request) -> Result<Answer, Failure> {
+        let names = request.outputs.iter();
+        let tensors = names.clone().map(|name| self.get(name)).collect::<Result<Vec<_>, _>>()?;
+        let contents = Tensor::read_all(&self.device, &tensors)?;
+        let outputs = tensors.iter().zip(contents).map(|(tensor, data)| protocol::Tensor {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().to_vec(),
+            data,
+        });
+        Ok(Answer::new(names.cloned().zip(outputs).collect()))
+    }
+}
