@@ -3,9 +3,9 @@
 //! Between nodes a gradient has its tensor's shape and working dtype, so halves are rounded only at
 //! the leaves. A rule may return any float dtype, and any shape that its operand was broadcast to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::device::Storage;
 use crate::error::ensure;
@@ -26,6 +26,8 @@ pub(crate) struct Node {
     rule: Option<Rule>,
     /// What the rule may have kept, which must not change before it runs.
     inputs: Vec<Weak<Storage>>,
+    /// Only a leaf keeps one.
+    gradient: Mutex<Option<Tensor>>,
 }
 
 /// The next moment on the graph's clock.
@@ -37,7 +39,19 @@ pub(crate) fn tick() -> u64 {
 impl Node {
     fn leaf(tensor: &Tensor) -> Self {
         let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
-        Self { serial: tick(), dtype, shape, operands: Vec::new(), rule: None, inputs: Vec::new() }
+        Self {
+            serial: tick(),
+            dtype,
+            shape,
+            operands: Vec::new(),
+            rule: None,
+            inputs: Vec::new(),
+            gradient: Mutex::default(),
+        }
+    }
+
+    fn gradient(&self) -> MutexGuard<'_, Option<Tensor>> {
+        self.gradient.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_outdated(&self) -> bool {
@@ -58,42 +72,45 @@ impl Drop for Node {
     }
 }
 
-/// The gradients of the leaves that a backward pass reached.
-#[derive(Debug)]
-pub struct Gradients(HashMap<u64, Tensor>);
-
-impl Gradients {
-    /// Propagates each result's seed, a gradient of the result's shape, back to the leaves.
-    pub fn from_seeds(seeds: &[(&Tensor, &Tensor)]) -> Result<Self> {
-        let mut pending = BTreeMap::new();
-        for (result, seed) in seeds {
-            let fits = result.shape() == seed.shape();
-            ensure!(fits, "backward", "{seed:?} cannot be the gradient of {result:?}");
-            if let Some(node) = &result.node {
-                accumulate(&mut pending, node, seed.detach())?;
+/// Propagates each result's seed, a gradient of the result's shape, and adds to the gradients of
+/// the leaves. If it fails, none of them has changed.
+pub(crate) fn propagate(seeds: &[(&Tensor, &Tensor)]) -> Result<()> {
+    let mut pending = BTreeMap::new();
+    for (result, seed) in seeds {
+        let fits = result.shape() == seed.shape();
+        ensure!(fits, "backward", "{seed:?} cannot be the gradient of {result:?}");
+        let is_near = result.device() == seed.device();
+        ensure!(is_near, "backward", "{result:?} and its gradient are on different devices");
+        if let Some(node) = &result.node {
+            accumulate(&mut pending, node, seed.detach())?;
+        }
+    }
+    let mut leaves = Vec::new();
+    while let Some((_, (node, grad))) = pending.pop_last() {
+        let Some(rule) = &node.rule else {
+            leaves.push((node, grad));
+            continue;
+        };
+        let message = "was computed from a tensor that has since been changed in place";
+        ensure!(!node.is_outdated(), "backward", "{}{:?} {message}", node.dtype, node.shape);
+        for (position, operand) in node.operands.iter().enumerate() {
+            if let Some(operand) = operand {
+                accumulate(&mut pending, operand, rule(&grad, position)?)?;
             }
         }
-        let mut leaves = HashMap::new();
-        while let Some((serial, (node, grad))) = pending.pop_last() {
-            let Some(rule) = &node.rule else {
-                leaves.insert(serial, grad.to(node.dtype)?);
-                continue;
-            };
-            let message = "was computed from a tensor that has since been changed in place";
-            ensure!(!node.is_outdated(), "backward", "{}{:?} {message}", node.dtype, node.shape);
-            for (position, operand) in node.operands.iter().enumerate() {
-                if let Some(operand) = operand {
-                    accumulate(&mut pending, operand, rule(&grad, position)?)?;
-                }
-            }
+    }
+    for (node, grad) in &mut leaves {
+        if let Some(earlier) = &*node.gradient() {
+            *grad = grad.add(earlier)?;
         }
-        Ok(Self(leaves))
+        // Its owner may write to it, so it must not be a view of the seed or of another gradient.
+        let is_own = Arc::strong_count(&grad.storage) == 1 && grad.layout.is_contiguous();
+        if !is_own || grad.dtype() != node.dtype {
+            *grad = grad.copied("backward", node.dtype)?;
+        }
     }
-
-    /// The gradient of `leaf`, or `None` if no result depends on it.
-    pub fn get(&self, leaf: &Tensor) -> Option<&Tensor> {
-        self.0.get(&leaf.node.as_ref()?.serial)
-    }
+    leaves.into_iter().for_each(|(node, grad)| *node.gradient() = Some(grad));
+    Ok(())
 }
 
 fn accumulate<'a>(
@@ -101,7 +118,9 @@ fn accumulate<'a>(
     node: &'a Node,
     grad: Tensor,
 ) -> Result<()> {
-    let grad = grad.sum_to(&node.shape)?.to(working(node.dtype))?;
+    let dtype = working(node.dtype);
+    let is_ready = grad.shape() == node.shape && grad.dtype() == dtype;
+    let grad = if is_ready { grad } else { grad.sum_to(&node.shape)?.to(dtype)? };
     let total = match pending.remove(&node.serial) {
         Some((_, earlier)) => earlier.add(grad)?,
         None => grad,
@@ -141,13 +160,46 @@ impl Tensor {
         leaf
     }
 
-    /// The gradients of this tensor, which must have one element.
-    pub fn backward(&self) -> Result<Gradients> {
-        ensure!(self.count() == 1, "backward", "{self:?} needs a seed gradient");
-        Gradients::from_seeds(&[(self, &self.full_like(1.0)?)])
+    /// Whether gradients flow through this tensor.
+    pub fn requires_grad(&self) -> bool {
+        self.node.is_some()
     }
 
-    pub(crate) fn is_leaf(&self) -> bool {
+    /// Adds the gradients of this tensor, which must have one element, to those of the leaves.
+    pub fn backward(&self) -> Result<()> {
+        let message = "has more or less than one element, so it needs a gradient to start from";
+        ensure!(self.count() == 1, "backward", "{self:?} {message}");
+        self.backward_with(&self.full_like(1.0)?)
+    }
+
+    /// [`Self::backward`] from `gradient`, which has this tensor's shape.
+    pub fn backward_with(&self, gradient: &Tensor) -> Result<()> {
+        ensure!(
+            self.requires_grad(),
+            "backward",
+            "{self:?} comes from nothing that needs a gradient"
+        );
+        propagate(&[(self, gradient)])
+    }
+
+    /// What backward passes have added up for this leaf since [`Self::zero_grad`].
+    pub fn grad(&self) -> Option<Tensor> {
+        self.node.as_ref()?.gradient().clone()
+    }
+
+    /// Forgets this leaf's gradient.
+    pub fn zero_grad(&self) {
+        self.set_grad(None);
+    }
+
+    pub(crate) fn set_grad(&self, grad: Option<Tensor>) {
+        if let Some(node) = &self.node {
+            *node.gradient() = grad;
+        }
+    }
+
+    /// Whether gradients end here, in [`Self::grad`].
+    pub fn is_leaf(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.rule.is_none())
     }
 
@@ -175,6 +227,9 @@ impl Tensor {
         x: &Tensor,
         rule: impl Fn(&Tensor, &Tensor, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Self {
+        if x.node.is_none() {
+            return self.detach();
+        }
         let (input, result) = (x.detach(), self.detach());
         self.with_gradient(&[x], move |grad, _| rule(grad, &input.wide()?, &result.wide()?))
     }

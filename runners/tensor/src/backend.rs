@@ -175,6 +175,25 @@ pub struct Rows<'a> {
     pub eps: f64,
 }
 
+/// One step of Adam on each element, with its factors worked out:
+///
+/// ```text
+/// g = gradient + penalty * p
+/// m += first * (g - m)
+/// v = v * second[0] + second[1] * g * g
+/// p = p * shrink - rate * m / (sqrt(v) / root + eps)
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct AdamStep {
+    pub penalty: f64,
+    pub first: f64,
+    pub second: [f64; 2],
+    pub shrink: f64,
+    pub rate: f64,
+    pub root: f64,
+    pub eps: f64,
+}
+
 /// The primitives. In each, `out` is not empty and shares no buffer with an operand. It is
 /// contiguous, except in `map` and `put`. The class is that of the first operand's dtype.
 pub trait Backend: Send + Sync {
@@ -229,6 +248,12 @@ pub trait Backend: Send + Sync {
 
     fn rows(&self, _rows: Rows, _out: View) -> Result<()> {
         Err(Error::Unsupported("this backend has no fused row kernels".into()))
+    }
+
+    /// Changes `[p, m, v]` in place, if the backend has a fused kernel for that. All four views are
+    /// contiguous, of one shape and one float dtype, and in different buffers.
+    fn adam(&self, _step: AdamStep, _gradient: View, _state: [View; 3]) -> Result<bool> {
+        Ok(false)
     }
 }
 

@@ -1,5 +1,8 @@
 //! What can go wrong.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -14,9 +17,23 @@ pub enum Error {
     /// The device or a kernel failed.
     #[error("{0}")]
     Device(String),
+    /// A file could not be read or written.
+    #[error("{}: {message}", path.display())]
+    Io { path: PathBuf, kind: io::ErrorKind, message: String },
+    /// A file does not hold what it should.
+    #[error("{}: {message}", path.display())]
+    Content { path: PathBuf, message: String },
 }
 
 impl Error {
+    pub(crate) fn io(path: &Path, error: io::Error) -> Self {
+        Self::Io { path: path.into(), kind: error.kind(), message: error.to_string() }
+    }
+
+    pub(crate) fn content(path: &Path, message: impl ToString) -> Self {
+        Self::Content { path: path.into(), message: message.to_string() }
+    }
+
     pub(crate) fn invalid(op: &'static str, message: impl Into<String>) -> Self {
         Self::Invalid { op, message: message.into() }
     }

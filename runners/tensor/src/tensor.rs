@@ -93,6 +93,22 @@ impl Tensor {
         Ok(bytemuck::pod_collect_to_vec(&self.detach().to(DType::F32)?.to_bytes()?))
     }
 
+    /// The value of a tensor of one element.
+    pub fn item(&self) -> Result<f64> {
+        ensure!(self.count() == 1, "item", "{self:?} has {} elements, not one", self.count());
+        Ok(self.dtype.decode(&self.to_bytes()?))
+    }
+
+    /// This tensor on `device`: itself, if it is there already. Gradients flow back.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        if *device == self.device {
+            return Ok(self.clone());
+        }
+        let (layout, home) = (Layout::contiguous(self.shape(), 0), self.device.clone());
+        let moved = Self::from_storage(device, self.dtype, layout, &self.to_bytes()?)?;
+        Ok(moved.with_gradient(&[self], move |grad, _| grad.to_device(&home)))
+    }
+
     /// [`Self::to_bytes`] of several tensors, in one trip to the device.
     pub(crate) fn read_all(device: &Device, tensors: &[&Tensor]) -> Result<Vec<Vec<u8>>> {
         let dense = tensors.iter().map(|x| x.detach().contiguous()).collect::<Result<Vec<_>>>()?;

@@ -20,7 +20,7 @@ fn errors_name_the_op_and_the_shapes() {
     assert!(message(index.remainder(&index)).starts_with("remainder: integer division by zero"));
     let not_broadcast = "mse_loss: shapes [2, 3] and [4] do not broadcast";
     assert_eq!(message(x.mse_loss(&index, Default::default())), not_broadcast);
-    assert!(x.backward().unwrap_err().to_string().contains("needs a seed"));
+    assert!(x.backward().unwrap_err().to_string().contains("needs a gradient to start from"));
 
     let elsewhere = Tensor::from_f32(&Device::cpu().checked(), &[], &[1.0]).unwrap();
     assert_eq!(message(x.add(&elsewhere)), "add: the operands are on different devices");
@@ -30,7 +30,8 @@ fn errors_name_the_op_and_the_shapes() {
 fn a_deep_graph_is_walked_and_freed_without_recursion() {
     let x = Tensor::from_f32(&Device::cpu(), &[], &[1.0]).unwrap().requiring_grad();
     let total = (0..100_000).fold(x.clone(), |total, _| total.add(&x).unwrap());
-    assert_eq!(total.backward().unwrap().get(&x).unwrap().to_f32().unwrap(), [100_001.0]);
+    total.backward().unwrap();
+    assert_eq!(x.grad().unwrap().to_f32().unwrap(), [100_001.0]);
 }
 
 #[test]
@@ -62,7 +63,8 @@ fn absurd_sizes_are_errors() {
 fn a_gradient_is_refused_once_its_operand_was_overwritten() {
     let (x, w) = (ramp(&[3]), ramp(&[3]).requiring_grad());
     let y = x.mul(&w).unwrap().sum(&[], false).unwrap();
-    assert_eq!(y.backward().unwrap().get(&w).unwrap().to_f32().unwrap(), [0.0, 1.0, 2.0]);
+    y.backward().unwrap();
+    assert_eq!(w.grad().unwrap().to_f32().unwrap(), [0.0, 1.0, 2.0]);
     x.copy_from(&x.flip(&[0]).unwrap()).unwrap();
     assert!(y.backward().unwrap_err().to_string().contains("changed in place"));
 }

@@ -1,7 +1,7 @@
 //! Host buffers, and their loan to a kernel.
 
 use std::ops::Range;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::strided::{Source, Target};
 use crate::backend::{Buffer, View, downcast};
@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// A cache line, so that no vector load of a whole buffer straddles two.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+pub(super) struct Line([u8; 64]);
 
 pub(super) struct Memory(RwLock<Vec<Line>>);
 
@@ -23,39 +23,49 @@ impl Memory {
         Ok(Self(RwLock::new(lines)))
     }
 
+    pub fn read(buffer: &Buffer) -> Result<RwLockReadGuard<'_, Vec<Line>>> {
+        Ok(downcast::<Self>(buffer)?.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn write(buffer: &Buffer) -> Result<RwLockWriteGuard<'_, Vec<Line>>> {
+        Ok(downcast::<Self>(buffer)?.0.write().unwrap_or_else(PoisonError::into_inner))
+    }
+
     pub fn copy(buffer: &Buffer, range: Range<usize>) -> Result<Vec<u8>> {
-        let lines = downcast::<Self>(buffer)?.0.read().unwrap_or_else(PoisonError::into_inner);
-        Ok(bytemuck::cast_slice(&lines)[range].to_vec())
+        Ok(bytemuck::cast_slice(&Self::read(buffer)?)[range].to_vec())
     }
 }
 
-/// Calls `kernel` with the operands locked for reading and `out` for writing.
-pub(super) fn run(
-    operands: &[View],
+/// Calls `kernel` with up to three operands locked for reading, and `out` for writing.
+pub(super) fn run<'a>(
+    operands: impl IntoIterator<Item = View<'a>>,
     out: View,
     kernel: impl FnOnce(&[Source], Target),
 ) -> Result<()> {
-    let read =
-        |x: &View<'_>| -> Result<_> { Ok(std::ptr::from_ref(downcast::<Memory>(x.buffer)?)) };
-    // Each buffer is locked once: a second read lock could wait for a writer that waits for the first.
-    let (mut locks, mut slots) = (Vec::new(), Vec::new());
-    for x in operands {
-        let address = read(x)?;
-        let held = locks.iter().position(|(other, _)| *other == address);
-        slots.push(held.unwrap_or(locks.len()));
-        if held.is_none() {
-            let lock = downcast::<Memory>(x.buffer)?.0.read();
-            locks.push((address, lock.unwrap_or_else(PoisonError::into_inner)));
+    let mut operands = operands.into_iter();
+    let views: [_; 3] = std::array::from_fn(|_| operands.next());
+    // A buffer is locked once: a second read lock could wait for a writer that waits for the first.
+    let first_use = |x: &View| {
+        let is_same = |other: &View| std::ptr::addr_eq(other.buffer, x.buffer);
+        views.iter().flatten().position(is_same).unwrap_or(0)
+    };
+    let mut locks = [None, None, None];
+    for x in views.iter().flatten() {
+        if let lock @ None = &mut locks[first_use(x)] {
+            *lock = Some(Memory::read(x.buffer)?);
         }
     }
-    let sources = operands.iter().zip(slots).map(|(x, slot)| Source {
-        bytes: bytemuck::cast_slice(&locks[slot].1),
-        dtype: x.dtype,
-        layout: x.layout,
+    let sources = views.map(|x| {
+        let lines = x.and_then(|x| locks[first_use(&x)].as_deref());
+        let View { dtype, layout, .. } = x.unwrap_or(out);
+        Source { bytes: lines.map_or(&[], |lines| bytemuck::cast_slice(lines)), dtype, layout }
     });
-    let mut lines =
-        downcast::<Memory>(out.buffer)?.0.write().unwrap_or_else(PoisonError::into_inner);
-    let bytes = bytemuck::cast_slice_mut(&mut lines);
-    kernel(&sources.collect::<Vec<_>>(), Target { bytes, dtype: out.dtype, layout: out.layout });
+    let mut lines = Memory::write(out.buffer)?;
+    let target = Target {
+        bytes: bytemuck::cast_slice_mut(&mut lines),
+        dtype: out.dtype,
+        layout: out.layout,
+    };
+    kernel(&sources[..views.iter().flatten().count()], target);
     Ok(())
 }

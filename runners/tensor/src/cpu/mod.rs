@@ -5,6 +5,7 @@
 //! `pulp` knows, and one is chosen at run time. Large outputs are shared among `rayon`'s threads,
 //! in a way that gives the same bits with any number of them.
 
+mod adam;
 mod index;
 mod lane;
 mod map;
@@ -18,8 +19,10 @@ mod strided;
 use std::ops::Range;
 
 use self::memory::{Memory, run};
-use crate::Result;
-use crate::backend::{Backend, Buffer, Class, MapOp, Operand, PutOp, ReduceOp, Rows, View};
+use crate::backend::{
+    AdamStep, Backend, Buffer, Class, MapOp, Operand, PutOp, ReduceOp, Rows, View,
+};
+use crate::{DType, Result};
 
 pub(crate) struct Cpu;
 
@@ -64,33 +67,39 @@ impl Backend for Cpu {
             Operand::View(view) => Some(*view),
             Operand::Constant(_) => None,
         });
-        run(&views.collect::<Vec<_>>(), out, |views, out| {
-            in_class!(class, map::map(op, operands, views, out))
-        })
+        run(views, out, |views, out| in_class!(class, map::map(op, operands, views, out)))
     }
 
     fn reduce(&self, op: ReduceOp, x: View, out: View) -> Result<()> {
-        run(&[x], out, |x, out| in_class!(x[0].class(), reduce::reduce(op, x[0], out)))
+        run([x], out, |x, out| in_class!(x[0].class(), reduce::reduce(op, x[0], out)))
     }
 
     fn scan(&self, op: ReduceOp, x: View, out: View) -> Result<()> {
-        run(&[x], out, |x, out| in_class!(x[0].class(), reduce::scan(op, x[0], out)))
+        run([x], out, |x, out| in_class!(x[0].class(), reduce::scan(op, x[0], out)))
     }
 
     fn matmul(&self, a: View, b: View, out: View) -> Result<()> {
-        run(&[a, b], out, |x, out| in_class!(x[0].class(), matmul::matmul(x[0], x[1], out)))
+        run([a, b], out, |x, out| in_class!(x[0].class(), matmul::matmul(x[0], x[1], out)))
     }
 
     fn take(&self, x: View, axis: usize, index: View, fill: i64, out: View) -> Result<()> {
-        run(&[x, index], out, |x, out| index::take(x[0], axis, x[1], fill, out))
+        run([x, index], out, |x, out| index::take(x[0], axis, x[1], fill, out))
     }
 
     fn put(&self, op: PutOp, x: View, index: View, out: View) -> Result<()> {
-        run(&[x, index], out, |x, out| in_class!(x[0].class(), index::put(op, x[0], x[1], out)))
+        run([x, index], out, |x, out| in_class!(x[0].class(), index::put(op, x[0], x[1], out)))
     }
 
     fn argsort(&self, x: View, descending: bool, out: View) -> Result<()> {
-        run(&[x], out, |x, out| in_class!(x[0].class(), index::argsort(x[0], descending, out)))
+        run([x], out, |x, out| in_class!(x[0].class(), index::argsort(x[0], descending, out)))
+    }
+
+    fn adam(&self, step: AdamStep, gradient: View, state: [View; 3]) -> Result<bool> {
+        match gradient.dtype {
+            DType::F32 => adam::adam::<f32>(step, gradient, state).map(|()| true),
+            DType::F64 => adam::adam::<f64>(step, gradient, state).map(|()| true),
+            _ => Ok(false),
+        }
     }
 
     fn longest_row(&self) -> usize {
@@ -98,8 +107,8 @@ impl Backend for Cpu {
     }
 
     fn rows(&self, job: Rows, out: View) -> Result<()> {
-        let views: Vec<_> = [Some(job.x), job.weight, job.bias].into_iter().flatten().collect();
-        run(&views, out, |views, out| match views[0].class() {
+        let views = [Some(job.x), job.weight, job.bias].into_iter().flatten();
+        run(views, out, |views, out| match views[0].class() {
             Class::F64 => rows::rows::<f64>(job, views, out),
             _ => rows::rows::<f32>(job, views, out),
         })

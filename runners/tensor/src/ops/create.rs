@@ -70,7 +70,7 @@ impl Tensor {
         device: &Device,
         dtype: DType,
         count: usize,
-        at: impl Fn(usize) -> f64,
+        mut at: impl FnMut(usize) -> f64,
     ) -> Result<Tensor> {
         match dtype {
             DType::F64 => upload(device, dtype, count, at),
@@ -103,8 +103,13 @@ impl Tensor {
         ensure!(detached, "copy_", "cannot record a gradient for {self:?}");
         self.check_writable("copy_")?;
         let source = if source.shares_storage(self) { source.duplicate()? } else { source.clone() };
-        self.storage.changed.store(tick(), Ordering::Relaxed);
+        self.mark_changed();
         self.assign("copy_", source)
+    }
+
+    /// Outdates the gradients that would need this storage's old elements.
+    pub(crate) fn mark_changed(&self) {
+        self.storage.changed.store(tick(), Ordering::Relaxed);
     }
 
     pub(crate) fn check_writable(&self, op: &'static str) -> Result<()> {
@@ -138,7 +143,7 @@ fn upload<T: bytemuck::Pod>(
     device: &Device,
     dtype: DType,
     count: usize,
-    at: impl Fn(usize) -> T,
+    at: impl FnMut(usize) -> T,
 ) -> Result<Tensor> {
     let mut values = Vec::new();
     let exhausted = |_| Error::Device(format!("out of host memory for a table of {count} values"));

@@ -62,7 +62,7 @@ impl From<Error> for Failure {
         match error {
             Error::Invalid { .. } => Failure::Rejected(error.to_string()),
             Error::Unsupported(message) => Failure::Unsupported(message),
-            Error::Device(message) => Failure::Error(message),
+            _ => Failure::Error(error.to_string()),
         }
     }
 }

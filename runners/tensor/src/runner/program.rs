@@ -6,8 +6,9 @@ use twinsor_protocol::{self as protocol, Answer, Failure, Request, Step};
 
 use super::args::Args;
 use super::aten;
+use crate::autograd::propagate;
 use crate::value::kind;
-use crate::{Device, Gradients, Layout, Tensor};
+use crate::{Device, Layout, Tensor};
 
 /// The tensors of a program, by name.
 #[derive(Clone)]
@@ -48,10 +49,11 @@ impl Scope {
         let seeds = (backward.seeds.iter())
             .map(|(result, seed)| Ok((self.get(result)?, self.get(seed)?)))
             .collect::<Result<Vec<_>, Failure>>()?;
-        let gradients = Gradients::from_seeds(&seeds)?;
+        propagate(&seeds)?;
         for name in &backward.wrt {
             let leaf = self.get(name)?;
-            let grad = gradients.get(leaf).cloned().map_or_else(|| leaf.full_like(0), Ok)?;
+            let grad = leaf.grad().map_or_else(|| leaf.full_like(0), Ok)?;
+            leaf.zero_grad();
             self.tensors.insert(format!("{name}.grad"), grad);
         }
         Ok(self)
