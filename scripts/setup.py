@@ -17,7 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ROOT / "requirements/oracle.txt"
-VENV = ROOT / ".venv"
+# Resolved, so that worktrees can link to one installation without building tch again.
+VENV = (ROOT / ".venv").resolve()
 # Present while an installation is under way, so that an interrupted one is not taken for whole.
 UNFINISHED = VENV / ".unfinished"
 
