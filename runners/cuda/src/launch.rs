@@ -13,9 +13,6 @@ pub(crate) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(Variant::all)
 /// Groups whose work one block of `map.cu` does. That file says the same, and why.
 const MAP_GROUPS_BY_BLOCK: u32 = 4;
 
-/// Dtype codes from this one up mark slots that have no buffer.
-const FIRST_CODE_WITHOUT_BUFFER: u32 = 10;
-
 /// The one argument of every kernel. Mirrored in `common.cuh`.
 #[repr(C)]
 pub(crate) struct Args {
@@ -54,11 +51,8 @@ fn choose(launch: &Launch) -> Result<usize> {
     let wanted = (kernel.name(), kernel.op(), *class as usize);
     let key = |variant: &Variant| (variant.kernel, variant.op, variant.class);
     let first = VARIANTS.partition_point(|variant| key(variant) < wanted);
-    let codes = dtype_codes(params);
     let fits = |variant: &Variant| {
-        variant.dtype.is_none_or(|dtype| {
-            codes.iter().all(|&code| code == dtype.code || code >= FIRST_CODE_WITHOUT_BUFFER)
-        })
+        variant.dtype.is_none_or(|dtype| params.buffer_dtypes().all(|code| code == dtype.code))
     };
     // The variant for any dtypes sorts first.
     (first..VARIANTS.len())
@@ -66,9 +60,4 @@ fn choose(launch: &Launch) -> Result<usize> {
         .filter(|&at| fits(&VARIANTS[at]))
         .last()
         .ok_or_else(|| Error::Device(format!("there is no kernel {kernel:?} for {class:?}")))
-}
-
-/// The field `dtypes`, read where the kernels read it.
-fn dtype_codes(params: &Params) -> &[u32] {
-    &bytemuck::cast_slice(std::slice::from_ref(params))[4..8]
 }

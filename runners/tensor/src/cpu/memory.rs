@@ -17,8 +17,12 @@ pub(super) struct Memory(RwLock<Vec<Line>>);
 impl Memory {
     /// At least `bytes` bytes that start with `contents`.
     pub fn new(bytes: usize, contents: &[u8]) -> Result<Self> {
-        let mut lines = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(size_of::<Line>()))
-            .map_err(|()| Error::Device(format!("out of memory for {bytes} bytes")))?;
+        let (mut lines, count) = (Vec::new(), bytes.div_ceil(size_of::<Line>()));
+        (lines.try_reserve_exact(count))
+            .map_err(|_| Error::Device(format!("out of memory for {bytes} bytes")))?;
+        #[cfg(target_os = "linux")]
+        ask_for_huge_pages(lines.spare_capacity_mut());
+        lines.resize(count, Line([0; 64]));
         bytemuck::cast_slice_mut(&mut lines)[..contents.len()].copy_from_slice(contents);
         Ok(Self(RwLock::new(lines)))
     }
@@ -33,6 +37,20 @@ impl Memory {
 
     pub fn copy(buffer: &Buffer, range: Range<usize>) -> Result<Vec<u8>> {
         Ok(bytemuck::cast_slice(&Self::read(buffer)?)[range].to_vec())
+    }
+}
+
+/// With small pages, a pass over a large buffer stalls on the translation of addresses.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(lines: &mut [std::mem::MaybeUninit<Line>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = lines.as_mut_ptr().cast::<u8>();
+    let skip = start.align_offset(HUGE_PAGE);
+    let length = size_of_val(lines).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range lies inside `lines`, and this advice changes none of its contents. A
+        // refusal only costs speed.
+        unsafe { libc::madvise(start.add(skip).cast(), length, libc::MADV_HUGEPAGE) };
     }
 }
 

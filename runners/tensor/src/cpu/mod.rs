@@ -41,13 +41,20 @@ macro_rules! in_class {
 /// inlined into it gets them.
 macro_rules! vectorized {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::cpu::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 use vectorized;
+
+/// The bound makes `body` a closure of that very kind. Any other is called through a shim, which
+/// need not be inlined, and then runs without the vector instructions.
+#[inline(always)]
+fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
 
 impl Backend for Cpu {
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {

@@ -59,6 +59,11 @@ impl Params {
         Ok(params)
     }
 
+    /// The dtype codes of the slots that have a buffer.
+    pub fn buffer_dtypes(&self) -> impl Iterator<Item = u32> {
+        self.dtypes.into_iter().filter(|&code| code < CONSTANT)
+    }
+
     fn bind(&mut self, slot: usize, view: View) -> Result<()> {
         index(view.layout.end().unwrap_or(usize::MAX).max(view.layout.count()))?;
         self.offsets[slot] = index(view.layout.offset)?;
