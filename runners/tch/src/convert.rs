@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 use twinsor_protocol::{self as protocol, DType, Failure, Input};
 
-use crate::broken;
+use crate::{broken, devices};
 
 const KINDS: [(DType, Kind); 10] = [
     (DType::F64, Kind::Double),
@@ -28,6 +28,7 @@ pub fn upload(input: &Input) -> Result<Tensor, Failure> {
     let signed = |sizes: &[usize]| sizes.iter().map(|&size| size as i64).collect::<Vec<_>>();
     let elements = (input.storage.len() / input.dtype.size()) as i64;
     Tensor::f_from_data_size(&input.storage, &[elements], kind(input.dtype)?)
+        .and_then(|storage| storage.f_to_device(devices::chosen()))
         .and_then(|storage| {
             storage.f_as_strided(signed(&input.shape), signed(&input.strides), input.offset as i64)
         })

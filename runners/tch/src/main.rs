@@ -1,15 +1,22 @@
-//! The runner `tch`: libtorch on the CPU, through the tch crate's bindings.
+//! The runner `tch`: libtorch, through the tch crate's bindings.
 
 mod aten;
+mod call;
 mod convert;
+mod devices;
 
 use std::collections::HashMap;
 
 use tch::{TchError, Tensor};
-use twinsor_protocol::{Answer, Backward, Failure, Identity, Request, serve};
+use twinsor_protocol::{Answer, Backward, Failure, Request, serve};
 
 fn main() -> std::process::ExitCode {
-    serve("tch", env!("CARGO_PKG_VERSION"), |_| Ok((Identity::new("cpu"), run)))
+    // cuDNN rounds f32 convolutions to TF32 by default, and tch has no switch for that.
+    if std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none() {
+        // SAFETY: no other thread reads the environment yet.
+        unsafe { std::env::set_var("NVIDIA_TF32_OVERRIDE", "0") };
+    }
+    serve("tch", env!("CARGO_PKG_VERSION"), |asked| Ok((devices::open(asked)?, run)))
 }
 
 /// The tensors of a program, by name.
@@ -38,14 +45,18 @@ fn run(request: &Request) -> Result<Answer, Failure> {
 }
 
 /// The inputs for one run, free of an earlier one's gradients. They share their memory with
-/// `inputs`, since no op here writes to an operand.
+/// `inputs`, but for those that a step writes to.
 fn leaves(request: &Request, inputs: &[Tensor]) -> Result<Scope, Failure> {
     let mut scope = Scope::default();
     for (input, tensor) in request.inputs.iter().zip(inputs) {
         let is_wrt = request.backward.as_ref().is_some_and(|b| b.wrt.contains(&input.name));
-        let leaf = tensor.f_detach().map_err(broken)?.set_requires_grad(is_wrt);
-        scope.0.insert(input.name.clone(), leaf);
+        let leaf = match request.steps.iter().any(|step| step.mutates.contains(&input.name)) {
+            true => convert::upload(input)?,
+            false => tensor.f_detach().map_err(broken)?,
+        };
+        scope.0.insert(input.name.clone(), leaf.f_set_requires_grad(is_wrt).map_err(rejected)?);
     }
+    devices::synchronize();
     Ok(scope)
 }
 
@@ -57,6 +68,7 @@ fn execute(request: &Request, mut scope: Scope) -> Result<Scope, Failure> {
     if let Some(backward) = &request.backward {
         differentiate(backward, &mut scope)?;
     }
+    devices::synchronize();
     Ok(scope)
 }
 
