@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::matrix::{Matrix, Point, Sweeps};
 use super::program::{Program, check_name};
-use super::{Case, InputSpec, id};
+use super::{Case, InputSpec, Train, id};
 use crate::doc::{Diagnostics, Entry, Node, Span, Table, Value, suggest};
 use crate::tolerance::Overrides;
 
@@ -21,6 +21,9 @@ const KEYS: [&str; 11] = [
     "tags",
     "tolerance",
 ];
+
+/// A key of a case too. It is not among `KEYS`, since matrices and inputs may use the name freely.
+const TRAIN: &str = "train";
 
 pub struct File<'a> {
     pub root: &'a Node,
@@ -84,7 +87,7 @@ impl File<'_> {
 
     fn templates(&self, to: &mut Diagnostics) -> Option<Vec<Template>> {
         let top = to.keep(self.root.table())?;
-        top.check_keys("a case file", &[&KEYS[..], &["case"]].concat(), &[], to);
+        top.check_keys("a case file", &[&KEYS[..], &[TRAIN, "case"]].concat(), &[], to);
         let template = |own: &Table, shared: &Table, span: &Span, to: &mut Diagnostics| {
             let name = to.keep(own.read("name", Node::str))?;
             let id = name
@@ -129,7 +132,7 @@ impl File<'_> {
         }
         let templates = items.iter().filter_map(|item| {
             let own = to.keep(item.table())?;
-            own.check_keys("a case", &KEYS, &[], to);
+            own.check_keys("a case", &[&KEYS[..], &[TRAIN]].concat(), &[], to);
             // One that has landed in a table below is reported there.
             let is_misplaced = own
                 .entries()
@@ -203,10 +206,14 @@ impl File<'_> {
                 }
                 None => outputs.extend(program.assigned()),
             }
+            let train = table.entry(TRAIN).filter(|_| is_complete && inputs.len() == names.len()).and_then(|entry| {
+                check_beside_train(&table, to);
+                Train::parse(entry, &inputs, &program.assigned(), &KEYS, to)
+            });
             let writes = program.steps.iter().any(|step| step.op.ends_with('_'));
-            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && entry.key != "case");
+            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && ![TRAIN, "case"].contains(&entry.key.as_str()));
             let has_run = table.get("run").is_some_and(|run| run.items().iter().any(|line| line.as_str().is_none_or(|text| !text.trim().is_empty())));
-            if let Some(entry) = table.entry("grad").or(table.entry("raises").filter(|_| raises))
+            if let Some(entry) = table.entry("grad").or(table.entry(TRAIN)).or(table.entry("raises").filter(|_| raises))
                 && !has_run && is_complete && !is_mistyped
             {
                 to.push(entry.key_span.error(format!("`{}` needs a `run`", entry.key)).help("add `run = \"y = ...\"` above the first [table]"));
@@ -230,9 +237,17 @@ impl File<'_> {
                 outputs: outputs.into_iter().collect(),
                 grad,
                 raises,
+                train,
                 tolerance,
             })
         })
+    }
+}
+
+fn check_beside_train(table: &Table, to: &mut Diagnostics) {
+    for entry in ["outputs", "grad", "raises"].into_iter().filter_map(|key| table.entry(key)) {
+        let error = entry.key_span.error(format!("`{}` does not go with [train]", entry.key));
+        to.push(error.help("a training case compares its loss, gradients, state and parameters"));
     }
 }
 
@@ -283,10 +298,20 @@ fn mentions(table: &Table, word: &str) -> bool {
 }
 
 /// A `[[case]]` with the keys at the top of its file. Inputs and matrix keys are inherited one by
-/// one, where the case mentions them.
+/// one, where the case mentions them, and so are all the keys of `[train]`.
 fn inherit(shared: &Table, own: &Table) -> Table {
     let mut merged = shared.overlaid(own);
     let part = |table: &Table, key| table.get(key).and_then(|node| node.table().ok().cloned());
+    if let (Some(from_file), Some(train), Some(entry)) =
+        (part(shared, TRAIN), part(own, TRAIN), own.entry(TRAIN))
+    {
+        let is_length = |entry: &Entry| ["steps", "epochs"].contains(&entry.key.as_str());
+        let has_length = train.entries().iter().any(is_length);
+        let kept = from_file.entries().iter().filter(|entry| !has_length || !is_length(entry));
+        let value = Value::Table(kept.cloned().collect::<Table>().overlaid(&train));
+        let entry = Entry { node: Node { value, ..entry.node.clone() }, ..entry.clone() };
+        merged = merged.overlaid(&[entry].into_iter().collect());
+    }
     for key in ["inputs", "matrix"] {
         let (Some(from_file), Some(entry)) = (part(shared, key), merged.entry(key).cloned()) else {
             continue;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use twinsor_protocol::{DType, Input, Tensor, element_count};
 
 use super::fill::{FILLS, Fill, element};
-use super::{LAYOUTS, Layout, Random};
+use super::{LAYOUTS, Layout, Random, csv};
 use crate::arrays::{npy, safetensors};
 use crate::doc::{Diagnostics, Entry, Node, Result, Table, Value, suggest};
 use crate::element::{self, Number, parse_dtype};
@@ -15,7 +15,7 @@ const KEYS: [&str; 9] =
     ["dtype", "shape", "layout", "values", "file", "key", "fill", "abs", "last"];
 
 /// A gibibyte of f32, which is held several times over while a case runs.
-const MAX_ELEMENTS: usize = 1 << 28;
+pub(super) const MAX_ELEMENTS: usize = 1 << 28;
 const MAX_RANK: usize = 32;
 
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ impl InputSpec {
         to: &mut Diagnostics,
     ) -> Option<Self> {
         let table = to.keep(with_fill_table(&entry.node))?;
-        let mut known = KEYS.to_vec();
+        let mut known = [&KEYS[..], &csv::KEYS].concat();
         known.extend(
             FILLS.iter().flat_map(|(_, keys)| *keys).collect::<indexmap::IndexSet<&&str>>(),
         );
@@ -62,6 +62,12 @@ impl InputSpec {
             (Some(values), _) => {
                 only(&table, "`values`", &["values"], to)?;
                 Some((values, to.keep(typed_values(values, dtype.unwrap_or(DType::F32)))?))
+            }
+            (_, Some(file)) if csv::is_csv(file) => {
+                only(&table, "a CSV file", &[&["file"][..], &csv::KEYS].concat(), to)?;
+                let bytes = to.keep(read(file, folder))?;
+                let tensor = csv::tensor(file, &bytes, &table, dtype.unwrap_or(DType::F32));
+                Some((file, to.keep(tensor)?))
             }
             (_, Some(file)) => {
                 only(&table, "`file`", &["file", "key"], to)?;
@@ -182,9 +188,11 @@ fn only(table: &Table, source: &str, keys: &[&str], to: &mut Diagnostics) -> Opt
                 .iter()
                 .find(|(_, keys)| keys.contains(&key.as_str()))
                 .filter(|_| keys.contains(&"fill"));
-            let help = fill.map_or("remove one of them".into(), |(name, _)| {
-                format!("it goes with fill = \"{name}\"")
-            });
+            let help = match fill {
+                Some((name, _)) => format!("it goes with fill = \"{name}\""),
+                None if csv::KEYS.contains(&key.as_str()) => "it goes with a .csv file".into(),
+                None => "remove one of them".into(),
+            };
             to.push(key_span.error(format!("`{key}` does not go with {source}")).help(help));
         }
         Some(())
@@ -240,6 +248,14 @@ fn typed_values(node: &Node, dtype: DType) -> Result<Tensor> {
     Ok(Tensor { dtype, shape, data })
 }
 
+fn read(file: &Node, folder: &Path) -> Result<Vec<u8>> {
+    let path = folder.join(file.str()?);
+    std::fs::read(&path).map_err(|cause| {
+        let error = crate::doc::Diagnostic::io("read", &path, cause).at(&file.span);
+        error.help("the path starts from the case file's folder")
+    })
+}
+
 fn from_file(
     node: &Node,
     key: Option<&Node>,
@@ -248,9 +264,7 @@ fn from_file(
 ) -> Result<Tensor> {
     let path = folder.join(node.str()?);
     let fail = |cause: String| crate::doc::Diagnostic::io("read", &path, cause).at(&node.span);
-    let bytes = std::fs::read(&path).map_err(|cause| {
-        fail(cause.to_string()).help("the path starts from the case file's folder")
-    })?;
+    let bytes = read(node, folder)?;
     let array = if bytes.starts_with(b"\x93NUMPY") || path.extension().is_some_and(|e| e == "npy") {
         if let Some(key) = key {
             return Err(key.span.error("an npy file holds one array").help("remove `key`"));
@@ -258,7 +272,7 @@ fn from_file(
         npy::read(bytes).map_err(fail)?
     } else {
         let mut arrays = safetensors::read(&bytes)
-            .map_err(|cause| fail(cause).help("inputs come from npy or safetensors files"))?
+            .map_err(|cause| fail(cause).help("inputs come from npy, safetensors or CSV files"))?
             .arrays;
         let only = arrays.keys().next().filter(|_| arrays.len() == 1).cloned();
         let name =

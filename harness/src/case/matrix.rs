@@ -159,9 +159,11 @@ impl<'a> Point<'a> {
             .enumerate()
             .find(|(_, (key, _))| *key == first)
             .map(|(at, (_, node))| (at, node));
-        // In `shape = [{ shape = [2], dim = 0 }]`, `$shape` is the field.
-        let keyed = keyed
-            .map(|(at, node)| (at, field(node, path).filter(|_| path != "fill").unwrap_or(node)));
+        // In `shape = [{ shape = [2], dim = 0 }]`, `$shape` is the field. A fill or an optimizer
+        // stays whole, as it would else lose its options.
+        let is_whole = matches!(path, "fill" | "optimizer");
+        let keyed =
+            keyed.map(|(at, node)| (at, field(node, path).filter(|_| !is_whole).unwrap_or(node)));
         let start = keyed.or_else(|| {
             self.values.iter().enumerate().find_map(|(at, node)| Some((at, field(node, first)?)))
         });

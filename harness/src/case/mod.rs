@@ -1,15 +1,19 @@
 //! Cases: from files to programs and input bytes.
 
+mod batches;
+mod csv;
 mod file;
 mod fill;
 mod id;
 mod input;
 mod layout;
 mod matrix;
+mod optimizer;
 mod program;
 mod random;
 mod select;
 mod syntax;
+mod train;
 
 pub use id::{escape, is_safe_name};
 pub use input::InputSpec;
@@ -17,6 +21,7 @@ pub use layout::{LAYOUTS, Layout, poison};
 pub use matrix::Sweeps;
 pub use random::Random;
 pub use select::{BENCHES, Folders, Selection, load, parse};
+pub use train::Train;
 use twinsor_protocol::{Input, Step};
 
 use crate::tolerance::Overrides;
@@ -42,6 +47,7 @@ pub struct Case {
     pub outputs: Vec<String>,
     pub grad: Vec<String>,
     pub raises: bool,
+    pub train: Option<Train>,
     pub tolerance: Overrides,
 }
 

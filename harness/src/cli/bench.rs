@@ -57,8 +57,9 @@ pub fn run(Args { selection, choice, threads, duration, peer_device, json }: Arg
     pipeline.flags += &format!(" --threads {threads}");
 
     let (idle, timed): (Vec<_>, Vec<_>) =
-        cases.iter().partition(|case| case.raises || case.steps.is_empty());
-    let reason = "with `raises = true` or no `run`, there is nothing to time";
+        cases.iter().partition(|case| case.raises || case.steps.is_empty() || case.train.is_some());
+    let reason =
+        "with `raises = true` or no `run` there is nothing to time, and training is not timed";
     let ([worker], [_, ..]) = (&mut workers[..], &timed[..]) else {
         return Err(Diagnostic::new(format!("no case can be timed: {reason}")).into());
     };

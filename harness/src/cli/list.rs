@@ -25,7 +25,15 @@ pub fn run(Args { selection, json }: Args) -> Exit {
     let cases = require_cases(&Project::required(&mut errors)?, &selection, &mut errors);
     errors.finish()?;
     if json {
-        let one = |case: &Case| json!({ "case": case.id, "ops": case.ops(), "tags": case.tags, "source": format!("{}:{}", case.file, case.line) });
+        let one = |case: &Case| {
+            let source = format!("{}:{}", case.file, case.line);
+            let mut entry =
+                json!({ "case": case.id, "ops": case.ops(), "tags": case.tags, "source": source });
+            if let Some(train) = &case.train {
+                entry["train"] = json!({ "optimizer": train.optimizer, "steps": train.steps });
+            }
+            entry
+        };
         say!("{}", cases.iter().map(one).collect::<Value>());
     } else {
         say!("{}", cases.iter().map(|case| case.id.as_str()).collect::<Vec<_>>().join("\n"));

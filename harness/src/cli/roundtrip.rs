@@ -41,8 +41,10 @@ pub fn run(Args { choice }: Args) -> Exit {
         );
         for case in &cases {
             let program = Program::unresolved(case).resolve(case, &[]);
-            let (verdict, text) =
-                check(&program.inputs[0].contiguous(), &runner.run(&case.id, &program));
+            let (verdict, text) = check(
+                &program.inputs[0].contiguous(),
+                &runner.run(&case.id, &program, &Default::default()),
+            );
             let label = if verdict == Verdict::Exact {
                 style("OK      ").green()
             } else {

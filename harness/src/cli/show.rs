@@ -14,9 +14,9 @@ use crate::element::{Number, count, unravel};
 use crate::judge::{Outcome, describe};
 use crate::project::Project;
 use crate::report::explain;
-use crate::run::{Answer, Choice, Program, Reply};
+use crate::run::{Answer, Choice, Course, Program, Reply};
 use crate::say;
-use crate::text::{aligned, printable, rough};
+use crate::text::{aligned, counted, printable, rough};
 use crate::tree::{Golden, stored_answers};
 use crate::verify::oracle_error;
 
@@ -62,7 +62,7 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
     print_program(case, &program, all);
     let mut answers = Vec::new();
     for (at, runner) in worker.runners.iter_mut().enumerate() {
-        let reply = runner.run(&case.id, &program);
+        let reply = runner.run(&case.id, &program, &golden.tensors);
         answers.push((pipeline.outcome(at, case, Ok((&program, &golden, &reply)))?, reply));
     }
     // Such as one from `--exec`, which cannot be run again by its name.
@@ -86,8 +86,15 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
     if let Some(reason) = &golden.record.rejected {
         say!("\nPyTorch rejects this: {}", printable(reason));
     }
-    for name in &golden.record.outputs {
+    let shown = match program.course().filter(|_| !all) {
+        Some(course) => chosen_outputs(course, &answers),
+        None => golden.record.outputs.clone(),
+    };
+    for name in &shown {
         print_output(name, &golden, &answers, all);
+    }
+    if let Some(course) = program.course() {
+        print_steps(course, &answers);
     }
     say!();
     for (outcome, _) in &answers {
@@ -110,12 +117,19 @@ fn print_program(case: &Case, program: &Program, all: bool) {
         let seeds: Vec<_> = backward.seeds.values().map(String::as_str).collect();
         say!("  gradients of {}, from {}", backward.wrt.join(", "), seeds.join(", "));
     }
+    if let Some(train) = &case.train {
+        let (steps, parameters) = (counted(train.steps, "step"), train.parameters.join(", "));
+        say!("  {steps} that change {parameters} to minimise {}", train.loss);
+        say!("  by {}", serde_json::json!(train.optimizer));
+    }
     say!("\n{}", style("inputs").bold());
-    for (at, input) in program.inputs.iter().enumerate() {
-        let (tensor, layout) = (
-            input.contiguous(),
-            case.inputs.get(at).map_or("contiguous", |spec| spec.layout.name()),
-        );
+    let batches = program.training.iter().flat_map(|training| &training.batches);
+    let later: Vec<_> = batches.skip(1).flat_map(|batch| batch.values()).collect();
+    for input in program.inputs.iter().filter(|input| all || !later.contains(&&input.name)) {
+        // A batch has the layout of its data.
+        let spec = case.inputs.iter().find(|spec| input.name.split('.').next() == Some(&spec.name));
+        let (tensor, layout) =
+            (input.contiguous(), spec.map_or("contiguous", |spec| spec.layout.name()));
         say!(
             "  {}: {}, {layout}, strides {:?}, offset {}",
             input.name,
@@ -127,6 +141,43 @@ fn print_program(case: &Case, program: &Program, all: bool) {
             .into_iter()
             .map(|at| at.map_or("...".into(), |at| value(&tensor, at)));
         say!("    {}", values.collect::<Vec<_>>().join(" "));
+    }
+}
+
+/// The free run's outputs, after the first that each runner gets wrong.
+fn chosen_outputs(course: Course, answers: &[(Outcome, Reply)]) -> Vec<String> {
+    let wrong = answers.iter().filter_map(|(outcome, _)| outcome.differences.first());
+    let free = course.outputs_of(None).into_iter().map(|output| output.name);
+    let names: indexmap::IndexSet<_> = wrong.map(|one| one.output.clone()).chain(free).collect();
+    names.into_iter().collect()
+}
+
+/// A row for each training step, with what each runner gets wrong in it.
+fn print_steps(course: Course, answers: &[(Outcome, Reply)]) {
+    let runners = answers.iter().map(|(outcome, _)| outcome.runner.clone());
+    let mut rows = vec![["step".into()].into_iter().chain(runners).collect::<Vec<_>>()];
+    for step in 1..=course.steps() {
+        let outputs = course.outputs_of(Some(step));
+        let cell = |(outcome, reply): &(Outcome, Reply)| {
+            let is_wrong = |label: String| outcome.differences.iter().any(|d| d.output == label);
+            let has = |label: String| reply.as_ref().is_ok_and(|a| a.outputs.contains_key(&label));
+            // A reply that lacks an output is an error, and none of its differences are kept.
+            let is_judged = !outcome.differences.is_empty()
+                || outcome.verdict.is_identical()
+                || outcome.verdict.is_declined();
+            match outputs.iter().find(|output| is_wrong(output.label())) {
+                Some(output) => format!("{} differs", output.name),
+                None if is_judged && outputs.iter().all(|output| has(output.label())) => {
+                    "identical".into()
+                }
+                None => "not judged".into(),
+            }
+        };
+        rows.push([step.to_string()].into_iter().chain(answers.iter().map(cell)).collect());
+    }
+    say!("\n{}", style("each step on its own").bold());
+    for line in aligned(&rows) {
+        say!("  {line}");
     }
 }
 

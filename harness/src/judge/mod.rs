@@ -6,6 +6,7 @@ mod hint;
 mod order;
 mod outcome;
 mod tensor;
+mod training;
 
 use std::collections::BTreeSet;
 
@@ -121,11 +122,16 @@ impl Judge<'_> {
                 Verdict::Unsupported
             };
         }
-        Outcome {
-            message: omitted.join("; "),
-            used: outcome.used.filter(|_| outcome.verdict == Verdict::Close),
-            ..outcome
+        if omitted.len() > NAMED {
+            let rest = format!("and {} more", omitted.len() - NAMED);
+            omitted.splice(NAMED.., [rest]);
         }
+        outcome.message = omitted.join("; ");
+        outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
+        if let Some(course) = program.course() {
+            training::locate(course, answer, &mut outcome);
+        }
+        outcome
     }
 }
 

@@ -5,6 +5,7 @@ use twinsor_protocol::Tensor;
 
 use super::element::{Distance, Reference, Test, difference};
 use super::hint;
+use super::training::Moment;
 use crate::element::{Format, Number, count, unravel};
 use crate::tolerance::{Rule, Tolerance};
 
@@ -25,6 +26,8 @@ pub struct Difference {
     /// The step that makes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub training: Option<Moment>,
     pub message: String,
     #[serde(flatten)]
     pub elements: Option<Elements>,

@@ -7,6 +7,7 @@ mod program;
 mod reply;
 mod roster;
 mod runner;
+mod training;
 
 pub use fingerprint::{Fingerprint, digest};
 pub use launch::Launch;
@@ -14,3 +15,4 @@ pub use program::{Program, Traced};
 pub use reply::{Answer, Cause, Fault, Reply, Tensors};
 pub use roster::{Choice, Member, Race, Roster, parse_seconds};
 pub use runner::Runner;
+pub use training::{Course, Part};

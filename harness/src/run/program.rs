@@ -1,8 +1,9 @@
 //! A case as it travels: with its input bytes, and with what only PyTorch could tell.
 
 use serde::{Deserialize, Serialize};
-use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, contiguous_strides};
+use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, Training, contiguous_strides};
 
+use super::Course;
 use crate::case::{ALL_ITEMS, Case};
 use crate::element::Number;
 
@@ -11,6 +12,7 @@ pub struct Program {
     pub inputs: Vec<Input>,
     pub steps: Vec<Step>,
     pub backward: Option<Backward>,
+    pub training: Option<Training>,
     /// What a runner must answer, in execution order.
     pub outputs: Vec<String>,
     /// The inputs that it may send back too, to show that it left them alone.
@@ -41,10 +43,13 @@ impl Program {
     pub fn unresolved(case: &Case) -> Self {
         let backward = (!case.grad.is_empty())
             .then(|| Backward { seeds: Default::default(), wrt: case.grad.clone() });
+        let mut inputs = case.materialize();
+        let training = case.train.as_ref().map(|train| train.unroll(case, &mut inputs));
         Self {
-            inputs: case.materialize(),
+            inputs,
             steps: case.steps.clone(),
             backward,
+            training,
             outputs: Vec::new(),
             unchanged: Vec::new(),
         }
@@ -75,6 +80,10 @@ impl Program {
                 }
             }
         }
+        if let Some(course) = self.course() {
+            self.outputs = course.outputs().iter().map(|output| output.label()).collect();
+            return self;
+        }
         let is_defined =
             |name: &String| !results().any(|result| result.name == *name && result.shape.is_none());
         let mut outputs: indexmap::IndexSet<_> =
@@ -97,6 +106,10 @@ impl Program {
         self
     }
 
+    pub fn course(&self) -> Option<Course<'_>> {
+        self.training.as_ref().map(|training| Course { program: self, training })
+    }
+
     /// The last step that makes or changes the tensor `name`.
     pub fn step_of(&self, name: &str) -> Option<usize> {
         self.steps
@@ -108,6 +121,7 @@ impl Program {
     pub fn ops_behind(&self, name: &str) -> Vec<&str> {
         // A write can reach any view, and a gradient passes through every step.
         let takes_all = name.ends_with(".grad")
+            || self.training.is_some()
             || self.steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty());
         let (mut wanted, mut ops) = (vec![name], Vec::new());
         for step in self.steps.iter().rev() {

@@ -7,7 +7,7 @@ use twinsor_protocol::wire::{self, Hello, InputHeader, RequestHeader, Status};
 use twinsor_protocol::{Tensor, Timing};
 
 use super::process::{Process, Stop};
-use super::reply::{Answer, Cause, Fault, Reply, parse_header, stray};
+use super::reply::{Answer, Cause, Fault, Reply, Tensors, parse_header, stray};
 use super::{Launch, Program};
 use crate::text::{clipped, rough};
 
@@ -52,8 +52,12 @@ impl Runner {
         Ok(hello)
     }
 
-    pub fn run(&mut self, case: &str, program: &Program) -> Reply {
-        self.ask("ops", case, program, json!({}))
+    /// `golden` has the states that the steps of a training case start from.
+    pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
+        match program.course() {
+            Some(course) => course.ask(golden, |part| self.ask("train", case, part, json!({}))),
+            None => self.ask("ops", case, program, json!({})),
+        }
     }
 
     pub fn time(&mut self, case: &str, program: &Program, timing: Timing) -> Reply {
@@ -85,6 +89,7 @@ impl Runner {
             backward: program.backward.clone(),
             outputs: program.outputs.iter().chain(&program.unchanged).cloned().collect(),
             timing,
+            training: program.training.clone(),
         };
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
@@ -99,7 +104,9 @@ impl Runner {
         let previous = self.previous.replace(case.into());
         let reply = match exchanged {
             // After an error the device may be lost, and the next case must not pay for that.
-            Ok(Err(fault)) if fault.cause == Cause::Error && matches!(kind, "ops" | "bench") => {
+            Ok(Err(fault))
+                if fault.cause == Cause::Error && matches!(kind, "ops" | "bench" | "train") =>
+            {
                 Err(fault)
             }
             Ok(reply) => {

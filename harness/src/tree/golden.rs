@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use twinsor_protocol::Tensor;
 use twinsor_protocol::wire::InputHeader;
-use twinsor_protocol::{Input, Tensor};
 
 use super::{FORMAT, RECORD_KEY};
 use crate::arrays::safetensors::{self, Contents};
 use crate::case::Case;
 use crate::element::count;
-use crate::run::{Tensors, Traced};
+use crate::run::{Program, Tensors, Traced};
 
 #[derive(Clone, Debug, Default)]
 pub struct Golden {
@@ -60,12 +60,15 @@ pub struct Order {
 
 impl Golden {
     /// The digest of all that PyTorch's answer to `case` depends on.
-    pub fn content(case: &Case, inputs: &[Input]) -> String {
+    pub fn content(case: &Case, Program { inputs, training, .. }: &Program) -> String {
         let headers: Vec<_> = inputs.iter().map(InputHeader::from).collect();
         let program =
             json!([case.id, case.seed, headers, case.steps, case.outputs, case.grad, case.raises]);
         let mut digest = blake3::Hasher::new();
         digest.update(program.to_string().as_bytes());
+        if let Some(training) = training {
+            digest.update(json!(training).to_string().as_bytes());
+        }
         inputs
             .iter()
             .fold(&mut digest, |digest, input| digest.update(&input.storage))

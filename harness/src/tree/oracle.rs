@@ -75,7 +75,7 @@ impl Goldens {
         process: &mut Option<Runner>,
     ) -> Result<Prepared> {
         let (program, path) = (Program::unresolved(case), super::path(&self.tree, &case.id));
-        let content = Golden::content(case, &program.inputs);
+        let content = Golden::content(case, &program);
         let stored = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err("it does not exist".into())
@@ -144,7 +144,10 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
                     "`grad` is set, but no result of the last step depends on those inputs differentiably",
                 ));
             }
-            let asked = Program { unchanged: Vec::new(), ..program.clone() };
+            let asked = match program.course() {
+                Some(course) => course.free_run(),
+                None => Program { unchanged: Vec::new(), ..program.clone() },
+            };
             (program, oracle.ask("golden", &case.id, &asked, json!({ "models": record.models })))
         }
         Err(fault) => (program.resolve(case, &[]), Err(fault)),
@@ -169,10 +172,12 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
             record.rejected = Some(fault.message);
             Ok((program, Golden { record, ..Golden::default() }))
         }
-        Err(fault) if fault.cause == Cause::Rejected => Err(error(&format!(
-            "PyTorch rejects this case: {}\nif that is its point, add `raises = true`",
-            fault.message
-        ))),
+        Err(fault) if fault.cause == Cause::Rejected && case.train.is_none() => {
+            Err(error(&format!(
+                "PyTorch rejects this case: {}\nif that is its point, add `raises = true`",
+                fault.message
+            )))
+        }
         Err(fault) => Err(Fault {
             message: format!("PyTorch cannot run this case: {}", fault.message),
             ..fault

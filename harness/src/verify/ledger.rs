@@ -211,10 +211,10 @@ fn settings(project: &Project, runner: &str) -> String {
 
 /// It is made from the inputs' description, since their bytes take long to make.
 fn case_stamp(project: &Project, case: &Case, runner: &str, command_line: &Overrides) -> String {
-    let Case { seed, inputs, steps, outputs, grad, raises, tolerance, .. } = case;
+    let Case { seed, inputs, steps, outputs, grad, raises, train, tolerance, .. } = case;
     let (ops, overrides) = (case.ops(), [&project.config.tolerance, tolerance, command_line]);
     let tolerances: Vec<_> = overrides.iter().flat_map(|one| one.reaching(runner, &ops)).collect();
-    stamp((seed, inputs, steps, outputs, grad, raises, tolerances))
+    stamp((seed, inputs, steps, outputs, grad, raises, train, tolerances))
 }
 
 /// `Debug` is stable enough, since a stamp is only compared by the harness that made it.

@@ -75,7 +75,8 @@ impl Pipeline {
         let prepared = self.prepare(worker, case)?;
         let one = |(at, runner): (usize, &mut Runner)| match &prepared {
             Ok((program, golden)) => {
-                self.outcome(at, case, Ok((program, golden, &runner.run(&case.id, program))))
+                let reply = runner.run(&case.id, program, &golden.tensors);
+                self.outcome(at, case, Ok((program, golden, &reply)))
             }
             Err(fault) => self.outcome(at, case, Err(fault)),
         };

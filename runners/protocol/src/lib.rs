@@ -23,6 +23,7 @@ mod program;
 mod serve;
 mod tensor;
 mod timing;
+mod training;
 pub mod wire;
 
 pub use dtype::DType;
@@ -30,4 +31,5 @@ pub use program::{Arg, Backward, Step};
 pub use serve::{Answer, Failure, Identity, Request, serve};
 pub use tensor::{Input, Tensor, contiguous_strides, element_count, storage_offsets};
 pub use timing::Timing;
+pub use training::{Optimizer, Training};
 pub use wire::DeviceInfo;

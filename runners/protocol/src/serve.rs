@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use serde::Deserialize;
 
 use crate::wire::{self, Hello, Omitted, OutputHeader, ReplyHeader, RequestHeader, Status};
-use crate::{Backward, DeviceInfo, Input, Step, Tensor, Timing};
+use crate::{Backward, DeviceInfo, Input, Step, Tensor, Timing, Training};
 
 /// A program to run.
 #[derive(Clone, Debug)]
@@ -24,6 +24,9 @@ pub struct Request {
     /// Set when the program is to be timed: see [`Timing::measure`] and [`Answer::timed`]. A
     /// runner that ignores it declines such requests.
     pub timing: Option<Timing>,
+    /// Set when the steps are the forward pass of a training loop. Only a runner that has asked
+    /// for them with [`Identity::with_training`] gets such requests.
+    pub training: Option<Training>,
 }
 
 /// What a program computed.
@@ -70,6 +73,7 @@ pub enum Failure {
 pub struct Identity {
     devices: Vec<DeviceInfo>,
     chosen: usize,
+    trains: bool,
 }
 
 impl Identity {
@@ -80,7 +84,13 @@ impl Identity {
 
     /// A runner that uses `devices[chosen]`.
     pub fn among(devices: Vec<DeviceInfo>, chosen: usize) -> Self {
-        Self { devices, chosen }
+        Self { devices, chosen, trains: false }
+    }
+
+    /// Declares that the runner heeds [`Request::training`].
+    #[must_use]
+    pub fn with_training(self) -> Self {
+        Self { trains: true, ..self }
     }
 }
 
@@ -108,7 +118,9 @@ where
         let opened = open_device(open, &mut hello);
         hello.unavailable = opened.as_ref().err().cloned();
         wire::write_message(&mut pipe, &hello, [])?;
-        opened.map_or(Ok(()), |run| answer_all(&mut io::stdin().lock(), &mut pipe, run))
+        opened.map_or(Ok(()), |(run, trains)| {
+            answer_all(&mut io::stdin().lock(), &mut pipe, trains, run)
+        })
     });
     match served {
         Ok(()) => ExitCode::SUCCESS,
@@ -119,24 +131,25 @@ where
     }
 }
 
+/// The function that runs programs, and whether it trains.
 fn open_device<R>(
     open: impl FnOnce(Option<usize>) -> Result<(Identity, R), String>,
     hello: &mut Hello,
-) -> Result<R, String> {
+) -> Result<(R, bool), String> {
     let asked = match std::env::var(wire::DEVICE_VARIABLE) {
         Ok(text) if !text.is_empty() => Some(text.parse().map_err(|_| {
             format!("{} must be a device index, not `{text}`", wire::DEVICE_VARIABLE)
         })?),
         _ => None,
     };
-    let (Identity { devices, chosen }, run) = open(asked)?;
+    let (Identity { devices, chosen, trains }, run) = open(asked)?;
     let index = asked.unwrap_or(chosen);
     let device = (devices.get(index).filter(|_| index == chosen))
         .ok_or_else(|| format!("there is no device {index}: found {}", devices.len()))?;
     hello.device = Some(device.name.clone());
     hello.driver = device.driver.clone();
     hello.devices = devices;
-    Ok(run)
+    Ok((run, trains))
 }
 
 /// Keeps the real stdout for the protocol and points descriptor 1 at stderr.
@@ -159,12 +172,13 @@ struct Envelope {
 fn answer_all(
     from: &mut impl BufRead,
     to: &mut impl Write,
+    trains: bool,
     mut run: impl FnMut(&Request) -> Result<Answer, Failure>,
 ) -> io::Result<()> {
     while let Some(line) = wire::read_line(from)? {
         let envelope: Envelope = serde_json::from_slice(&line)?;
         let payload = wire::read_bytes(from, envelope.payload)?;
-        let result = decode(&envelope.kind, &line, payload).and_then(|request| {
+        let result = decode(&envelope.kind, trains, &line, payload).and_then(|request| {
             let ran = panic::catch_unwind(AssertUnwindSafe(|| run(&request)));
             let answer = ran.unwrap_or_else(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -181,8 +195,11 @@ fn answer_all(
     Ok(())
 }
 
-fn decode(kind: &str, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure> {
-    if !matches!(kind, "ops" | "bench") {
+fn decode(kind: &str, trains: bool, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure> {
+    if kind == "train" && !trains {
+        return Err(Failure::Unsupported("this runner does not train".into()));
+    }
+    if !matches!(kind, "ops" | "bench" | "train") {
         return Err(Failure::Unsupported(format!("unknown kind of request `{kind}`")));
     }
     let header: RequestHeader =
@@ -198,12 +215,16 @@ fn decode(kind: &str, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure>
         }
         inputs.push(input);
     }
-    let RequestHeader { case, steps, backward, outputs, timing, .. } = header;
+    let RequestHeader { case, steps, backward, outputs, timing, training, .. } = header;
     let timing = timing.filter(|_| kind == "bench");
     if kind == "bench" && timing.is_none_or(|timing| timing.threads == 0) {
         return Err(Failure::Error("`bench` needs a `timing` with at least one thread".into()));
     }
-    Ok(Request { case, inputs, steps, backward, outputs, timing })
+    let training = training.filter(|_| kind == "train");
+    if kind == "train" && training.as_ref().is_none_or(|training| training.batches.is_empty()) {
+        return Err(Failure::Error("`train` needs a `training` with at least one batch".into()));
+    }
+    Ok(Request { case, inputs, steps, backward, outputs, timing, training })
 }
 
 fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::Result<()> {
@@ -231,9 +252,15 @@ mod tests {
         "\nabc"
     );
 
-    fn talk(requests: &str, run: fn(&Request) -> Result<Answer, Failure>) -> String {
+    type Run = fn(&Request) -> Result<Answer, Failure>;
+
+    fn talk(requests: &str, run: Run) -> String {
+        talk_to(false, requests, run)
+    }
+
+    fn talk_to(trains: bool, requests: &str, run: Run) -> String {
         let mut replies = Vec::new();
-        answer_all(&mut requests.as_bytes(), &mut replies, run).unwrap();
+        answer_all(&mut requests.as_bytes(), &mut replies, trains, run).unwrap();
         String::from_utf8(replies).unwrap()
     }
 
@@ -253,7 +280,7 @@ mod tests {
 
     #[test]
     fn unknown_kinds_and_dtypes_are_declined_and_the_stream_stays_in_step() {
-        for unknown in [ECHO.replace("ops", "train"), ECHO.replace("u8", "f8")] {
+        for unknown in [ECHO.replace("ops", "later"), ECHO.replace("u8", "f8")] {
             let replies = talk(&(unknown + ECHO), echo);
             assert!(replies.starts_with(r#"{"id":7,"status":"unsupported""#), "{replies}");
             assert!(replies.ends_with("\nac"), "{replies}");
@@ -271,6 +298,24 @@ mod tests {
         assert!(talk(&bench, echo).contains(r#""status":"unsupported""#));
         assert!(talk(&ECHO.replace("ops", "bench"), timed).contains("needs a `timing`"));
         assert_eq!(talk(&bench.replace("bench", "ops"), timed), talk(ECHO, echo));
+    }
+
+    #[test]
+    fn training_reaches_only_a_runner_that_has_asked_for_it() {
+        let fields = concat!(
+            r#""train","training":{"parameters":["x"],"loss":"y","done":4,"batches":[{}],"#,
+            r#""optimizer":{"name":"adamw","lr":1,"betas":[0,0],"eps":0,"weight_decay":0}}"#
+        );
+        let train = ECHO.replace(r#""ops""#, fields);
+        let tell: Run = |request| {
+            Err(Failure::Rejected(format!("{:?}", request.training.as_ref().map(|t| t.done))))
+        };
+        assert!(talk_to(true, &train, tell).contains("Some(4)"));
+        assert!(talk_to(true, &train.replace(r#""train""#, r#""ops""#), tell).contains("None"));
+        assert!(talk_to(true, &train.replace("[{}]", "[]"), tell).contains("at least one batch"));
+        for reply in [talk(&train, tell), talk_to(true, &train.replace("adamw", "lion"), tell)] {
+            assert!(reply.contains(r#""status":"unsupported""#), "{reply}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backward, DType, Input, Step, Tensor, Timing};
+use crate::{Backward, DType, Input, Step, Tensor, Timing, Training};
 
 /// The version of the protocol that this crate speaks.
 pub const VERSION: u32 = 1;
@@ -64,7 +64,7 @@ impl From<DeviceForm> for DeviceInfo {
     }
 }
 
-/// The line that starts a request of kind `ops` or `bench`.
+/// The line that starts a request of kind `ops`, `bench` or `train`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestHeader {
     pub id: u64,
@@ -81,6 +81,9 @@ pub struct RequestHeader {
     /// Only in a request of kind `bench`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Timing>,
+    /// Only in a request of kind `train`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub training: Option<Training>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,8 @@ mod aten;
 mod call;
 mod convert;
 mod devices;
+mod formula;
+mod train;
 
 use std::collections::HashMap;
 
@@ -16,7 +18,9 @@ fn main() -> std::process::ExitCode {
         // SAFETY: no other thread reads the environment yet.
         unsafe { std::env::set_var("NVIDIA_TF32_OVERRIDE", "0") };
     }
-    serve("tch", env!("CARGO_PKG_VERSION"), |asked| Ok((devices::open(asked)?, run)))
+    serve("tch", env!("CARGO_PKG_VERSION"), |asked| {
+        Ok((devices::open(asked)?.with_training(), run))
+    })
 }
 
 /// The tensors of a program, by name.
@@ -35,9 +39,10 @@ fn run(request: &Request) -> Result<Answer, Failure> {
     tch::set_num_threads(threads.try_into().unwrap_or(i32::MAX));
     let inputs: Vec<_> = request.inputs.iter().map(convert::upload).collect::<Result<_, _>>()?;
     let prepare = || leaves(request, &inputs);
-    let (scope, seconds) = match request.timing {
-        Some(timing) => timing.measure(prepare, |scope| execute(request, scope))?,
-        None => (execute(request, prepare()?)?, Vec::new()),
+    let (scope, seconds) = match (request.timing, &request.training) {
+        (Some(timing), _) => timing.measure(prepare, |scope| execute(request, scope))?,
+        (_, Some(training)) => (train::run(request, training, prepare()?)?, Vec::new()),
+        _ => (execute(request, prepare()?)?, Vec::new()),
     };
     let download = |name: &String| Ok((name.clone(), convert::download(scope.get(name)?)?));
     let outputs = request.outputs.iter().map(download).collect::<Result<_, Failure>>()?;

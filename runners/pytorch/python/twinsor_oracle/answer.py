@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from .bench import bench
-from .budget import Judgement, judge
+from .budget import judge, or_strict
 from .codec import Unsupported, decode_inputs, encode_output
 from .program import Json, Program
 from .trace import Tracer
+from .training.golden import training_golden
+from .training.loop import Loop
 
 
 def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
-    """Answers a request of kind `ops` or `bench`, as any runner does, or of the oracle's own two.
+    """Answers a request of a kind that any runner gets, or of the oracle's own two.
 
     `trace` tells each step's results and mutated inputs. `golden` adds the error budgets.
     """
@@ -39,35 +40,30 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
 
     reply: Json = {"status": "ok"}
     if request["kind"] == "trace":
-        program = fresh()
+        program = Loop(request, upload(), device).program(0) if "training" in request else fresh()
         tracer = Tracer(program)
         program.run(tracer)
         return {**reply, "trace": tracer.steps}, []
+    judgement = None
     if request["kind"] == "bench":
         outputs, reply["seconds"] = bench(request, upload, device)
-    elif request["kind"] in ("ops", "golden"):
+    elif request["kind"] == "ops":
         outputs = fresh().run()
+    elif request["kind"] == "train":
+        outputs = Loop(request, upload(), device).run()
+    elif request["kind"] == "golden" and "training" in request:
+        outputs, judgement = training_golden(request, upload, device)
+    elif request["kind"] == "golden":
+        outputs = {name: tensor.detach() for name, tensor in fresh().run().items()}
+        judgement = or_strict(outputs, lambda: judge(fresh, outputs, request["models"]))
     else:
         raise Unsupported(f"unknown kind of request {request['kind']}")
     encoded = [encode_output(name, tensor) for name, tensor in outputs.items()]
-    if request["kind"] == "golden":
-        judgement = budgets(fresh, outputs, request["models"])
+    if judgement is not None:
         encoded += [encode_output(name, tensor) for name, tensor in judgement.tensors.items()]
         reply.update(orders=judgement.orders, flags=judgement.flags)
     reply["outputs"] = [header for header, _ in encoded]
     return reply, [data for _, data in encoded]
-
-
-def budgets(
-    fresh: Callable[[], Program], outputs: dict[str, Tensor], models: list[str]
-) -> Judgement:
-    """A program that cannot be studied still has a golden, and is judged strictly."""
-    try:
-        return judge(fresh, {name: tensor.detach() for name, tensor in outputs.items()}, models)
-    except Exception as error:
-        cause = str(error).strip().split("\n")[0]
-        advice = f"has no error budget, so it must be exact unless a tolerance is set: {cause}"
-        return Judgement(flags={name: f"`{name}` {advice}" for name in outputs})
 
 
 def classify(error: Exception) -> str:

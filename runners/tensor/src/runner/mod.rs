@@ -2,7 +2,9 @@
 
 mod args;
 mod aten;
+mod modules;
 mod program;
+mod train;
 
 use std::process::ExitCode;
 
@@ -26,12 +28,16 @@ pub fn serve(
             Some(timing) => time(&device, request, timing),
             None => verify(&if unchecked { device.bare() } else { device.checked() }, request),
         };
-        Ok((identity, answer))
+        Ok((identity.with_training(), answer))
     })
 }
 
 fn verify(device: &Device, request: &Request) -> Result<Answer, Failure> {
-    let answer = Scope::upload(device, request).and_then(|scope| scope.run(request)?.read(request));
+    let run = |scope: Scope| match &request.training {
+        Some(training) => train::run(request, training, scope),
+        None => scope.run(request),
+    };
+    let answer = Scope::upload(device, request).and_then(|scope| run(scope)?.read(request));
     device.check_guards()?;
     answer
 }

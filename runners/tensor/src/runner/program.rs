@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use twinsor_protocol::{self as protocol, Answer, Failure, Request, Step};
 
-use super::args::Args;
+use super::args::{Args, Read};
 use super::aten;
 use crate::autograd::propagate;
 use crate::value::kind;
 use crate::{Device, Layout, Tensor};
+
+/// Gives the results of an op.
+type Call = fn(&str, &Args) -> Read<Vec<Tensor>>;
 
 /// The tensors of a program, by name.
 #[derive(Clone)]
@@ -35,16 +38,25 @@ impl Scope {
         self.tensors.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named `{name}`")))
     }
 
-    pub fn run(mut self, request: &Request) -> Result<Self, Failure> {
-        for step in &request.steps {
-            let results = self.step(step).map_err(|failure| match failure {
+    pub fn set(&mut self, name: &str, tensor: Tensor) {
+        self.tensors.insert(name.into(), tensor);
+    }
+
+    pub fn forward(&mut self, steps: &[Step], call: Call) -> Result<(), Failure> {
+        for step in steps {
+            let results = self.step(step, call).map_err(|failure| match failure {
                 Failure::Rejected(reason) => {
-                    Failure::Rejected(Args::new(step, &self).explain(&reason))
+                    Failure::Rejected(Args::new(step, self).explain(&reason))
                 }
                 other => other,
             })?;
             self.tensors.extend(step.results.iter().cloned().zip(results));
         }
+        Ok(())
+    }
+
+    pub fn run(mut self, request: &Request) -> Result<Self, Failure> {
+        self.forward(&request.steps, aten::call)?;
         let Some(backward) = &request.backward else { return Ok(self) };
         let seeds = (backward.seeds.iter())
             .map(|(result, seed)| Ok((self.get(result)?, self.get(seed)?)))
@@ -60,12 +72,12 @@ impl Scope {
     }
 
     /// An in-place op is its pure twin, with the result written back.
-    fn step(&mut self, step: &Step) -> Result<Vec<Tensor>, Failure> {
+    fn step(&mut self, step: &Step, call: Call) -> Result<Vec<Tensor>, Failure> {
         let args = Args::new(step, self);
         let Some(twin) = step.op.strip_suffix('_').filter(|twin| !twin.ends_with('_')) else {
-            return aten::call(&step.op, &args);
+            return call(&step.op, &args);
         };
-        let (target, value) = (args.this()?.clone(), aten::call(twin, &args)?.swap_remove(0));
+        let (target, value) = (args.this()?.clone(), call(twin, &args)?.swap_remove(0));
         let fits = value.shape() == target.shape() && kind(value.dtype()) <= kind(target.dtype());
         if !fits || target.is_leaf() {
             let why = if fits { ", a leaf of the graph" } else { "" };

@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..program import Json, Program
 from .formats import FORMATS, Model, same
+from .formulas import Jitter
 from .measure import allowance, outputs_of, slack, spreads
 from .orders import Selection, selections
 from .record import Recorder
@@ -28,11 +29,30 @@ class Judgement:
     flags: dict[str, str] = field(default_factory=dict)
 
 
-def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[str]) -> Judgement:
-    """`fresh` makes the program anew, with its inputs as they were."""
+def or_strict(outputs: dict[str, Tensor], study: Callable[[], Judgement]) -> Judgement:
+    """A program that cannot be studied still has a golden, and is judged strictly."""
+    try:
+        return study()
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0]
+        advice = f"has no error budget, so it must be exact unless a tolerance is set: {cause}"
+        return Judgement(flags={name: f"`{name}` {advice}" for name in outputs})
+
+
+def budget_name(output: str, model: str) -> str:
+    return f"{output}@budget:{model}".rstrip(":")
+
+
+def judge(
+    fresh: Callable[[], Program],
+    golden: dict[str, Tensor],
+    models: list[str],
+    run: Callable[[Program, Jitter], dict[str, Tensor]] = lambda program, _: program.run(),
+) -> Judgement:
+    """`fresh` makes the program anew, with its inputs as they were. `run` gives its outputs."""
     program, recorder, judgement = fresh(), Recorder(), Judgement()
     with plain_attention(), recorder:
-        outputs = program.run()
+        outputs = run(program, recorder.jitter)
     tape = recorder.tape
     refs = {name: recorder.ref(tensor) for name, tensor in outputs.items()}
     with torch.no_grad(), default_dtype(torch.float64):
@@ -52,7 +72,7 @@ def judge(fresh: Callable[[], Program], golden: dict[str, Tensor], models: list[
                 )
                 found = allowance(golden[name], truths[name], spread, tape.has_opaque)
                 if found.budget is not None:
-                    judgement.tensors[f"{name}@budget:{model}".rstrip(":")] = found.budget
+                    judgement.tensors[budget_name(name, model)] = found.budget
                     budgeted.add(name)
                 if found.flag and not model:
                     judgement.flags[name] = f"PyTorch's own `{name}` {found.flag}"

@@ -205,6 +205,8 @@ class Recorder(TorchDispatchMode):
                 run.study.notes[call] = finite(
                     size(run.model.working(call.dtype).eps, *args["operands"])
                 )
+            if run.kind is Kind.TRUTH:
+                return [args["value"]]
             return [run.shake(args["value"], run.study.notes[call])]
 
         with _disable_current_modes():

@@ -1,0 +1,1 @@
+"""Training cases: the loop on `torch.optim`, and its error budgets. See docs/training.md."""

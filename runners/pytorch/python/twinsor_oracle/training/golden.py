@@ -1,0 +1,58 @@
+"""The golden of a training case: the free run, and what each step leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from ..budget import Judgement, budget_name, or_strict
+from ..budget.formats import FORMATS
+from ..program import Json
+from .drift import judge_drift
+from .loop import Loop
+from .step import judge_step
+
+
+def label(step: int, name: str) -> str:
+    """A golden's name for a tensor after `step`, which counts from 0."""
+    return f"step{step + 1}:{name}"
+
+
+def training_golden(
+    request: Json, upload: Callable[[], dict[str, Tensor]], device: torch.device
+) -> tuple[dict[str, Tensor], Judgement]:
+    def fresh() -> Loop:
+        return Loop(request, upload(), device)
+
+    loop, loss = fresh(), request["training"]["loss"]
+    states = []
+    for step in range(len(loop.training["batches"])):
+        value = loop.step(step)
+        states.append({loss: value[None], **{name: x.clone() for name, x in loop.state().items()}})
+    free = {name: states[-1][name] for name in request["outputs"] if name in states[-1]}
+    free[loss] = torch.cat([state[loss] for state in states])
+
+    outputs, judgement = dict(free), Judgement()
+
+    def take(golden: dict[str, Tensor], study: Callable[[], Judgement]) -> None:
+        found = or_strict(golden, study)
+        outputs.update(golden)
+        judgement.tensors.update(found.tensors)
+        judgement.flags.update(found.flags)
+
+    @cache
+    def allowed(step: int, name: str, model: str) -> Tensor:
+        """What rounds only once has no budget, but in f64 it is not rounded at all."""
+        value = states[step][name]
+        budget = judgement.tensors.get(budget_name(label(step, name), model))
+        rounding = FORMATS[value.dtype].ulp(value.double()) / 2 * (value != 0)
+        return rounding if budget is None else budget.double().maximum(rounding)
+
+    for step, (before, after) in enumerate(zip([{}, *states], states)):
+        golden = {label(step, name): tensor for name, tensor in after.items()}
+        take(golden, partial(judge_step, fresh, step, before, golden, partial(label, step)))
+    take(free, partial(judge_drift, fresh, free, allowed))
+    return outputs, judgement

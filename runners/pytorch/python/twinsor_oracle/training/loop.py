@@ -1,0 +1,86 @@
+"""The loop of a request of kind `train`, on `torch.optim`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ..codec import Unsupported
+from ..program import Json, Program
+
+OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+
+
+def buffers(optimizer: Json) -> list[str]:
+    """The names of the tensors that it keeps for each parameter."""
+    if optimizer["name"] == "sgd":
+        return ["momentum_buffer"] if optimizer["momentum"] else []
+    return ["exp_avg", "exp_avg_sq"]
+
+
+class Loop:
+    def __init__(self, request: Json, inputs: dict[str, Tensor], device: torch.device) -> None:
+        self.request, self.inputs, self.device = request, inputs, device
+        self.training: Json = request["training"]
+        self.parameters = {
+            name: inputs[name].requires_grad_() for name in self.training["parameters"]
+        }
+
+    @cached_property
+    def optimizer(self) -> torch.optim.Optimizer:
+        """With the state that the request gives it."""
+        options = dict(self.training["optimizer"])
+        kind = options.pop("name")
+        if kind not in OPTIMIZERS:
+            raise Unsupported(f"unknown optimizer {kind}")
+        optimizer: torch.optim.Optimizer = OPTIMIZERS[kind](self.parameters.values(), **options)
+        for name, parameter in self.parameters.items() if self.training["done"] else []:
+            parameter.grad = self.inputs[f"{name}.grad"]
+            state = optimizer.state[parameter]
+            state["step"] = torch.tensor(float(self.training["done"]))
+            for buffer in buffers(self.training["optimizer"]):
+                state[buffer] = self.inputs[f"{name}.{buffer}"]
+        return optimizer
+
+    def program(self, step: int) -> Program:
+        """The forward pass on one batch."""
+        batch = {name: self.inputs[at] for name, at in self.training["batches"][step].items()}
+        return Program({**self.request, "outputs": []}, {**self.inputs, **batch}, self.device)
+
+    def step(self, step: int) -> Tensor:
+        """Returns the loss, which is that before the update."""
+        self.optimizer.zero_grad()
+        program, name = self.program(step), self.training["loss"]
+        program.run()
+        loss: Tensor = program.scope[name]
+        if loss.dim():
+            shape = list(loss.shape)
+            raise Unsupported(
+                f"the loss `{name}` has shape {shape}; reduce it with `mean` or `sum`"
+            )
+        if loss.requires_grad:
+            loss.backward()
+        for key, parameter in self.parameters.items():
+            if parameter.grad is None:
+                raise Unsupported(f"the loss `{name}` has no gradient for the parameter `{key}`")
+        self.optimizer.step()
+        return loss.detach()
+
+    def state(self) -> dict[str, Tensor]:
+        """What the last step has left: the parameters, their gradients and buffers, and the other
+        inputs that the program writes to. These are the tensors themselves, not copies."""
+        written = [name for step in self.request["steps"] for name in step.get("mutates", [])]
+        state = {name: self.inputs[name] for name in written if name in self.inputs}
+        for name, parameter in self.parameters.items():
+            assert parameter.grad is not None
+            state.update({name: parameter.detach(), f"{name}.grad": parameter.grad})
+            for buffer in buffers(self.training["optimizer"]):
+                state[f"{name}.{buffer}"] = self.optimizer.state[parameter][buffer]
+        return state
+
+    def run(self) -> dict[str, Tensor]:
+        losses = [self.step(step) for step in range(len(self.training["batches"]))]
+        known = {**self.inputs, **self.state(), self.training["loss"]: torch.stack(losses)}
+        return {name: known[name] for name in self.request["outputs"]}
