@@ -72,7 +72,8 @@ class Parameter:
 
 
 def packages() -> dict[str, Any]:
-    command = "cargo metadata --locked --format-version=1 --filter-platform=host-tuple".split()
+    command = ["cargo", "metadata", "--locked", "--format-version=1"]
+    command.append("--filter-platform=host-tuple")
     listed = json.loads(subprocess.check_output(command))["packages"]
     return {package["name"]: package for package in listed}
 

@@ -9,6 +9,7 @@ use std::sync::{LazyLock, OnceLock};
 
 pub use bind::{Argument, Bound, Call, Literal, bind};
 pub use schema::{Kind, Param, Returned, Schema};
+use twinsor_protocol::script;
 
 use crate::doc::closest;
 
@@ -71,9 +72,12 @@ pub fn resolve(typed: &str) -> Result<Vec<&'static Schema>, String> {
     }
 }
 
-/// ATen's name for the op that a user means by `typed`.
+/// The name that steps have for the op that a user means by `typed`.
 pub fn op_name(typed: &str) -> Result<&'static str, String> {
-    resolve(typed).map(|schemas| schemas[0].op)
+    match typed {
+        script::OP => Ok(script::OP),
+        _ => resolve(typed).map(|schemas| schemas[0].op),
+    }
 }
 
 #[cfg(test)]

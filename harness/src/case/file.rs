@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::matrix::{Matrix, Point, Sweeps};
 use super::program::{Program, check_name};
-use super::{Case, InputSpec, Train, id};
+use super::{Case, InputSpec, Train, id, script};
 use crate::doc::{Diagnostics, Entry, Node, Span, Table, Value, suggest};
 use crate::tolerance::Overrides;
 
@@ -22,8 +22,9 @@ const KEYS: [&str; 11] = [
     "tolerance",
 ];
 
-/// A key of a case too. It is not among `KEYS`, since matrices and inputs may use the name freely.
+/// Keys of a case too. They are not among `KEYS`, since matrices and inputs may use the names freely.
 const TRAIN: &str = "train";
+const SCRIPT: &str = "script";
 
 pub struct File<'a> {
     pub root: &'a Node,
@@ -87,7 +88,7 @@ impl File<'_> {
 
     fn templates(&self, to: &mut Diagnostics) -> Option<Vec<Template>> {
         let top = to.keep(self.root.table())?;
-        top.check_keys("a case file", &[&KEYS[..], &[TRAIN, "case"]].concat(), &[], to);
+        top.check_keys("a case file", &[&KEYS[..], &[TRAIN, SCRIPT, "case"]].concat(), &[], to);
         let template = |own: &Table, shared: &Table, span: &Span, to: &mut Diagnostics| {
             let name = to.keep(own.read("name", Node::str))?;
             let id = name
@@ -132,7 +133,7 @@ impl File<'_> {
         }
         let templates = items.iter().filter_map(|item| {
             let own = to.keep(item.table())?;
-            own.check_keys("a case", &[&KEYS[..], &[TRAIN]].concat(), &[], to);
+            own.check_keys("a case", &[&KEYS[..], &[TRAIN, SCRIPT]].concat(), &[], to);
             // One that has landed in a table below is reported there.
             let is_misplaced = own
                 .entries()
@@ -206,13 +207,20 @@ impl File<'_> {
                 }
                 None => outputs.extend(program.assigned()),
             }
+            if let Some(entry) = table.entry(SCRIPT) {
+                check_beside(&table, SCRIPT, &["run", "outputs", TRAIN], "a module's whole result and its parameters are compared", to);
+                let (step, module) = script::parse(entry, self.path.parent().unwrap_or(Path::new("")), &names, &KEYS, to)?;
+                outputs.extend(step.results.clone());
+                inputs.push(module);
+                program.steps.push(step);
+            }
             let train = table.entry(TRAIN).filter(|_| is_complete && inputs.len() == names.len()).and_then(|entry| {
-                check_beside_train(&table, to);
+                check_beside(&table, TRAIN, &["outputs", "grad", "raises"], "a training case compares its loss, gradients, state and parameters", to);
                 Train::parse(entry, &inputs, &program.assigned(), &KEYS, to)
             });
             let writes = program.steps.iter().any(|step| step.op.ends_with('_'));
-            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && ![TRAIN, "case"].contains(&entry.key.as_str()));
-            let has_run = table.get("run").is_some_and(|run| run.items().iter().any(|line| line.as_str().is_none_or(|text| !text.trim().is_empty())));
+            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && ![TRAIN, SCRIPT, "case"].contains(&entry.key.as_str()));
+            let has_run = table.get(SCRIPT).is_some() || table.get("run").is_some_and(|run| run.items().iter().any(|line| line.as_str().is_none_or(|text| !text.trim().is_empty())));
             if let Some(entry) = table.entry("grad").or(table.entry(TRAIN)).or(table.entry("raises").filter(|_| raises))
                 && !has_run && is_complete && !is_mistyped
             {
@@ -244,10 +252,11 @@ impl File<'_> {
     }
 }
 
-fn check_beside_train(table: &Table, to: &mut Diagnostics) {
-    for entry in ["outputs", "grad", "raises"].into_iter().filter_map(|key| table.entry(key)) {
-        let error = entry.key_span.error(format!("`{}` does not go with [train]", entry.key));
-        to.push(error.help("a training case compares its loss, gradients, state and parameters"));
+/// Reports the `keys` that mean nothing beside the table `own`.
+fn check_beside(table: &Table, own: &str, keys: &[&str], why: &str, to: &mut Diagnostics) {
+    for entry in keys.iter().filter_map(|key| table.entry(key)) {
+        let error = entry.key_span.error(format!("`{}` does not go with [{own}]", entry.key));
+        to.push(error.help(why));
     }
 }
 
@@ -340,6 +349,7 @@ fn inherit(shared: &Table, own: &Table) -> Table {
             .filter(|e| !["name", "tags", "description"].contains(&e.key.as_str()))
             .cloned()
             .collect();
+        let passes_all = part(&users, SCRIPT).is_some_and(|script| script.get("args").is_none());
         let is_wanted = |entry: &&Entry| {
             let fields = entry
                 .node
@@ -350,7 +360,7 @@ fn inherit(shared: &Table, own: &Table) -> Table {
             own_part.get(&entry.key).is_some()
                 || KEYS.contains(&entry.key.as_str())
                 || match key {
-                    "inputs" => mentions(&users, &entry.key),
+                    "inputs" => passes_all || mentions(&users, &entry.key),
                     _ => fields
                         .chain([*entry])
                         .any(|entry| mentions(&users, &format!("${}", entry.key))),

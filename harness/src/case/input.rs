@@ -98,6 +98,12 @@ impl InputSpec {
         Some(Self { name: entry.key.clone(), dtype, shape, layout, data })
     }
 
+    /// A contiguous input with these elements.
+    pub(super) fn given(name: &str, Tensor { dtype, shape, data }: Tensor) -> Self {
+        let data = Data::Given(data.into());
+        Self { name: name.into(), dtype, shape, layout: Layout::Contiguous, data }
+    }
+
     pub fn materialize(&self, mut random: Random) -> Input {
         let (dtype, shape) = (self.dtype, self.layout.stored_shape(&self.shape));
         let data = match &self.data {
@@ -248,7 +254,7 @@ fn typed_values(node: &Node, dtype: DType) -> Result<Tensor> {
     Ok(Tensor { dtype, shape, data })
 }
 
-fn read(file: &Node, folder: &Path) -> Result<Vec<u8>> {
+pub(super) fn read(file: &Node, folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(file.str()?);
     std::fs::read(&path).map_err(|cause| {
         let error = crate::doc::Diagnostic::io("read", &path, cause).at(&file.span);

@@ -11,6 +11,7 @@ mod matrix;
 mod optimizer;
 mod program;
 mod random;
+pub mod script;
 mod select;
 mod syntax;
 mod train;

@@ -199,9 +199,14 @@ fn call(step: &Step) -> String {
         .unwrap_or_default()
         .iter()
         .find(|schema| schema.overload == step.overload);
-    let names = schema.into_iter().flat_map(|schema| &schema.params).map(|param| param.name);
-    let arguments: Vec<_> =
-        names.filter_map(|name| Some(format!("{name}={}", show(step.args.get(name)?)))).collect();
+    let names: Vec<_> = match schema {
+        Some(schema) => schema.params.iter().map(|param| param.name).collect(),
+        None => step.args.keys().map(String::as_str).collect(),
+    };
+    let arguments: Vec<_> = names
+        .into_iter()
+        .filter_map(|name| Some(format!("{name}={}", show(step.args.get(name)?))))
+        .collect();
     let results =
         if step.results.is_empty() { String::new() } else { step.results.join(", ") + " = " };
     format!("{results}{}.{}({})", step.op, step.overload, arguments.join(", "))

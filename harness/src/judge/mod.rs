@@ -5,6 +5,7 @@ mod expected;
 mod hint;
 mod order;
 mod outcome;
+mod script;
 mod tensor;
 mod training;
 
@@ -47,7 +48,8 @@ impl Judge<'_> {
                 Verdict::Different,
                 format!("the runner accepts a program that PyTorch rejects: {reason}"),
             ),
-            (Ok(answer), None) => self.answer(program, golden, answer),
+            (Ok(answer), None) => script::misshapen(golden, answer)
+                .unwrap_or_else(|| self.answer(program, golden, answer)),
         }
     }
 
@@ -74,6 +76,9 @@ impl Judge<'_> {
                 }
                 continue;
             };
+            if name == twinsor_protocol::script::FORM {
+                continue;
+            }
             let ops = program.ops_behind(name);
             let mut tolerance = Tolerance::resolve(
                 Rule::Budget(1.0),

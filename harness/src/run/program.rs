@@ -7,7 +7,7 @@ use super::Course;
 use crate::case::{ALL_ITEMS, Case};
 use crate::element::Number;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     pub inputs: Vec<Input>,
     pub steps: Vec<Step>,
@@ -64,7 +64,7 @@ impl Program {
             Some(list) if trace.is_empty() => vec![format!("{list}.0")],
             Some(list) => results()
                 .map(|result| result.name.clone())
-                .filter(|item| item.rsplit_once('.').is_some_and(|(of, _)| of == list))
+                .filter(|item| item.strip_prefix(list).is_some_and(|rest| rest.starts_with('.')))
                 .collect(),
         };
         for (at, step) in self.steps.iter_mut().enumerate() {

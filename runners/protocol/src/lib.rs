@@ -20,6 +20,7 @@
 
 mod dtype;
 mod program;
+pub mod script;
 mod serve;
 mod tensor;
 mod timing;

@@ -44,6 +44,9 @@ pub enum Arg {
     DType(DType),
     MemoryFormat(String),
     List(Vec<Arg>),
+    /// Only a TorchScript module takes this form and the next.
+    Tuple(Vec<Arg>),
+    Dict(Vec<(Arg, Arg)>),
 }
 
 impl From<Arg> for Value {
@@ -59,6 +62,8 @@ impl From<Arg> for Value {
             Arg::DType(dtype) => json!({ "dtype": dtype }),
             Arg::MemoryFormat(name) => json!({ "memory_format": name }),
             Arg::List(items) => items.into_iter().map(Value::from).collect(),
+            Arg::Tuple(items) => json!({ "tuple": items }),
+            Arg::Dict(pairs) => json!({ "dict": pairs }),
         }
     }
 }
@@ -81,7 +86,9 @@ impl TryFrom<Value> for Arg {
             Value::Object(_) => (text("tensor").map(|name| Arg::Tensor(name.into())))
                 .or_else(|| DType::deserialize(value.get("dtype")?).ok().map(Arg::DType))
                 .or_else(|| text("float")?.parse().ok().map(Arg::Float))
-                .or_else(|| text("memory_format").map(|name| Arg::MemoryFormat(name.into()))),
+                .or_else(|| text("memory_format").map(|name| Arg::MemoryFormat(name.into())))
+                .or_else(|| Vec::deserialize(value.get("tuple")?).ok().map(Arg::Tuple))
+                .or_else(|| Vec::deserialize(value.get("dict")?).ok().map(Arg::Dict)),
         };
         arg.ok_or_else(|| format!("unknown argument form {value}"))
     }
@@ -180,6 +187,8 @@ mod tests {
             (Arg::Tensor("x".into()), r#"{"tensor":"x"}"#),
             (Arg::DType(DType::BF16), r#"{"dtype":"bf16"}"#),
             (Arg::MemoryFormat("channels_last".into()), r#"{"memory_format":"channels_last"}"#),
+            (Arg::Tuple(vec![Arg::None]), r#"{"tuple":[null]}"#),
+            (Arg::Dict(vec![(Arg::Str("a".into()), Arg::Int(1))]), r#"{"dict":[["a",1]]}"#),
             (Arg::List(vec![Arg::Bool(true), Arg::Str("a".into())]), r#"[true,"a"]"#),
         ];
         for (arg, text) in forms {

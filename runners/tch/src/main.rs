@@ -5,12 +5,16 @@ mod call;
 mod convert;
 mod devices;
 mod formula;
+mod script;
 mod train;
 
 use std::collections::HashMap;
 
 use tch::{TchError, Tensor};
+use twinsor_protocol::script::MODULE;
 use twinsor_protocol::{Answer, Backward, Failure, Request, serve};
+
+use self::script::Script;
 
 fn main() -> std::process::ExitCode {
     // cuDNN rounds f32 convolutions to TF32 by default, and tch has no switch for that.
@@ -31,6 +35,10 @@ impl Scope {
     fn get(&self, name: &str) -> Result<&Tensor, Failure> {
         self.0.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named `{name}`")))
     }
+
+    fn download(&self, name: &str) -> Result<(String, twinsor_protocol::Tensor), Failure> {
+        Ok((name.into(), convert::download(self.get(name)?)?))
+    }
 }
 
 fn run(request: &Request) -> Result<Answer, Failure> {
@@ -39,14 +47,41 @@ fn run(request: &Request) -> Result<Answer, Failure> {
     tch::set_num_threads(threads.try_into().unwrap_or(i32::MAX));
     let inputs: Vec<_> = request.inputs.iter().map(convert::upload).collect::<Result<_, _>>()?;
     let prepare = || leaves(request, &inputs);
+    if let Some(script) = Script::load(request)? {
+        return run_script(request, &script, prepare);
+    }
     let (scope, seconds) = match (request.timing, &request.training) {
         (Some(timing), _) => timing.measure(prepare, |scope| execute(request, scope))?,
         (_, Some(training)) => (train::run(request, training, prepare()?)?, Vec::new()),
         _ => (execute(request, prepare()?)?, Vec::new()),
     };
-    let download = |name: &String| Ok((name.clone(), convert::download(scope.get(name)?)?));
-    let outputs = request.outputs.iter().map(download).collect::<Result<_, Failure>>()?;
+    let outputs =
+        request.outputs.iter().map(|name| scope.download(name)).collect::<Result<_, _>>()?;
     Ok(Answer::new(outputs).timed(seconds))
+}
+
+fn run_script(
+    request: &Request,
+    script: &Script,
+    prepare: impl Fn() -> Result<Scope, Failure>,
+) -> Result<Answer, Failure> {
+    let execute = |mut scope: Scope| {
+        let outputs = script.outputs(script.call(&scope, request.backward.is_some())?)?;
+        let names: Vec<_> = outputs.iter().map(|(name, _)| name.clone()).collect();
+        scope.0.extend(outputs);
+        Ok((finish(request, scope)?, names))
+    };
+    let ((scope, mut names), seconds) = match request.timing {
+        Some(timing) => timing.measure(prepare, execute)?,
+        None => (execute(prepare()?)?, Vec::new()),
+    };
+    let parameters = script.parameters()?;
+    let parameters =
+        parameters.iter().map(|(name, tensor)| Ok((name.clone(), convert::download(tensor)?)));
+    let is_other = |name: &&String| !name.starts_with("script.") && *name != MODULE;
+    names.extend(request.outputs.iter().filter(is_other).cloned());
+    let outputs = names.iter().map(|name| scope.download(name)).chain(parameters);
+    Ok(Answer::new(outputs.collect::<Result<_, Failure>>()?).timed(seconds))
 }
 
 /// The inputs for one run, free of an earlier one's gradients. They share their memory with
@@ -70,6 +105,11 @@ fn execute(request: &Request, mut scope: Scope) -> Result<Scope, Failure> {
         let results = aten::call(step, &scope)?;
         scope.0.extend(step.results.iter().cloned().zip(results));
     }
+    finish(request, scope)
+}
+
+/// Runs the backward pass, if there is one, and waits for the device.
+fn finish(request: &Request, mut scope: Scope) -> Result<Scope, Failure> {
     if let Some(backward) = &request.backward {
         differentiate(backward, &mut scope)?;
     }
@@ -100,15 +140,19 @@ fn differentiate(backward: &Backward, scope: &mut Scope) -> Result<(), Failure> 
 
 /// libtorch refused a call of the program.
 fn rejected(error: TchError) -> Failure {
-    Failure::Rejected(first_line(&error))
+    Failure::Rejected(cause(&error))
 }
 
 /// libtorch refused a call of our own.
 fn broken(error: TchError) -> Failure {
-    Failure::Error(first_line(&error))
+    Failure::Error(cause(&error))
 }
 
-/// The rest is a C++ backtrace.
-fn first_line(error: &TchError) -> String {
-    error.to_string().lines().next().unwrap_or_default().into()
+/// One line of the error. A C++ backtrace follows it, and TorchScript's comes before it.
+fn cause(error: &TchError) -> String {
+    let text = error.to_string();
+    let mut lines = text.trim_start_matches("Internal torch error: ").lines();
+    let last = || text.lines().rfind(|line| !line.is_empty());
+    let first = lines.next().filter(|line| !line.contains("TorchScript interpreter"));
+    first.or_else(last).unwrap_or_default().into()
 }

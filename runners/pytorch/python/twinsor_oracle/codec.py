@@ -52,9 +52,12 @@ def decode_inputs(
 
 def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
     if isinstance(value, list):
-        items = [decode_argument(item, scope) for item in value]
-        # A name for all the items of a returned list.
-        return [part for item in items for part in (item if isinstance(item, list) else [item])]
+        items = []
+        for item in value:
+            decoded = decode_argument(item, scope)
+            # A name for all the items of a returned list.
+            items += decoded if isinstance(item, dict) and isinstance(decoded, list) else [decoded]
+        return items
     if not isinstance(value, dict):
         return value
     if "tensor" in value:
@@ -67,6 +70,10 @@ def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
         return float(value["float"])
     if "memory_format" in value:
         return getattr(torch, value["memory_format"])
+    if "tuple" in value:
+        return tuple(decode_argument(value["tuple"], scope))
+    if "dict" in value:
+        return dict(decode_argument(value["dict"], scope))
     raise Unsupported(f"unknown argument form {value}")
 
 

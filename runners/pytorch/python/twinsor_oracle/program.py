@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import script
 from .codec import Unsupported, decode_argument
 
 Json = dict[str, Any]
@@ -45,13 +46,17 @@ class Program:
     def expand(self, names: list[str]) -> Iterator[str]:
         """`names`, with each returned list's items one by one."""
         for name in names:
-            if name.endswith(ALL_ITEMS):
+            if isinstance(self.scope.get(name), dict):
+                yield from self.scope[name]
+            elif name.endswith(ALL_ITEMS):
                 yield from (f"{name[:-1]}{index}" for index in range(len(self.scope[name])))
             else:
                 yield name
 
     def bind(self, step: Json) -> Callable[[], None]:
         """The call of `step`. Only operands that are yet to be computed are left to look up."""
+        if step["op"] == script.OP:
+            return script.bind(step["args"], self.scope, self.device)
         try:
             overload = getattr(getattr(torch.ops.aten, step["op"]), step["overload"])
         except AttributeError:
