@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use crate::device::Storage;
 use crate::error::ensure;
 use crate::value::working;
-use crate::{DType, Result, Tensor, Value};
+use crate::{DType, Device, Result, Tensor, Value};
 
 /// From a result's gradient and an operand's position to that operand's gradient.
 type Rule = Box<dyn Fn(&Tensor, usize) -> Result<Tensor> + Send + Sync>;
@@ -28,6 +28,8 @@ pub(crate) struct Node {
     inputs: Vec<Weak<Storage>>,
     /// Only a leaf keeps one.
     gradient: Mutex<Option<Tensor>>,
+    /// Where a leaf is, if it has moved. Graphs from before the move still bring it gradients.
+    moved_to: Mutex<Option<Device>>,
 }
 
 /// The next moment on the graph's clock.
@@ -47,11 +49,16 @@ impl Node {
             rule: None,
             inputs: Vec::new(),
             gradient: Mutex::default(),
+            moved_to: Mutex::default(),
         }
     }
 
     fn gradient(&self) -> MutexGuard<'_, Option<Tensor>> {
         self.gradient.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn moved_to(&self) -> MutexGuard<'_, Option<Device>> {
+        self.moved_to.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_outdated(&self) -> bool {
@@ -121,6 +128,10 @@ fn accumulate<'a>(
     let dtype = working(node.dtype);
     let is_ready = grad.shape() == node.shape && grad.dtype() == dtype;
     let grad = if is_ready { grad } else { grad.sum_to(&node.shape)?.to(dtype)? };
+    let grad = match node.rule.is_none().then(|| node.moved_to().clone()).flatten() {
+        Some(device) => grad.to_device(&device)?,
+        None => grad,
+    };
     let total = match pending.remove(&node.serial) {
         Some((_, earlier)) => earlier.add(grad)?,
         None => grad,
@@ -167,7 +178,7 @@ impl Tensor {
 
     /// Adds the gradients of this tensor, which must have one element, to those of the leaves.
     pub fn backward(&self) -> Result<()> {
-        let message = "has more or less than one element, so it needs a gradient to start from";
+        let message = "is not a scalar, so it needs a gradient of its own shape to start from";
         ensure!(self.count() == 1, "backward", "{self:?} {message}");
         self.backward_with(&self.full_like(1.0)?)
     }
@@ -192,10 +203,30 @@ impl Tensor {
         self.set_grad(None);
     }
 
+    /// Makes a copy of `grad` this leaf's gradient, as clipping does.
+    pub fn replace_grad(&self, grad: &Tensor) -> Result<()> {
+        ensure!(self.is_leaf(), "grad", "{self:?} is not a leaf that needs a gradient");
+        ensure!(
+            grad.shape() == self.shape(),
+            "grad",
+            "{grad:?} cannot be the gradient of {self:?}"
+        );
+        self.set_grad(Some(grad.detach().to_device(self.device())?.copied("grad", self.dtype())?));
+        Ok(())
+    }
+
     pub(crate) fn set_grad(&self, grad: Option<Tensor>) {
         if let Some(node) = &self.node {
             *node.gradient() = grad;
         }
+    }
+
+    /// This leaf on `device`, with its gradient and its place in the graph.
+    pub(crate) fn moved_leaf(&self, device: &Device) -> Result<Self> {
+        let mut moved = self.detach().to_device(device)?;
+        self.set_grad(self.grad().map(|grad| grad.to_device(device)).transpose()?);
+        moved.node = self.node.clone().inspect(|node| *node.moved_to() = Some(device.clone()));
+        Ok(moved)
     }
 
     /// Whether gradients end here, in [`Self::grad`].

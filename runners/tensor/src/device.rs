@@ -116,6 +116,13 @@ impl Device {
         self.download(Vec::new()).map(drop)
     }
 
+    /// Frees the buffers that are kept for later results.
+    pub fn release_cache(&self) {
+        if let Memory::Pooled(pool) = &self.0.memory {
+            *lock(pool) = Pool::default();
+        }
+    }
+
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
@@ -170,12 +177,18 @@ impl Device {
                 Ok(storage)
             }
             // An upload need not wait for queued kernels, so it never goes to a reused buffer.
-            (_, Some(contents)) => Ok(wrap(backend.upload(contents)?, 0, Weak::new())),
+            (_, Some(contents)) => {
+                let buffer = backend.upload(contents).or_else(|_| {
+                    self.release_cache();
+                    backend.upload(contents)
+                })?;
+                Ok(wrap(buffer, 0, Weak::new()))
+            }
             (Memory::Exact, None) => Ok(wrap(backend.allocate(bytes)?, 0, Weak::new())),
             (Memory::Pooled(pool), None) => {
                 let reused = lock(pool).take(bytes);
                 let buffer = reused.map_or_else(|| backend.allocate(bytes), Ok).or_else(|_| {
-                    *lock(pool) = Pool::default();
+                    self.release_cache();
                     backend.allocate(bytes)
                 })?;
                 Ok(wrap(buffer, 0, Arc::downgrade(pool)))

@@ -67,6 +67,18 @@ fn gradients_and_optimizers_follow_a_move() -> Result<()> {
 }
 
 #[test]
+fn a_graph_from_before_a_move_still_reaches_its_leaf() -> Result<()> {
+    let (other, p) = (Device::cpu().checked(), Parameter::new(&tensor(&[], &[3.0]))?);
+    let before = p.get().square()?;
+    p.move_to(&other)?;
+    before.to_device(&other)?.add(p.get())?.backward()?;
+    let grad = p.get().grad().unwrap();
+    assert!(*grad.device() == other);
+    assert_eq!(grad.item()?, 7.0);
+    Ok(())
+}
+
+#[test]
 fn a_step_outdates_the_graph_before_it() -> Result<()> {
     let p = Parameter::new(&tensor(&[], &[1.0]))?;
     let loss = p.get().square()?;

@@ -31,12 +31,7 @@ impl Parameter {
     /// Moves the tensor. A leaf stays one, and takes its gradient along.
     pub fn move_to(&self, device: &Device) -> Result<()> {
         let old = self.get();
-        let mut new = old.to_device(device)?;
-        if old.is_leaf() && old.device() != device {
-            new = new.requiring_grad();
-            new.set_grad(old.grad().map(|grad| grad.to_device(device)).transpose()?);
-        }
-        self.set(new);
+        self.set(if old.is_leaf() { old.moved_leaf(device) } else { old.to_device(device) }?);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use super::not_bool;
 use crate::error::{ensure, named, refuse};
 use crate::layout::broadcast_shapes;
-use crate::{Result, Scalar, Tensor};
+use crate::{DType, Result, Scalar, Tensor};
 
 impl Tensor {
     /// A vector counts as one row or column, and leading axes broadcast.
@@ -43,6 +43,13 @@ impl Tensor {
 
     /// `self @ weight^T + bias`.
     pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+        let is_layer = matches!((self.shape(), weight.shape()), ([_, a], [_, b]) if a == b)
+            && bias.is_none_or(|bias| bias.shape() == &weight.shape()[..1])
+            && matches!(self.dtype(), DType::F32 | DType::F64)
+            && bias.into_iter().chain([weight]).all(|x| x.dtype() == self.dtype());
+        if is_layer {
+            return layer(self, weight, bias);
+        }
         let weight = named("linear", || weight.t())?;
         match bias {
             Some(bias) => bias.add_product("linear", [self, &weight], 1.into(), 1.into()),
@@ -106,10 +113,38 @@ fn split(shape: &[usize], is_left: bool) -> Option<(&[usize], Option<usize>, usi
     }
 }
 
+/// The last two axes swapped, outside the graph.
+fn flipped(x: &Tensor) -> Tensor {
+    let (mut flipped, last) = (x.detach(), x.rank() - 1);
+    flipped.layout.shape.swap(last - 1, last);
+    flipped.layout.strides.swap(last - 1, last);
+    flipped
+}
+
+/// The usual call of [`Tensor::linear`] as one step of the graph, since in a small model the steps
+/// cost more than the arithmetic.
+fn layer(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    const OP: &str = "linear";
+    let mut y = input.product(OP, &flipped(weight))?;
+    if let Some(bias) = bias {
+        y = named(OP, || y.add(bias.detach()))?;
+    }
+    let (x, w) = (input.detach(), weight.detach());
+    Ok(y.with_gradient(&[input, weight, &bias], move |grad, position| match position {
+        0 => grad.product(OP, &w),
+        1 => flipped(grad).product(OP, &x),
+        _ => Ok(grad.clone()),
+    }))
+}
+
 fn batched_product(name: &'static str, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let (left, right) = (a.detach(), b.detach());
     Ok(a.product(name, b)?.with_gradient(&[a, b], move |grad, position| match position {
-        0 => grad.product(name, &right.wide()?.transpose(-1, -2)?),
-        _ => left.wide()?.transpose(-1, -2)?.product(name, grad),
+        0 => grad.product(name, &flipped(&right.wide()?)),
+        // The gradient of a transposed weight is made transposed too, so its leaf need not copy it.
+        _ if flipped(&right).layout.is_contiguous() => {
+            Ok(flipped(&flipped(grad).product(name, &left.wide()?)?))
+        }
+        _ => flipped(&left.wide()?).product(name, grad),
     }))
 }
