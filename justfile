@@ -3,6 +3,8 @@ set positional-arguments
 # Everything uses the release profile, so that tch's C++ is compiled once.
 cargo_flags := "--release --locked $(cat .cargo/packages)"
 python := '"$(cat .cargo/python)"'
+# The Python that can import twinsor_tensor.
+module_python := '"$(cat .cargo/module-python)"'
 
 [private]
 default:
@@ -16,6 +18,10 @@ verify *args: build
 bench *args: build
     @target/release/twinsor bench "$@"
 
+# Time training with twinsor_tensor beside PyTorch, and watch its memory. See --help.
+bench-training *args: build test-packages
+    @{{ module_python }} runners/python/bench.py "$@"
+
 # Run any other command of the harness, such as `just twinsor new tanh`.
 twinsor *args: build
     @target/release/twinsor "$@"
@@ -24,14 +30,23 @@ twinsor *args: build
 setup:
     @python3 scripts/setup.py
 
-# Build the harness and the runners in target/release/.
+# Build the harness and the runners in target/release/, and twinsor_tensor for .venv/.
 build: setup
     @cargo build {{ cargo_flags }}
     @ln -sfn ../../runners/pytorch/python/twinsor_oracle target/release/twinsor_oracle
 
-# Run the tests.
-test *args: build
+# Run the tests. With arguments, only cargo's.
+test *args: build test-packages
     cargo test {{ cargo_flags }} "$@"
+    @test $# -gt 0 || {{ module_python }} -m pytest
+
+# Run the tests of twinsor_tensor. Takes the arguments of pytest.
+pytest *args: build test-packages
+    @{{ module_python }} -m pytest "$@"
+
+[private]
+test-packages:
+    @python3 scripts/setup.py --tests
 
 # Check formatting, lints and types.
 lint: setup lint-tools

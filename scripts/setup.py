@@ -1,4 +1,5 @@
-"""Provides PyTorch and a Vulkan driver, and tells cargo where PyTorch is.
+"""Provides PyTorch and a Vulkan driver, tells cargo where PyTorch is, and makes the module that
+cargo builds importable in .venv/. With `--tests`, it also installs what that module's tests need.
 
 It prints only what it does, on stderr, and does nothing when all is in place.
 """
@@ -17,6 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ROOT / "requirements/oracle.txt"
+TEST_REQUIREMENTS = ROOT / "requirements/tests.txt"
+MODULE = ROOT / "runners/python/python/twinsor_tensor"
 # Resolved, so that worktrees can link to one installation without building tch again.
 VENV = (ROOT / ".venv").resolve()
 # Present while an installation is under way, so that an interrupted one is not taken for whole.
@@ -38,6 +41,12 @@ class Torch:
         except OSError:
             return None
         return found[1] if found else None
+
+    def extension_suffix(self) -> str:
+        """How its Python's compiled modules end, such as `.cpython-311-x86_64-linux-gnu.so`."""
+        for own in self.folder.glob("_C.cpython-*.so"):
+            return own.name.removeprefix("_C")
+        return ask(self.python, "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'))")
 
 
 def say(message: str) -> None:
@@ -76,16 +85,20 @@ def candidates() -> Iterator[Torch]:
         yield Torch(Path(origin).parent, sys.executable)
 
 
+def provide_uv() -> Path:
+    uv = ROOT / ".tools/bin/uv"
+    if not uv.exists():
+        run(ROOT / "scripts/install-tools", "uv")
+    return uv
+
+
 def provide_torch() -> Torch:
     pinned = re.findall(r"^torch==(\S+)", REQUIREMENTS.read_text(), re.MULTILINE)[0]
     for torch in candidates():
         if torch.version() == pinned:
             return torch
     say(f"installing PyTorch {pinned} in .venv/ (5 GB, once)")
-    uv = ROOT / ".tools/bin/uv"
-    if not uv.exists():
-        run(ROOT / "scripts/install-tools", "uv")
-    python = VENV / "bin/python"
+    uv, python = provide_uv(), VENV / "bin/python"
     if not python.exists():
         run(uv, "venv", "--quiet", "--allow-existing", "--python", sys.executable, VENV)
     UNFINISHED.touch()
@@ -131,16 +144,60 @@ def write_if_changed(path: Path, text: str) -> None:
         path.write_text(text)
 
 
+def link_module(torch: Torch) -> Path:
+    """Links `twinsor_tensor` into an environment of the project's, and returns its site-packages.
+
+    The link leads to cargo's own build, since maturin would compile every crate a second time.
+    pyo3 is compiled for PyTorch's Python, so the environment must have that version. If PyTorch is
+    in someone else's environment, ours reads that one, which is never written to.
+    """
+    suffix = torch.extension_suffix()
+    version = "3." + suffix.split("-")[1][1:]
+    packages = f"lib/python{version}/site-packages"
+    is_taken = (VENV / "pyvenv.cfg").exists() and not (VENV / packages).exists()
+    venv = ROOT / f".venv-{version}" if is_taken else VENV
+    if not (venv / "bin/python").exists():
+        say(f"making {venv.name}/ for twinsor_tensor, with the packages of {torch.python}")
+        run(torch.python, "-m", "venv", "--without-pip", "--system-site-packages", venv)
+    site = venv / packages
+    paths = [MODULE.parent] + ([] if torch.folder.parent == site else [torch.folder.parent])
+    write_if_changed(site / "twinsor_tensor.pth", "".join(f"{path}\n" for path in paths))
+
+    link = MODULE / f"_native{suffix}"
+    for other in set(MODULE.glob("_native.cpython-*.so")) - {link}:
+        other.unlink()
+    if not link.is_symlink():
+        link.unlink(missing_ok=True)
+        link.symlink_to(os.path.relpath(ROOT / "target/release/libtwinsor_native.so", MODULE))
+    write_if_changed(ROOT / ".cargo/module-python", f"{venv / 'bin/python'}\n")
+    return site
+
+
+def provide_test_packages(site: Path) -> None:
+    wanted = re.findall(r"^(\w+)(?:==(\S+))?$", TEST_REQUIREMENTS.read_text(), re.MULTILINE)
+    if not all(any(site.glob(f"{name}-{version or '*'}.dist-info")) for name, version in wanted):
+        say(f"installing {', '.join(name for name, _ in wanted)} in {site.parents[2].name}/")
+        install = ["pip", "install", "--quiet", "--compile-bytecode", "-r", str(TEST_REQUIREMENTS)]
+        run(provide_uv(), *install, "--python", site.parents[2] / "bin/python")
+
+
 def main() -> None:
     torch = provide_torch()
     if not has_vulkan():
         install_debian("a software Vulkan driver", ["mesa-vulkan-drivers", "libvulkan1"])
+    site = link_module(torch)
+    if "--tests" in sys.argv[1:]:
+        provide_test_packages(site)
 
-    # With no shared libpython, the harness runs the oracle's Python half in a plain Python.
-    packages = "--workspace" if can_embed(torch.python) else "--workspace --exclude twinsor-pytorch"
+    packages = "--workspace"
+    variables = {"LIBTORCH": str(torch.folder), "PYO3_PYTHON": torch.python}
+    # With no shared libpython, the harness runs the oracle's Python half in a plain Python, and
+    # pyo3 must not look for a library to link.
+    if not can_embed(torch.python):
+        packages += " --exclude twinsor-pytorch"
+        variables["PYO3_BUILD_EXTENSION_MODULE"] = "1"
     write_if_changed(ROOT / ".cargo/packages", packages + "\n")
     write_if_changed(ROOT / ".cargo/python", torch.python + "\n")
-    variables = {"LIBTORCH": str(torch.folder), "PYO3_PYTHON": torch.python}
     lines = [
         f"{name} = {{ value = {json.dumps(value, ensure_ascii=False)}, force = true }}\n"
         for name, value in variables.items()

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{
-    CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtr, DeviceRepr, DriverError,
-    LaunchConfig, PushKernelArg, result, sys,
+    CudaContext, CudaFunction, CudaStream, DevicePtr, DeviceRepr, DriverError, LaunchConfig,
+    PushKernelArg, result, sys,
 };
 use cudarc::nvrtc::Ptx;
 use twinsor_protocol::{DeviceInfo, Identity};
@@ -20,6 +20,7 @@ use twinsor_tensor::{Device, Error, Result};
 use crate::cublas::Cublas;
 use crate::gemm::Gemm;
 use crate::launch::{Args, Call, VARIANTS};
+use crate::memory::{Allocator, Memory};
 use crate::nvrtc;
 
 /// Opens the GPU with this index, by default the first, or says why that cannot be done. With
@@ -28,24 +29,42 @@ pub fn open(
     index: Option<usize>,
     use_cublas: bool,
 ) -> std::result::Result<(Identity, Device), String> {
-    // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions. It must
-    // come first: every other call panics without the library.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("no NVIDIA driver found (libcuda.so is missing)".into());
-    }
-    let unusable = |error: DriverError| format!("the NVIDIA driver is not usable: {:?}", error.0);
-    let mut devices = list().map_err(unusable)?;
-    let index = index.unwrap_or(0);
+    let (mut devices, index) = (cards()?, index.unwrap_or(0));
     if index >= devices.len() {
         return Err(format!("there is no device {index}: found {}", devices.len()));
     }
-    nvrtc::load()?;
     let cuda = Cuda::new(index, use_cublas).map_err(unusable)?;
     // A report must show whose matmul it judged.
     if let Some(driver) = &mut devices[index].driver {
         driver.push_str(if cuda.cublas.is_some() { " with cuBLAS" } else { " without cuBLAS" });
     }
     Ok((Identity::among(devices, index), Device::new(Gpu(cuda))))
+}
+
+/// Opens one of [`cards`], with a hold on its memory.
+pub fn open_card(index: usize) -> std::result::Result<(Device, Arc<Allocator>), String> {
+    cards()?;
+    let cuda = Cuda::new(index, true).map_err(unusable)?;
+    let allocator = cuda.allocator.clone();
+    Ok((Device::new(Gpu(cuda)), allocator))
+}
+
+/// The GPUs, or why no kernel could run on any.
+pub fn cards() -> std::result::Result<Vec<DeviceInfo>, String> {
+    // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions. It must
+    // come first: every other call panics without the library.
+    if !unsafe { sys::is_culib_present() } {
+        return Err("no NVIDIA driver found (libcuda.so is missing)".into());
+    }
+    let devices = list().map_err(unusable)?;
+    if devices.is_empty() {
+        return Err("the NVIDIA driver has no device".into());
+    }
+    nvrtc::load().map(|()| devices)
+}
+
+fn unusable(error: DriverError) -> String {
+    format!("the NVIDIA driver is not usable: {:?}", error.0)
 }
 
 fn list() -> std::result::Result<Vec<DeviceInfo>, DriverError> {
@@ -67,6 +86,7 @@ fn list() -> std::result::Result<Vec<DeviceInfo>, DriverError> {
 
 struct Cuda {
     stream: Arc<CudaStream>,
+    allocator: Arc<Allocator>,
     architecture: u32,
     /// By variant, compiled on first use. A failure is kept too, as it takes as long to find again.
     functions: Vec<OnceLock<Result<CudaFunction>>>,
@@ -81,6 +101,7 @@ impl Cuda {
         let (major, minor) = context.compute_capability()?;
         let stream = context.default_stream();
         Ok(Self {
+            allocator: Arc::new(Allocator::new(stream.clone())?),
             architecture: (major * 10 + minor).unsigned_abs(),
             functions: VARIANTS.iter().map(|_| OnceLock::new()).collect(),
             cublas: use_cublas.then(|| Cublas::new(&stream)).flatten(),
@@ -100,17 +121,7 @@ impl Cuda {
 
     fn address(&self, buffer: &Buffer) -> Result<u64> {
         // The second half only records an event, and those are turned off.
-        Ok(downcast::<Memory>(buffer)?.0.device_ptr(&self.stream).0)
-    }
-}
-
-struct Memory(CudaSlice<u8>);
-
-impl Drop for Memory {
-    /// cudarc frees in whatever context is current, and a thread that only drops has none.
-    fn drop(&mut self) {
-        let context = self.0.context();
-        context.record_err(context.bind_to_thread());
+        Ok(downcast::<Memory>(buffer)?.bytes.device_ptr(&self.stream).0)
     }
 }
 
@@ -119,16 +130,16 @@ unsafe impl DeviceRepr for Args {}
 
 impl Launcher for Cuda {
     fn upload(&self, bytes: &[u8]) -> Result<Box<Buffer>> {
-        if bytes.is_empty() {
-            return self.allocate(0);
+        let mut memory = self.allocator.allocate(bytes.len())?;
+        if !bytes.is_empty() {
+            // The driver has read memory that is not pinned by the time that it returns.
+            self.stream.memcpy_htod(bytes, &mut *memory.bytes).map_err(failed)?;
         }
-        // The driver has read memory that is not pinned by the time that it returns.
-        Ok(Box::new(Memory(self.stream.clone_htod(bytes).map_err(failed)?)))
+        Ok(Box::new(memory))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Buffer>> {
-        // SAFETY: any bits are valid bytes. The driver refuses to allocate nothing, hence `max`.
-        Ok(Box::new(Memory(unsafe { self.stream.alloc::<u8>(bytes.max(1)) }.map_err(failed)?)))
+        Ok(Box::new(self.allocator.allocate(bytes)?))
     }
 
     fn download(&self, ranges: &[(&Buffer, Range<usize>)]) -> Result<Vec<Vec<u8>>> {
@@ -136,7 +147,7 @@ impl Launcher for Cuda {
             if range.is_empty() {
                 return Ok(Vec::new());
             }
-            let source = downcast::<Memory>(*buffer)?.0.try_slice(range.clone());
+            let source = downcast::<Memory>(*buffer)?.bytes.try_slice(range.clone());
             let outside = || Error::Device(format!("bytes {range:?} lie outside their buffer"));
             self.stream.clone_dtoh(&source.ok_or_else(outside)?).map_err(failed)
         };
@@ -168,6 +179,6 @@ impl Launcher for Cuda {
     }
 }
 
-fn failed(error: DriverError) -> Error {
+pub(crate) fn failed(error: DriverError) -> Error {
     Error::Device(format!("CUDA: {:?}", error.0))
 }

@@ -7,8 +7,11 @@ pub mod driver;
 mod gemm;
 mod launch;
 mod libraries;
+mod memory;
 pub mod nvrtc;
 pub mod sim;
 mod variant;
 
+pub use libraries::search_wheels_in;
+pub use memory::Allocator;
 pub use variant::Variant;

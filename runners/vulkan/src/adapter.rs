@@ -7,11 +7,19 @@ use wgpu::{Adapter, Backends, DeviceType, Features};
 
 use crate::context::Context;
 use crate::launcher::Vulkan;
+use crate::memory::{Gauge, Heap};
 use crate::validation;
 
 /// Opens the device with this index, by default the first, or says why that cannot be done.
-/// Discrete GPUs come first and software devices last.
 pub fn open(index: Option<usize>) -> Result<(Identity, Device), String> {
+    let (cards, index) = (cards()?, index.unwrap_or(0));
+    let card = (cards.get(index))
+        .ok_or_else(|| format!("there is no device {index}: found {}", cards.len()))?;
+    Ok((Identity::among(cards.iter().map(Card::describe).collect(), index), card.open()?.0))
+}
+
+/// The devices, or why there is none. Discrete GPUs come first and software devices last.
+pub fn cards() -> Result<Vec<Card>, String> {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
     descriptor.backends = Backends::VULKAN;
     if validation::is_requested() {
@@ -34,15 +42,36 @@ pub fn open(index: Option<usize>) -> Result<(Identity, Device), String> {
         DeviceType::Cpu => 2,
         _ => 1,
     });
-    let index = index.unwrap_or(0);
-    let adapter = (adapters.get(index))
-        .ok_or_else(|| format!("there is no device {index}: found {}", adapters.len()))?;
-    let backend = start(adapter)
-        .map_err(|reason| format!("cannot open {}: {reason}", adapter.get_info().name))?;
-    Ok((Identity::among(adapters.iter().map(describe).collect(), index), Device::new(backend)))
+    Ok(adapters.into_iter().map(Card).collect())
 }
 
-fn start(adapter: &Adapter) -> Result<Gpu<Vulkan>, String> {
+/// A device that can be opened.
+pub struct Card(Adapter);
+
+impl Card {
+    pub fn describe(&self) -> DeviceInfo {
+        let info = self.0.get_info();
+        let software = if self.is_software() { ", software" } else { "" };
+        DeviceInfo {
+            name: format!("{}{software}", info.name),
+            driver: Some(format!("{} {}", info.driver, info.driver_info)),
+            memory: Heap::of(&self.0).map(|heap| heap.size),
+        }
+    }
+
+    /// Whether it is a driver that computes on the CPU.
+    pub fn is_software(&self) -> bool {
+        self.0.get_info().device_type == DeviceType::Cpu
+    }
+
+    pub fn open(&self) -> Result<(Device, Gauge), String> {
+        let launcher = start(&self.0)
+            .map_err(|reason| format!("cannot open {}: {reason}", self.0.get_info().name))?;
+        Ok((Device::new(Gpu(launcher.clone())), Gauge { adapter: self.0.clone(), launcher }))
+    }
+}
+
+fn start(adapter: &Adapter) -> Result<Vulkan, String> {
     if validation::is_requested() {
         validation::require_layer(adapter)?;
     }
@@ -58,28 +87,5 @@ fn start(adapter: &Adapter) -> Result<Gpu<Vulkan>, String> {
     };
     let (device, queue) =
         pollster::block_on(adapter.request_device(&wanted)).map_err(|error| error.to_string())?;
-    Vulkan::new(Context::new(device, queue)).map(Gpu).map_err(|error| error.to_string())
-}
-
-fn describe(adapter: &Adapter) -> DeviceInfo {
-    let info = adapter.get_info();
-    let software = if info.device_type == DeviceType::Cpu { ", software" } else { "" };
-    DeviceInfo {
-        name: format!("{}{software}", info.name),
-        driver: Some(format!("{} {}", info.driver, info.driver_info)),
-        memory: local_memory(adapter),
-    }
-}
-
-/// The size of the largest device-local heap, which wgpu does not report.
-fn local_memory(adapter: &Adapter) -> Option<u64> {
-    const DEVICE_LOCAL: u32 = 1;
-    // SAFETY: the handles are only queried, while `adapter` keeps them alive.
-    let properties = unsafe {
-        let raw = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
-        let instance = raw.shared_instance().raw_instance();
-        instance.get_physical_device_memory_properties(raw.raw_physical_device())
-    };
-    let heaps = properties.memory_heaps_as_slice().iter();
-    heaps.filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0).map(|heap| heap.size).max()
+    Vulkan::new(Context::new(device, queue)).map_err(|error| error.to_string())
 }

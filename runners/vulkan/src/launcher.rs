@@ -15,7 +15,8 @@ use crate::pool::{Block, Pool, rounded_size};
 use crate::readback::{self, Piece, READBACK_BYTES};
 
 /// One lock covers each call, so that an error reaches the thread that caused it.
-pub(crate) struct Vulkan(Mutex<Stream>);
+#[derive(Clone)]
+pub(crate) struct Vulkan(Arc<Mutex<Stream>>);
 
 struct Stream {
     context: Context,
@@ -37,7 +38,7 @@ impl Vulkan {
         let limits = context.device.limits();
         let limit = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         let target = |bytes, usage| context.buffer(bytes, usage | BufferUsages::COPY_DST);
-        Ok(Self(Mutex::new(Stream {
+        Ok(Self(Arc::new(Mutex::new(Stream {
             pipelines: Pipelines::new(&context.device),
             pool: Arc::default(),
             batch: Batch::default(),
@@ -47,11 +48,25 @@ impl Vulkan {
             placeholder: target(WORD, BufferUsages::STORAGE)?,
             readback: target(READBACK_BYTES, BufferUsages::MAP_READ)?,
             context,
-        })))
+        }))))
+    }
+
+    /// Frees all that no tensor holds, and returns the bytes that are still allocated.
+    pub fn trim(&self) -> Result<u64> {
+        let mut stream = lock(&self.0);
+        stream.trim()?;
+        let report = stream.context.device.generate_allocator_report();
+        Ok(report.ok_or_else(|| failed("allocations are not counted"))?.total_allocated_bytes)
     }
 }
 
 impl Stream {
+    fn trim(&mut self) -> Result<()> {
+        lock(&self.pool).clear();
+        self.submit(|_| ())?;
+        self.context.wait(None)
+    }
+
     /// Submits the batch, followed by what `extra` records.
     fn submit(&mut self, extra: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
         let mut encoder = match self.batch.encode(&self.context, &self.params) {
@@ -81,9 +96,7 @@ impl Stream {
     ) -> Result<wgpu::Buffer> {
         match create(&self.context) {
             Err(error) if is_out_of_memory(&error) => {
-                lock(&self.pool).clear();
-                self.submit(|_| ())?;
-                self.context.wait(None)?;
+                self.trim()?;
                 create(&self.context).map_err(|error| {
                     Error::Device(format!("{error}, for a buffer of {bytes} bytes"))
                 })

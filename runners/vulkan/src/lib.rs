@@ -4,10 +4,12 @@ mod adapter;
 mod batch;
 mod context;
 mod launcher;
+mod memory;
 mod pipelines;
 mod pool;
 mod readback;
 mod source;
 mod validation;
 
-pub use adapter::open;
+pub use adapter::{Card, cards, open};
+pub use memory::Gauge;

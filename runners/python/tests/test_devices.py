@@ -1,0 +1,64 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from twinsor_tensor import DeviceManager, Tensor
+
+HERE = Path(__file__).parent
+
+
+def test_devices_are_listed_and_chosen(gpu, capsys):
+    devices, info = DeviceManager.available_devices(), DeviceManager.get_info()
+    assert [device.id for device in devices] == list(range(DeviceManager.device_count()))
+    assert devices[DeviceManager.active_device_id()].name == info.name
+    assert info.is_software == ("llvmpipe" in info.name)
+    DeviceManager.print_report()
+    assert f"{info.backend} device 0 (active): {info.name}" in capsys.readouterr().out
+
+    before = Tensor.from_list([1], 1, 1, gpu)
+    with pytest.raises(ValueError, match=f"no device {len(devices)}"):
+        DeviceManager.set_device(len(devices))
+    DeviceManager.set_device(0)
+    assert (before + Tensor.from_list([2], 1, 1)).item() == 3
+
+
+def test_free_memory_counts_tensors(gpu):
+    DeviceManager.update_memory_info()
+    before = DeviceManager.get_info()
+    assert 0 < before.free_memory <= before.total_memory
+    assert DeviceManager.has_enough_vram(1 << 20)
+    assert not DeviceManager.has_enough_vram(before.total_memory + 1)
+    held = Tensor(4096, 4096, gpu)
+    during = DeviceManager.get_info().free_memory
+    del held
+    after = DeviceManager.get_info().free_memory
+    # Half of its 64 MiB, since other programs may move a driver's figure too.
+    assert min(before.free_memory, after) - during > 32 << 20
+
+
+NO_GPU = """
+from twinsor_tensor import Device, DeviceManager, Linear, Tensor
+assert DeviceManager.available_devices() == [] and DeviceManager.active_device_id() == -1
+assert not DeviceManager.has_enough_vram(1) and not DeviceManager.should_use_managed_memory()
+assert Tensor(1, 1, Device.CPU).item() == 0
+try:
+    Linear(1, 1)
+except RuntimeError as error:
+    print(error)
+"""
+
+
+def test_with_no_gpu_the_error_says_why_and_what_to_do(python):
+    hidden = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "CUDA_VISIBLE_DEVICES"], "none")
+    message = python("-c", NO_GPU, **hidden)
+    assert message.startswith("there is no GPU. CUDA: ") and "Vulkan: no Vulkan driver" in message
+    assert "device=Device.CPU" in message
+
+
+def test_cuda_comes_first_and_has_managed_memory(python, tmp_path):
+    """Against a stand-in for the driver, so it tests our calls and no GPU."""
+    library = tmp_path / "libcuda.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "fake_cuda.c"], check=True)
+    report = python(HERE / "on_fake_cuda.py", LD_LIBRARY_PATH=str(tmp_path))
+    assert "CUDA device 1 (active): Fake 1" in report and "2 of 2 MiB free, managed" in report
