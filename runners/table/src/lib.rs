@@ -33,17 +33,18 @@ impl Table {
         let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
         let start = text.split_inclusive('\n').take(skip_lines).map(str::len).sum();
         let delimiter = delimiter(&text[start..]);
-        let mut rows = records(&text[start..], delimiter, skip_lines)?;
+        let all = records(&text[start..], delimiter, skip_lines)?;
 
-        let last = rows.last().ok_or("there are no rows")?;
-        let first = rows.iter().position(|row| !is_heading(row, last.cells.len()));
-        let rows = rows.split_off(first.ok_or("there are no rows of numbers")?);
-        // Some programs end every line with a delimiter.
+        let width = all.last().ok_or("there are no rows")?.cells.len();
+        let first = all.iter().position(|row| !is_heading(row, width));
+        let (headings, rows) = all.split_at(first.ok_or("there are no rows of numbers")?);
+        // Some programs end every line with a delimiter. But a column with a name is a real one.
         let is_open = |row: &Row| row.cells.iter().next_back() == Some("");
-        let spare = usize::from(rows.iter().all(is_open));
+        let is_named = headings.iter().any(|row| row.cells.len() == width && !is_open(row));
+        let spare = usize::from(!is_named && rows.iter().all(is_open));
         let mut table = Self { columns: rows[0].cells.len() - spare, values: Vec::new() };
         let mut mark = Mark::new(delimiter);
-        for Row { line, cells } in &rows {
+        for Row { line, cells } in rows {
             for (column, cell) in (1..).zip(cells.iter().take(table.columns)) {
                 let at = |problem| format!("row {line}, column {column}: {problem}");
                 table.values.push(mark.read(cell).map_err(at)?);

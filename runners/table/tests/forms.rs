@@ -22,6 +22,7 @@ fn every_form_loads_like_the_clean_one() {
         "1.5;-2;0\n0.25;4e3;1\n",
         "1,5\t−2\t0\n0,25\t4E+03\t1\n",
         "\"a, b\",\"c\nd\",e\n\"1.5\", \"-2\" , 0\n.25,\t+4000.,\t1\n",
+        "a,b,label\n1.5,-2,0,\n0.25,4e3,1,\n",
         "a,b,label,\n1.5,-2,0,\n0.25,4e3,1,\n",
     ] {
         assert_eq!(parse(form).as_ref(), Ok(&clean), "{form:?}");
@@ -39,6 +40,7 @@ fn a_fault_names_its_row_and_column() {
         ("a,b,c\n1,2,3\n\n\n4,,6\n", "row 5, column 2: the cell is empty"),
         ("1,2,3\r\n\r\n4,5,six\r\n", "row 3, column 3: `six` is not a number"),
         ("1,2,3\n4,5,\n", "row 2, column 3: the cell is empty"),
+        ("a,b,label\n1,2,\n4,5,\n", "row 2, column 3: the cell is empty"),
         ("1,2,3\n4,5\n", "row 2, column 3: the row has 2 cells, but row 1 has 3"),
         ("1,2\n4,5,6\n", "row 2, column 3: the row has 3 cells, but row 1 has 2"),
         ("1,2\nnan,1e999\n", "row 2, column 1: `nan` is not a number"),
