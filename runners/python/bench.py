@@ -118,13 +118,17 @@ def measure(side: str, name: str) -> None:
 
 
 def race(name: str, threads: int, rounds: int) -> bool:
-    limits = dict.fromkeys(["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
+    limits = dict.fromkeys(
+        ["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads)
+    )
     seconds: dict[str, list[float]] = {side: [] for side in SIDES}
     losses = {}
     for _ in range(rounds):
         for side in SIDES:
             command = [sys.executable, __file__, "--measure", side, name]
-            took, losses[side] = json.loads(subprocess.check_output(command, env=os.environ | limits))
+            took, losses[side] = json.loads(
+                subprocess.check_output(command, env=os.environ | limits)
+            )
             seconds[side].append(took)
     job, medians = JOBS[name], {side: statistics.median(all) for side, all in seconds.items()}
     print(f"{name}: {job.steps} steps, {threads} thread(s), median of {rounds}")

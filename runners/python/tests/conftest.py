@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import twinsor_tensor as tt
 
 

@@ -3,12 +3,13 @@
 import ctypes
 
 import pytest
-
 from twinsor_tensor import DeviceManager, Tensor
 
 managed_buffers = ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so"), "managed_buffers")
 
-listed = [(x.backend, x.name, x.total_memory, x.free_memory) for x in DeviceManager.available_devices()]
+listed = [
+    (x.backend, x.name, x.total_memory, x.free_memory) for x in DeviceManager.available_devices()
+]
 assert listed == [("CUDA", "Fake 0", 1 << 20, 1 << 20), ("CUDA", "Fake 1", 2 << 20, None)], listed
 
 first = Tensor.from_list(range(256), 16, 16)

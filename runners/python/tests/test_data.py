@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from twinsor_tensor import CSVDataset, DataLoader, Dataset, Device, Tensor
 
 CPU = Device.CPU

@@ -2,7 +2,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from twinsor_tensor import DeviceManager, Tensor
 
 HERE = Path(__file__).parent

@@ -5,7 +5,6 @@ import threading
 import numpy as np
 import pytest
 import torch
-
 from twinsor_tensor import Device, Tensor, manual_seed
 
 CPU = Device.CPU

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from torch import nn
-
 import twinsor_tensor as tt
+from torch import nn
 
 CPU = tt.Device.CPU
 ROOT = Path(__file__).parents[3]
@@ -118,7 +117,9 @@ def test_a_failed_load_leaves_the_model_as_it_was(device, path):
         model.load(path)
     # The first layer fits, and is the first to be read.
     our_model(outputs=2).save(path)
-    with pytest.raises(ValueError, match=r"`2.weight` is f32\[2, 5\], but the model's is f32\[3, 5"):
+    with pytest.raises(
+        ValueError, match=r"`2.weight` is f32\[2, 5\], but the model's is f32\[3, 5"
+    ):
         model.load(path)
     tt.Sequential([tt.Linear(4, 5, CPU)]).save(path)
     with pytest.raises(ValueError, match=r"`2.weight` is missing"):

@@ -81,7 +81,7 @@ class Module:
             yield from _search(name, value)
 
     def _state(self) -> list[tuple[str, Tensor]]:
-        """A subclass's own `parameters` may know tensors that have no name, and must not be lost."""
+        """A subclass's own `parameters` may list tensors that have no name. They are kept too."""
         named = self.named_parameters()
         known = {tensor for _, tensor in named}
         others = [tensor for tensor in self.parameters() if tensor not in known]
@@ -131,6 +131,9 @@ class Sequential(Module):
 
     def __len__(self) -> int:
         return len(self._layers)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._layers)
 
     def __getitem__(self, position: int) -> Module:
         return self._layers[position]
