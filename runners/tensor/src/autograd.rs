@@ -178,7 +178,7 @@ impl Tensor {
 
     /// Adds the gradients of this tensor, which must have one element, to those of the leaves.
     pub fn backward(&self) -> Result<()> {
-        let message = "is not a scalar, so it needs a gradient of its own shape to start from";
+        let message = "is not a scalar, so it needs a gradient to start from";
         ensure!(self.count() == 1, "backward", "{self:?} {message}");
         self.backward_with(&self.full_like(1.0)?)
     }
