@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use twinsor_devices as devices;
-use twinsor_tensor as core;
+use twinsor_tensor as library;
 
 use crate::error::{Result, invalid, natural};
 
@@ -27,13 +27,13 @@ impl Device {
 }
 
 impl Device {
-    pub fn of(tensor: &core::Tensor) -> Self {
-        if *tensor.device() == core::Device::cpu() { Self::Cpu } else { Self::Gpu }
+    pub fn of(tensor: &library::Tensor) -> Self {
+        if *tensor.device() == library::Device::cpu() { Self::Cpu } else { Self::Gpu }
     }
 
-    pub fn open(self) -> Result<core::Device> {
+    pub fn open(self) -> Result<library::Device> {
         if self == Self::Cpu {
-            return Ok(core::Device::cpu());
+            return Ok(library::Device::cpu());
         }
         let opened = manager().device();
         opened.map_err(|error| {
@@ -43,7 +43,7 @@ impl Device {
 }
 
 /// Refuses operands on two devices, in Python's terms.
-pub fn together(op: &str, a: &core::Tensor, b: &core::Tensor) -> Result<()> {
+pub fn together(op: &str, a: &library::Tensor, b: &library::Tensor) -> Result<()> {
     if a.device() == b.device() {
         return Ok(());
     }

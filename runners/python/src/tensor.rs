@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use twinsor_tensor::nn::Parameter;
-use twinsor_tensor::{self as core, DType, Value};
+use twinsor_tensor::{self as library, DType, Value};
 
 use crate::device::{Device, together};
 use crate::error::{Result, invalid, natural};
@@ -21,8 +21,8 @@ pub struct Tensor {
     is_parameter: AtomicBool,
 }
 
-impl From<core::Tensor> for Tensor {
-    fn from(tensor: core::Tensor) -> Self {
+impl From<library::Tensor> for Tensor {
+    fn from(tensor: library::Tensor) -> Self {
         Self { is_parameter: tensor.is_leaf().into(), place: Parameter::holding(tensor) }
     }
 }
@@ -35,11 +35,11 @@ enum Operand<'py> {
 }
 
 impl Tensor {
-    pub fn get(&self) -> core::Tensor {
+    pub fn get(&self) -> library::Tensor {
         self.place.get()
     }
 
-    fn leaf(tensor: core::Tensor, requires_grad: bool) -> Self {
+    fn leaf(tensor: library::Tensor, requires_grad: bool) -> Self {
         if requires_grad { tensor.requiring_grad() } else { tensor }.into()
     }
 
@@ -47,7 +47,7 @@ impl Tensor {
         &self,
         name: &str,
         other: Operand<'_>,
-        op: fn(&core::Tensor, Value) -> core::Result<core::Tensor>,
+        op: fn(&library::Tensor, Value) -> library::Result<library::Tensor>,
     ) -> Result<Self> {
         let own = self.get();
         let other = match other {
@@ -64,7 +64,7 @@ impl Tensor {
     fn reduce(
         &self,
         axis: i64,
-        op: fn(&core::Tensor, &[i64], bool) -> core::Result<core::Tensor>,
+        op: fn(&library::Tensor, &[i64], bool) -> library::Result<library::Tensor>,
     ) -> Result<Self> {
         match axis {
             -1 => Ok(op(&self.get(), &[], false)?.reshape(&[1, 1])?.into()),
@@ -88,7 +88,10 @@ impl Tensor {
     #[pyo3(signature = (rows, cols, device=Device::Gpu, requires_grad=false))]
     fn new(rows: i64, cols: i64, device: Device, requires_grad: bool) -> Result<Self> {
         let shape = [natural("rows", rows)?, natural("cols", cols)?];
-        Ok(Self::leaf(core::Tensor::full(&device.open()?, &shape, 0.0, DType::F32)?, requires_grad))
+        Ok(Self::leaf(
+            library::Tensor::full(&device.open()?, &shape, 0.0, DType::F32)?,
+            requires_grad,
+        ))
     }
 
     /// From numbers in row-major order, flat or as a list of rows.
@@ -163,7 +166,7 @@ impl Tensor {
 
     fn fill(&self, value: f64) -> Result<()> {
         let own = self.get().detach();
-        Ok(own.copy_from(&core::Tensor::full(own.device(), &[], value, DType::F32)?)?)
+        Ok(own.copy_from(&library::Tensor::full(own.device(), &[], value, DType::F32)?)?)
     }
 
     /// With values spread evenly from `low` to `high`.
@@ -246,15 +249,15 @@ impl Tensor {
     }
 
     fn add(&self, other: Operand<'_>) -> Result<Self> {
-        self.binary("add", other, core::Tensor::add)
+        self.binary("add", other, library::Tensor::add)
     }
 
     fn sub(&self, other: Operand<'_>) -> Result<Self> {
-        self.binary("sub", other, core::Tensor::sub)
+        self.binary("sub", other, library::Tensor::sub)
     }
 
     fn mul(&self, other: Operand<'_>) -> Result<Self> {
-        self.binary("mul", other, core::Tensor::mul)
+        self.binary("mul", other, library::Tensor::mul)
     }
 
     fn relu(&self) -> Result<Self> {
@@ -281,13 +284,13 @@ impl Tensor {
     /// Axis 0 gives one row, 1 one column, and -1 a 1x1 tensor from all elements.
     #[pyo3(signature = (axis=-1), text_signature = "($self, axis=-1)")]
     fn sum(&self, axis: i64) -> Result<Self> {
-        self.reduce(axis, core::Tensor::sum)
+        self.reduce(axis, library::Tensor::sum)
     }
 
     /// With the axes of `sum`.
     #[pyo3(signature = (axis=-1), text_signature = "($self, axis=-1)")]
     fn mean(&self, axis: i64) -> Result<Self> {
-        self.reduce(axis, core::Tensor::mean)
+        self.reduce(axis, library::Tensor::mean)
     }
 
     /// One size may be -1, for what is left.
@@ -308,7 +311,7 @@ impl Tensor {
     }
 
     fn __rsub__(&self, other: Operand<'_>) -> Result<Self> {
-        self.binary("sub", other, core::Tensor::subtracted_from)
+        self.binary("sub", other, library::Tensor::subtracted_from)
     }
 
     fn __mul__(&self, other: Operand<'_>) -> Result<Self> {
@@ -320,7 +323,7 @@ impl Tensor {
     }
 
     fn __truediv__(&self, other: Operand<'_>) -> Result<Self> {
-        self.binary("div", other, core::Tensor::div)
+        self.binary("div", other, library::Tensor::div)
     }
 
     fn __rtruediv__(&self, other: Operand<'_>) -> Result<Self> {

@@ -1,6 +1,7 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from twinsor_tensor import DeviceManager, Tensor
 
@@ -28,12 +29,12 @@ def test_free_memory_counts_tensors(gpu):
     assert 0 < before.free_memory <= before.total_memory
     assert DeviceManager.has_enough_vram(1 << 20)
     assert not DeviceManager.has_enough_vram(before.total_memory + 1)
-    held = Tensor(4096, 4096, gpu)
+    held = [Tensor.from_numpy(np.ones((4096, 4096), np.float32), gpu) for _ in range(12)]
     during = DeviceManager.get_info().free_memory
     del held
     after = DeviceManager.get_info().free_memory
-    # Half of its 64 MiB, since other programs may move a driver's figure too.
-    assert min(before.free_memory, after) - during > 32 << 20
+    # A third of their 768 MiB, since other programs may move a driver's figure too.
+    assert min(before.free_memory, after) - during > 256 << 20
 
 
 NO_GPU = """

@@ -51,12 +51,12 @@ impl Vulkan {
         }))))
     }
 
-    /// Frees all that no tensor holds, and returns the bytes that are still allocated.
-    pub fn trim(&self) -> Result<u64> {
+    /// Frees all that no tensor holds, and reports what is left.
+    pub fn trim(&self) -> Result<wgpu::AllocatorReport> {
         let mut stream = lock(&self.0);
         stream.trim()?;
         let report = stream.context.device.generate_allocator_report();
-        Ok(report.ok_or_else(|| failed("allocations are not counted"))?.total_allocated_bytes)
+        report.ok_or_else(|| failed("allocations are not counted"))
     }
 }
 

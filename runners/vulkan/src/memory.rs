@@ -2,7 +2,7 @@
 
 use ash::vk;
 use twinsor_tensor::Result;
-use wgpu::Adapter;
+use wgpu::{Adapter, DeviceType};
 
 use crate::context::failed;
 use crate::launcher::Vulkan;
@@ -50,8 +50,15 @@ impl Gauge {
     /// The free bytes, once queued work is done and spare buffers are freed. Where the driver keeps
     /// no budget, only this process's use can be counted.
     pub fn free_memory(&self) -> Result<u64> {
-        let allocated = self.launcher.trim()?;
+        let held = self.launcher.trim()?;
         let heap = Heap::of(&self.adapter).ok_or_else(|| failed("there is no local heap"))?;
-        Ok(heap.free.unwrap_or(heap.size.saturating_sub(allocated)))
+        // wgpu takes memory in large blocks, whose empty parts the driver counts as used. A
+        // software driver reports the host's free memory, where untouched pages still count.
+        let spare = match self.adapter.get_info().device_type {
+            DeviceType::Cpu => 0,
+            _ => held.total_reserved_bytes.saturating_sub(held.total_allocated_bytes),
+        };
+        let most = heap.size.saturating_sub(held.total_allocated_bytes);
+        Ok(heap.free.map_or(most, |free| most.min(free + spare)))
     }
 }
