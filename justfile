@@ -14,6 +14,14 @@ default:
 verify *args: build
     @target/release/twinsor verify "$@"
 
+# Verify vulkan on lavapipe 26, under the validation layer. Needs micromamba, mamba or conda.
+verify-vulkan *args: build
+    @runners/vulkan/scripts/lavapipe26 --validated target/release/twinsor verify --runner vulkan "$@"
+
+# Verify cuda-sim under AddressSanitizer and UBSan.
+sanitize *args: build
+    @runners/cuda/scripts/sanitize "$@"
+
 # Time the runners beside PyTorch, by default on benches/. Takes the arguments of `twinsor bench`.
 bench *args: build
     @target/release/twinsor bench "$@"
@@ -48,8 +56,11 @@ pytest *args: build test-packages
 test-packages:
     @python3 scripts/setup.py --tests
 
-# Check formatting, lints and types.
-lint: setup lint-tools
+# Check generated files, formatting, lints and types.
+lint: generated lint-tools
+    @cmp target/schemas.txt harness/src/aten/generated/schemas.txt && \
+        cmp target/overloads.rs runners/tch/src/generated/overloads.rs || \
+        { echo 'generated files are out of date: run `just schemas`'; exit 1; }
     cargo fmt --all --check
     cargo clippy {{ cargo_flags }} --all-targets -- -D warnings
     .tools/bin/ruff format --check
@@ -69,11 +80,20 @@ lint-tools:
 bundle: build
     @scripts/bundle
 
-# Dump the ATen schemas of the pinned PyTorch into the harness.
-schemas: setup
+# Generate the harness's ATen schemas and tch's dispatch, from the pinned PyTorch and tch.
+schemas: generated
+    cp target/schemas.txt harness/src/aten/generated/
+    cp target/overloads.rs runners/tch/src/generated/
+
+[private]
+generated: setup
     @mkdir -p target
     {{ python }} scripts/dump_schemas.py > target/schemas.txt
-    mv target/schemas.txt harness/src/aten/generated/
+    {{ python }} scripts/generate_tch.py target/schemas.txt > target/overloads.rs
+
+# Make the TorchScript modules of cases/script/.
+fixture: setup
+    {{ python }} scripts/make_fixtures.py cases/script
 
 # Run the suite against subtly wrong and soundly different kernels; --quick takes one in six.
 mutants *args: build

@@ -47,7 +47,7 @@ def bind(args: dict[str, Any], scope: dict[str, Any], device: torch.device) -> C
 
     def call() -> None:
         # The optimiser would fuse ops, differently from one run to the next.
-        with torch.jit.optimized_execution(False):
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             result = method(*values)
         named: dict[str, Tensor] = {}
         with _disable_current_modes():
