@@ -12,18 +12,42 @@ macro_rules! say {
     }};
 }
 
-/// `text` with control characters spelled out, so that a runner's message or a file's name cannot
-/// steer the terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(|c: char| c.is_control() && c != '\n') {
+/// `text` with its unseen characters spelled out, so that a runner's message or a file's name
+/// cannot steer what shows it.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    // Besides the controls: what reverses or breaks a line, and what XML cannot hold.
+    let is_unseen = |c: char| {
+        (c.is_control() && c != '\n')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unseen) {
         return text.into();
     }
     let spell = |c: char| match c {
         '\t' => " ".into(),
-        c if c.is_control() && c != '\n' => c.escape_default().to_string(),
+        c if is_unseen(c) => c.escape_default().to_string(),
         c => c.to_string(),
     };
     text.chars().map(spell).collect::<String>().into()
+}
+
+/// `visible` for stdout and stderr, where CI systems obey a line that starts with `::` or has `##[`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let text = visible(text);
+    if !text.contains("::") && !text.contains("##") {
+        return text;
+    }
+    let defuse = |line: &str| match line.trim_start().starts_with("::") {
+        true => line.replacen("::", r"\::", 1),
+        false => line.into(),
+    };
+    let lines: String = text.split_inclusive('\n').map(defuse).collect();
+    lines.replace("##[", r"##\[").replace("##vso[", r"##vso\[").into()
+}
+
+/// A name that cannot start a line of its own.
+pub fn one_line(text: &str) -> String {
+    visible(text).replace('\n', r"\n")
 }
 
 /// At most `limit` characters of `text`.
@@ -128,6 +152,8 @@ mod tests {
     #[test]
     fn text_is_safe_for_terminals_and_shells() {
         assert_eq!(printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\n");
+        assert_eq!(printable("a::b\n ::error::c ##[d]"), "a::b\n \\::error::c ##\\[d]");
+        assert_eq!(one_line("a\nb\u{202e}"), r"a\nb\u{202e}");
         assert_eq!(quoted("a/b=1"), "a/b=1");
         assert_eq!(quoted("it's $(x)"), r"'it'\''s $(x)'");
     }

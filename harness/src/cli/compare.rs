@@ -5,15 +5,15 @@ use std::process::Stdio;
 use std::time::SystemTime;
 
 use super::Exit;
+use super::report::Reporting;
 use super::session::{Fixed, default_jobs, parse_amount};
 use crate::compare::Trees;
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::judge::{Outcome, Verdict};
 use crate::project::{Pair, Paths, Project};
-use crate::report::{Summary, Terminal};
+use crate::report::{Anonymiser, Detail, Details, Record, Room, Summary, Terminal};
 use crate::run::Launch;
-use crate::say;
-use crate::text::shown;
+use crate::text::{quoted, shown};
 use crate::tolerance::{ADAPTERS, Overrides, Settings};
 use crate::verify::in_order;
 
@@ -35,9 +35,8 @@ pub struct Args {
     /// Do not run a pair's golden_command
     #[arg(long)]
     frozen: bool,
-    /// Print the summary as JSON and nothing else on stdout
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    reporting: Reporting,
     #[command(flatten)]
     fixed: Fixed,
     /// The share of an image's pixels that may differ, from 0 to 1
@@ -71,19 +70,38 @@ pub fn run(args: Args) -> Exit {
         adapters: args.adapter.clone(),
     };
     let pairs = chosen(&args, &project)?;
-    if project.exists {
-        Summary::discard(&project.reports());
+    let anonymiser = Anonymiser::new(&project.root);
+    let (json, flags) = (args.reporting.json, flags(&args));
+    let selection = args.golden.filter(|_| args.current.is_none()).map(|name| shown(&name));
+    let mut publisher = args.reporting.open(&project)?;
+    for (_, pair) in &pairs {
+        publisher.avoid(&pair.golden);
+        publisher.avoid(&pair.current);
     }
-    let (mut terminal, mut outcomes) = (Terminal::new(0, args.json), Vec::new());
+    publisher.discard();
+    let (mut terminal, mut outcomes) = (Terminal::new(0, json), Vec::new());
+    let (mut details, mut room) = (Details::default(), Room::default());
     for (name, pair) in &pairs {
-        let mut emit = |outcome: Outcome| {
+        let which = match name.as_str() {
+            "" => {
+                [&pair.golden, &pair.current].map(|path| argument(anonymiser.path(path))).join(" ")
+            }
+            name => quoted(name),
+        };
+        let mut emit = |(outcome, detail): (Outcome, Detail)| {
             let case = [name.as_str(), &outcome.case].join("/").trim_matches('/').into();
-            outcomes.push(Outcome { case, ..outcome });
-            terminal.case(&outcomes[outcomes.len() - 1..]);
+            let rerun =
+                if outcome.failed { format!("compare {which}{flags}") } else { String::new() };
+            let outcome = Outcome { case, rerun, ..outcome };
+            if detail.portrait.is_some() || detail.images.is_some() {
+                details.offer(outcomes.len(), &outcome, detail, &mut room);
+            }
+            terminal.case([&outcome]);
+            outcomes.push(outcome);
         };
         let started = SystemTime::now();
         if let Err(failure) = generate(pair, args.frozen, &project.root) {
-            emit(*failure);
+            emit((*failure, Detail::default()));
             continue;
         }
         let trees = Trees {
@@ -91,7 +109,7 @@ pub fn run(args: Args) -> Exit {
             current: pair.current.clone(),
             paths: project.config.compare.and(&pair.paths).and(&own),
             overrides: vec![&project.config.tolerance, &pair.tolerance, &command_line],
-            images: project.reports().join("diffs").join(name),
+            images: publisher.diffs().map(|folder| folder.join(name)),
         };
         let files = trees.files()?;
         if files.is_empty() {
@@ -103,25 +121,43 @@ pub fn run(args: Args) -> Exit {
             return Err(Diagnostic::new(message).into());
         }
         let compare = |_: &mut (), file: &PathBuf| {
-            let mut outcome = trees.compare(file);
+            let (mut outcome, detail) = trees.compare(file);
             let path = trees.current.join(file).components().collect::<PathBuf>();
             if pair.current_command.is_some() && is_older(&path, started) {
                 outcome.warnings.push(
                     "current_command did not write this file, so it is from an earlier run".into(),
                 );
             }
-            Ok::<_, Diagnostic>(outcome)
+            Ok::<_, Diagnostic>((outcome, detail))
         };
         in_order(vec![(); default_jobs()], &files, compare, &mut emit)?;
     }
-    let summary = Summary::new(&outcomes);
-    let text =
-        if project.exists { summary.write(&project.reports())? } else { summary.to_json()? };
-    let totals = terminal.finish(&outcomes, &[]);
-    if args.json {
-        say!("{}", text.trim_end());
-    }
-    Ok(totals.exit_code())
+    let mut summary = Summary::new(outcomes);
+    summary.selection = selection.unwrap_or_default();
+    anonymiser.apply(&mut summary);
+    publisher.publish(Record { summary, details }, terminal)
+}
+
+/// Those that bear on the verdicts.
+fn flags(args: &Args) -> String {
+    let adapters: Vec<_> =
+        args.adapter.iter().map(|(pattern, name)| format!("{pattern}={name}")).collect();
+    let pixels = Vec::from_iter(args.pixels.map(|share| share.to_string()));
+    let lists = [
+        ("ignore", &args.ignore),
+        ("soft", &args.soft),
+        ("adapter", &adapters),
+        ("pixels", &pixels),
+    ];
+    let flags = lists.into_iter().flat_map(|(flag, values)| {
+        values.iter().map(move |value| format!(" --{flag}={}", quoted(value)))
+    });
+    flags.collect::<String>() + &args.fixed.flags() + if args.frozen { " --frozen" } else { "" }
+}
+
+/// `path` as a word that is not taken for a flag.
+fn argument(path: String) -> String {
+    quoted(&if path.starts_with('-') { format!("./{path}") } else { path })
 }
 
 /// The pairs that the arguments mean, with paths from here. One given by its paths has no name.

@@ -7,8 +7,10 @@ mod doctor;
 mod expect;
 mod generate;
 mod list;
+mod merge;
 mod new;
 mod ops;
+mod report;
 mod roundtrip;
 mod session;
 mod show;
@@ -39,6 +41,10 @@ enum Command {
     Verify(verify::Args),
     /// Compare two trees of files, or two files, that any program made
     Compare(compare::Args),
+    /// Write the reports of the last run again, from its stored results
+    Report(report::Args),
+    /// Join the reports of the shards of a run into those of the whole run
+    Merge(merge::Args),
     /// Time cases inside each runner, beside PyTorch, if the results are right
     Bench(bench::Args),
     /// Print how each op's cases stood when last verified, and the core ops that have none
@@ -65,6 +71,8 @@ pub fn main() -> ExitCode {
     let exit = match Cli::parse().command {
         Command::Verify(args) => verify::run(args),
         Command::Compare(args) => compare::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Merge(args) => merge::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Ops(args) => ops::run(args),
         Command::Generate(args) => generate::run(args),

@@ -6,12 +6,12 @@ use crate::case::{BENCHES, Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::judge::{Expectations, Outcome};
 use crate::project::{Project, Torch};
-use crate::report::RunnerInfo;
+use crate::report::{RunnerInfo, Shard};
 use crate::run::{Choice, Launch, Race, Roster};
 use crate::text::shown;
 use crate::tolerance::{Overrides, Settings};
 use crate::tree::{Goldens, Oracle};
-use crate::verify::{Pipeline, Worker, in_order};
+use crate::verify::{Pipeline, Worker, in_order, shard};
 
 /// Each worker has a process of every runner and of the oracle, which takes some 400 MB.
 const MAX_DEFAULT_JOBS: usize = 8;
@@ -49,7 +49,7 @@ impl Fixed {
         Settings { rtol, atol, ulps, scale, ..Settings::default() }
     }
 
-    fn flags(&self) -> String {
+    pub fn flags(&self) -> String {
         let all =
             [("rtol", self.rtol), ("atol", self.atol), ("ulps", self.ulps), ("scale", self.scale)];
         all.into_iter()
@@ -93,6 +93,9 @@ pub struct Options {
 pub struct Session {
     pub pipeline: Pipeline,
     pub cases: Vec<Case>,
+    /// The place of each case in the whole run, of which this may be a shard.
+    pub positions: Vec<usize>,
+    pub shard: Option<Shard>,
     pub runners: Vec<RunnerInfo>,
     pub workers: Vec<Worker>,
     /// Whether the cases are all that the project has.
@@ -107,10 +110,7 @@ impl Session {
         options: Options,
     ) -> Result<Self, Diagnostics> {
         let Options { selection, choice, race, work, fixed, frozen } = options;
-        let mut cases = require_cases(&project, &selection, &mut errors);
-        if let Some((index, count)) = work.shard {
-            cases = cases.into_iter().skip(index - 1).step_by(count).collect();
-        }
+        let cases = require_cases(&project, &selection, &mut errors);
         let torch = Torch::find(&project.root);
         let candidates = choice.map(|choice| match race {
             Some(race) => race.candidates(&choice, &project, torch.as_ref(), &mut errors),
@@ -139,9 +139,19 @@ impl Session {
             members,
             command_line: Overrides::command_line(fixed.settings()),
             command: "verify",
+            made_by: Default::default(),
             flags,
         };
 
+        let shard = work.shard.map(|shard| shard::describe(&pipeline, &cases, shard));
+        let (positions, cases): (_, Vec<_>) = match work.shard {
+            Some((index, count)) => {
+                let ids: Vec<_> = cases.iter().map(|case| case.id.as_str()).collect();
+                let assigned = shard::assign(&ids, count);
+                cases.into_iter().enumerate().filter(|(at, _)| assigned[*at] + 1 == index).unzip()
+            }
+            None => ((0..cases.len()).collect(), cases),
+        };
         let workers = pipeline.workers(
             work.jobs.map_or(default_jobs(), NonZero::get),
             cases.len(),
@@ -150,6 +160,8 @@ impl Session {
         Ok(Self {
             pipeline,
             cases,
+            positions,
+            shard,
             runners,
             workers,
             is_whole: selection.is_everything() && work.shard.is_none(),

@@ -1,12 +1,14 @@
 //! PNG images, by the share of their pixels that differ.
 
 use std::io::Cursor;
-use std::path::Path;
+use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use png::{BitDepth, ColorType, Decoder, Encoder, Transformations};
 
 use super::{Compared, Settings, Side};
 use crate::judge::{Outcome, Verdict};
+use crate::report::{Detail, Images};
 use crate::text::{rough, shown};
 use crate::tolerance::Rule;
 
@@ -15,6 +17,12 @@ const MAX_PIXELS: u64 = 1 << 27;
 
 /// One step of an 8-bit channel, in steps of a 16-bit one.
 const LEVEL: u16 = 257;
+
+/// A larger file is scaled down for the report, at first to about this many pixels.
+const EMBEDDED_BYTES: usize = 500_000;
+const EMBEDDED_PIXELS: usize = 1 << 20;
+
+const RED: [u8; 3] = [220, 0, 0];
 
 struct Image {
     width: u32,
@@ -75,20 +83,39 @@ impl Image {
 
 /// A failure leaves a picture of where the pixels differ at `picture`.
 pub(super) fn compare(
-    golden: &Side,
-    current: &Side,
+    golden_file: &Side,
+    current_file: &Side,
     settings: &Settings,
-    picture: &Path,
+    picture: Option<PathBuf>,
+    detail: &mut Detail,
 ) -> Compared {
     let decode = |side: &Side| Image::decode(&side.bytes).map_err(|cause| side.unreadable(cause));
-    let (golden, current) = (decode(golden)?, decode(current)?);
-    let _ = std::fs::remove_file(picture);
+    let (golden, current) = (decode(golden_file)?, decode(current_file)?);
+    if let Some(picture) = &picture {
+        let _ = std::fs::remove_file(picture);
+    }
+    let images = |diff: Option<(String, bool)>, bounds| {
+        let embed = |file: &Side, image: &Image| {
+            let pixel = |at| image.pixel(at).map(|sample| (sample / LEVEL) as u8);
+            embedded(&file.bytes, image.width, image.height, pixel, None)
+        };
+        let (golden, current) = (embed(golden_file, &golden), embed(current_file, &current));
+        let reduced = golden.1 || current.1 || diff.as_ref().is_some_and(|diff| diff.1);
+        Some(Images {
+            golden: golden.0,
+            current: current.0,
+            diff: diff.map(|diff| diff.0),
+            bounds,
+            reduced,
+        })
+    };
     let (width, height) = (golden.width, golden.height);
     if (width, height) != (current.width, current.height) {
         let message = format!(
             "is {} by {} pixels, but the golden is {width} by {height}",
             current.width, current.height
         );
+        detail.images = images(None, None);
         return Ok(Outcome::new(Verdict::Different, message));
     }
     let tolerance = settings.tolerance(Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 0.0 }, None);
@@ -111,32 +138,85 @@ pub(super) fn compare(
         let grey = 192
             + (golden.pixel(at)[..3].iter().map(|&value| u32::from(value)).sum::<u32>() / 3 / 1040)
                 as u8;
-        if gap(at) > levels { [220, 0, 0] } else { [grey; 3] }
+        if gap(at) > levels { RED } else { [grey; 3] }
     };
-    let written = encode(width, height, &all.clone().flat_map(paint).collect::<Vec<_>>())
-        .map_err(|cause| cause.to_string());
-    let written = written.and_then(|bytes| {
-        crate::tree::write_atomically(picture, &bytes).map_err(|error| error.message)
+    let diff = encode(width, height, all.clone().map(paint).collect())
+        .map_err(|cause| format!("cannot make the diff image: {cause}"))?;
+    let widen = |[left, top, right, bottom]: [f64; 4], at: usize| {
+        let (x, y) = ((at % width as usize) as f64, (at / width as usize) as f64);
+        let (across, down) = (f64::from(width), f64::from(height));
+        [
+            left.min(x / across),
+            top.min(y / down),
+            right.max((x + 1.0) / across),
+            bottom.max((y + 1.0) / down),
+        ]
+    };
+    let bounds = all.clone().filter(|&at| gap(at) > levels).fold([1.0, 1.0, 0.0, 0.0], widen);
+    detail.images = images(Some(embedded(&diff, width, height, paint, Some(RED))), Some(bounds));
+    let written = picture.map(|picture| match crate::tree::write_atomically(&picture, &diff) {
+        Ok(()) => format!("\ndiff image: {}", shown(&picture)),
+        Err(error) => format!("\n{}", error.message),
     });
     let first = all.clone().find(|&at| gap(at) > levels).unwrap_or(0);
     let message = format!(
-        "differs in {bad} of {} pixels ({}%, where {}% may), by up to {} of 255, first at x={} y={}\n{}",
+        "differs in {bad} of {} pixels ({}%, where {}% may), by up to {} of 255, first at x={} y={}{}",
         all.len(),
         rough(100.0 * share),
         rough(100.0 * tolerance.pixels),
         rough(largest),
         first % width as usize,
         first / width as usize,
-        written.map_or_else(|cause| cause, |()| format!("diff image: {}", shown(picture))),
+        written.unwrap_or_default(),
     );
     Ok(Outcome::new(Verdict::Different, message))
 }
 
-fn encode(width: u32, height: u32, rgb: &[u8]) -> Result<Vec<u8>, png::EncodingError> {
+/// `file` in base64, and whether it had to be scaled down. One pixel of the colour `kept` colours
+/// all of its block, so that no difference is lost.
+fn embedded<const N: usize>(
+    file: &[u8],
+    width: u32,
+    height: u32,
+    pixel: impl Fn(usize) -> [u8; N],
+    kept: Option<[u8; N]>,
+) -> (String, bool) {
+    let (width, height) = (width as usize, height as usize);
+    let (mut bytes, mut step) = (file.to_vec(), (width * height / EMBEDDED_PIXELS).isqrt() + 1);
+    while bytes.len() > EMBEDDED_BYTES {
+        let (across, down) = (width.div_ceil(step), height.div_ceil(step));
+        let block = |at: usize| {
+            let span = |start: usize, end: usize| start * step..end.min((start + 1) * step);
+            let (rows, columns) = (span(at / across, height), span(at % across, width));
+            let (mut sums, count) = ([0; N], rows.len() * columns.len());
+            for own in rows
+                .flat_map(|row| columns.clone().map(move |column| row * width + column))
+                .map(&pixel)
+            {
+                if kept == Some(own) {
+                    return own;
+                }
+                sums.iter_mut().zip(own).for_each(|(sum, sample)| *sum += usize::from(sample));
+            }
+            sums.map(|sum| (sum / count) as u8)
+        };
+        bytes = encode(across as u32, down as u32, (0..across * down).map(block).collect())
+            .unwrap_or_default();
+        step += step.div_ceil(2);
+    }
+    (BASE64_STANDARD.encode(bytes), file.len() > EMBEDDED_BYTES)
+}
+
+/// The pixels are RGB or RGBA.
+fn encode<const N: usize>(
+    width: u32,
+    height: u32,
+    pixels: Vec<[u8; N]>,
+) -> Result<Vec<u8>, png::EncodingError> {
     let mut bytes = Vec::new();
     let mut encoder = Encoder::new(&mut bytes, width, height);
-    encoder.set_color(ColorType::Rgb);
+    encoder.set_color(if N == 3 { ColorType::Rgb } else { ColorType::Rgba });
     let mut writer = encoder.write_header()?;
-    writer.write_image_data(rgb)?;
+    writer.write_image_data(pixels.as_flattened())?;
     writer.finish().map(|()| bytes)
 }

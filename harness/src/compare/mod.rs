@@ -16,6 +16,7 @@ use walkdir::WalkDir;
 use crate::doc::Diagnostic;
 use crate::judge::{Outcome, Verdict};
 use crate::project::Paths;
+use crate::report::Detail;
 use crate::text::{matches, shown};
 use crate::tolerance::{Overrides, Rule, Subject, Tolerance};
 
@@ -38,7 +39,7 @@ pub struct Trees<'a> {
     /// From the weakest to the strongest.
     pub overrides: Vec<&'a Overrides>,
     /// Where the diff images go.
-    pub images: PathBuf,
+    pub images: Option<PathBuf>,
 }
 
 /// One file, as it was read.
@@ -91,7 +92,9 @@ impl Trees<'_> {
             .collect())
     }
 
-    pub fn compare(&self, file: &Path) -> Outcome {
+    /// The outcome, and what a report can show of a failure.
+    pub fn compare(&self, file: &Path) -> (Outcome, Detail) {
+        let mut detail = Detail::default();
         let is_single = file.as_os_str().is_empty();
         let [golden, current] = [&self.golden, &self.current]
             .map(|root| if is_single { root.clone() } else { root.join(file) });
@@ -108,17 +111,17 @@ impl Trees<'_> {
                 format!("extra: {} has no golden", shown(&current)),
             ),
             _ => self
-                .contents(&name, &golden, &current)
+                .contents(&name, &golden, &current, &mut detail)
                 .unwrap_or_else(|cause| Outcome::new(Verdict::Error, cause)),
         };
         if outcome.failed && any_matches(&self.paths.soft, &name) {
             (outcome.verdict, outcome.failed) = (Verdict::Known, false);
             outcome.listed = Some("this path is soft, so it only warns".into());
         }
-        Outcome { case: name.into(), ..outcome }
+        (Outcome { case: name.into(), ..outcome }, detail)
     }
 
-    fn contents(&self, name: &str, golden: &Path, current: &Path) -> Compared {
+    fn contents(&self, name: &str, golden: &Path, current: &Path, detail: &mut Detail) -> Compared {
         let adapter = self.adapter(name).ok_or_else(|| {
             format!("no adapter reads {name}; choose one with --adapter 'PATTERN=NAME', or leave it out with --ignore")
         })?;
@@ -133,9 +136,10 @@ impl Trees<'_> {
                 &golden,
                 &current,
                 &settings,
-                &self.images.join(format!("{name}.diff.png")),
+                self.images.as_ref().map(|folder| folder.join(format!("{name}.diff.png"))),
+                detail,
             )?,
-            _ => return tensors::compare(golden, current, &settings),
+            _ => return tensors::compare(golden, current, &settings, detail),
         };
         if !outcome.failed {
             outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };

@@ -6,11 +6,19 @@ use twinsor_protocol::{DType, Tensor};
 use super::{Compared, Settings, Side};
 use crate::arrays::safetensors::{self, Contents};
 use crate::arrays::{Array, npy, npz};
-use crate::judge::{self, Difference, Outcome, Verdict, against_golden, assert_close};
+use crate::judge::{
+    self, Comparison, Difference, Outcome, Reference, Verdict, against_golden, assert_close,
+};
+use crate::report::{Detail, Portrait};
 use crate::tolerance::Rule;
 use crate::tree::{Golden, RECORD_KEY};
 
-pub(super) fn compare(mut golden: Side, mut current: Side, settings: &Settings) -> Compared {
+pub(super) fn compare(
+    mut golden: Side,
+    mut current: Side,
+    settings: &Settings,
+    detail: &mut Detail,
+) -> Compared {
     let (mut wanted, mut found) =
         (read(&mut golden, settings.adapter)?, read(&mut current, settings.adapter)?);
     let is_rejection = |contents: &Contents| {
@@ -62,6 +70,13 @@ pub(super) fn compare(mut golden: Side, mut current: Side, settings: &Settings) 
                 judge::compare(name, (&array.tensor).into(), &other.tensor, &tolerance, false)
             }
         };
+        if let (Comparison::Different(difference), None) = (&comparison, &detail.portrait) {
+            let known =
+                ours.as_ref().and_then(|ours| Reference::of(ours, name, &other.tensor, &tolerance));
+            let (reference, aligned) = known.unwrap_or(((&array.tensor).into(), None));
+            let current = aligned.as_ref().unwrap_or(&other.tensor);
+            detail.portrait = Portrait::new(difference, reference, current, &tolerance);
+        }
         outcome.add(comparison);
     }
     for name in found.arrays.keys().filter(|name| !wanted.arrays.contains_key(*name)) {

@@ -70,6 +70,8 @@ impl Pair<'_> {
             _ if self.values().all(|(g, c)| g == 0.0 && c == 0.0) => {
                 Some("only the signs of zeros differ".into())
             }
+            // That is a NaN lost, not an element left unwritten.
+            _ if self.values().all(|(g, _)| g.is_nan()) => None,
             _ if self.current.values().all(|c| c == 0.0) => Some("the result is all zeros".into()),
             _ => self
                 .values()
@@ -288,5 +290,11 @@ mod tests {
                 .starts_with("the errors are the size of bf16")
         );
         assert!(hints(|_, _, _| f32::NAN).starts_with("poison"));
+    }
+
+    #[test]
+    fn a_zero_in_place_of_nan_is_a_lost_nan() {
+        let [golden, current] = [f32::NAN, 0.0].map(|first| Tensor::from_f32(&[2], &[first, 1.0]));
+        assert!(for_elements(&golden, &current, &[0], false)[0].starts_with("NaN is lost"));
     }
 }

@@ -1,5 +1,8 @@
 //! The result of one case on one runner: what the terminal and every report are made from.
 
+mod elements;
+mod stored;
+
 use serde::{Deserialize, Serialize};
 
 use super::Difference;
@@ -48,6 +51,11 @@ impl Verdict {
     pub fn is_declined(self) -> bool {
         matches!(self, Self::Unsupported | Self::Partial)
     }
+
+    /// The others fail only where they contradict an expectations file.
+    pub fn always_fails(self) -> bool {
+        !self.is_identical() && !self.is_declined() && self != Self::Known
+    }
 }
 
 impl From<Verdict> for &str {
@@ -56,37 +64,39 @@ impl From<Verdict> for &str {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub case: String,
     pub runner: String,
+    #[serde(default)]
     pub ops: Vec<String>,
     pub verdict: Verdict,
     /// Whether it fails the run.
+    #[serde(default)]
     pub failed: bool,
     /// The reason that the expectations file gives. A listed result leaves the count of N/N.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub listed: Option<String>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The largest share of its allowance that an element of a `close` result uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<f64>,
     /// In execution order, so the first is where the runner diverges.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
     /// A line diff, for files of text.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
     /// The case's `file:line`.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub source: String,
     /// The arguments of `twinsor` that run it again.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub rerun: String,
 }
 

@@ -3,7 +3,7 @@
 use console::style;
 
 use crate::judge::{Difference, Elements, Outcome};
-use crate::text::{printable, quoted, rough};
+use crate::text::{clipped, one_line, printable, quoted, rough};
 
 /// How many tensors are explained in full. Those after the first mostly follow from it.
 const EXPLAINED: usize = 3;
@@ -19,6 +19,25 @@ pub fn explain(outcome: &Outcome) -> String {
     };
     let runner =
         if outcome.runner.is_empty() { String::new() } else { format!(" on {}", outcome.runner) };
+    let mut lines = account(outcome);
+    if outcome.failed && !outcome.source.is_empty() {
+        let program = std::env::args_os().next().unwrap_or("twinsor".into());
+        lines.push(format!("case: {}", outcome.source));
+        lines.push(format!("rerun: {} {}", quoted(&program.to_string_lossy()), outcome.rerun));
+    }
+    let body: String = lines.iter().map(|line| format!("\n  {}", one_line(line))).collect();
+    format!("{label} {}", printable(&format!("{}{runner}{body}", one_line(&outcome.case))))
+}
+
+/// What went wrong, in one line.
+pub(super) fn headline(outcome: &Outcome) -> String {
+    let first = outcome.differences.first().map(|one| format!("{} {}", one.output, one.message));
+    let line = outcome.message.lines().next().map(String::from).or(first);
+    clipped(&line.unwrap_or_default(), 300)
+}
+
+/// What went wrong, in full.
+pub(super) fn account(outcome: &Outcome) -> Vec<String> {
     let mut lines: Vec<String> = outcome.message.lines().map(String::from).collect();
     lines.extend(outcome.listed.as_ref().map(|reason| format!("expected: {reason}")));
     for (at, difference) in outcome.differences.iter().take(EXPLAINED).enumerate() {
@@ -26,17 +45,11 @@ pub fn explain(outcome: &Outcome) -> String {
     }
     if let Some(rest) = outcome.differences.get(EXPLAINED..).filter(|rest| !rest.is_empty()) {
         let names: Vec<_> = rest.iter().map(|difference| difference.output.as_str()).collect();
-        lines.push(crate::text::clipped(&format!("also wrong: {}", names.join(", ")), 300));
+        lines.push(clipped(&format!("also wrong: {}", names.join(", ")), 300));
     }
     lines.extend(outcome.diff.lines().map(String::from));
     lines.extend(outcome.stderr.lines().map(|line| format!("stderr: {line}")));
-    if outcome.failed && !outcome.rerun.is_empty() {
-        let program = std::env::args_os().next().unwrap_or("twinsor".into());
-        lines.push(format!("case: {}", outcome.source));
-        lines.push(format!("rerun: {} {}", quoted(&program.to_string_lossy()), outcome.rerun));
-    }
-    let body: String = lines.iter().map(|line| format!("\n  {line}")).collect();
-    format!("{label} {}", printable(&format!("{}{runner}{body}", outcome.case)))
+    lines
 }
 
 fn tensor(difference: &Difference, is_first_of_several: bool) -> Vec<String> {

@@ -4,15 +4,16 @@ use console::style;
 use indexmap::{IndexMap, IndexSet};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{RunnerInfo, Totals, explain};
+use super::{View, explain};
 use crate::judge::{Outcome, Verdict};
 use crate::say;
-use crate::text::{clipped, counted, printable};
+use crate::text::{clipped, counted, one_line, printable};
 
 /// How many failures are explained, how many more are named, and how many warnings are shown.
 const EXPLAINED: usize = 20;
 const NAMED: usize = 30;
 const WARNINGS: usize = 5;
+const FINDINGS: usize = 10;
 
 pub struct Terminal {
     bar: ProgressBar,
@@ -33,11 +34,11 @@ impl Terminal {
     }
 
     /// Takes the outcomes of the next case.
-    pub fn case(&mut self, outcomes: &[Outcome]) {
+    pub fn case<'a>(&mut self, outcomes: impl IntoIterator<Item = &'a Outcome>) {
         self.bar.inc(1);
         self.bar.set_length(self.bar.length().unwrap_or(0).max(self.bar.position()));
-        for (at, outcome) in outcomes.iter().enumerate().filter(|_| !self.is_quiet) {
-            self.bar.set_message(outcome.case.clone());
+        for (at, outcome) in outcomes.into_iter().enumerate().filter(|_| !self.is_quiet) {
+            self.bar.set_message(one_line(&outcome.case));
             // The oracle's failure is the same for every runner, and is none's fault.
             let is_oracles = outcome.verdict == Verdict::OracleError;
             let is_soft = outcome.runner.is_empty() && outcome.verdict == Verdict::Known;
@@ -45,6 +46,9 @@ impl Terminal {
                 continue;
             }
             self.failures += 1;
+            if self.failures > EXPLAINED + NAMED {
+                continue;
+            }
             let text = if is_oracles {
                 explain(&Outcome { runner: String::new(), ..outcome.clone() })
             } else {
@@ -52,36 +56,47 @@ impl Terminal {
             };
             match self.failures {
                 ..=EXPLAINED => self.bar.suspend(|| say!("{text}\n")),
-                count if count <= EXPLAINED + NAMED => {
-                    self.bar.suspend(|| say!("{}", text.lines().next().unwrap_or_default()))
-                }
-                _ => {}
+                _ => self.bar.suspend(|| say!("{}", text.lines().next().unwrap_or_default())),
             }
         }
     }
 
-    /// Prints the warnings, a line for each runner and the last line.
-    pub fn finish(self, outcomes: &[Outcome], runners: &[RunnerInfo]) -> Totals {
+    /// Takes the progress bar away.
+    pub fn clear(&self) {
         self.bar.finish_and_clear();
-        let mut totals = Totals::of(outcomes);
-        totals.unavailable = runners.iter().filter(|runner| runner.unavailable.is_some()).count();
-        warn(outcomes);
+    }
+
+    /// Prints the warnings, the findings, a line for each runner and the last line. `page` is where
+    /// the report is.
+    pub fn finish(self, view: &View, page: Option<String>) {
+        warn(view.summary.outcomes());
         if self.is_quiet {
-            return totals;
+            return;
         }
         if self.failures > EXPLAINED {
             say!(
-                "{}: the first {EXPLAINED} are explained above, and --json has them all\n",
+                "{}: the first {EXPLAINED} are explained above, and --json has them all",
                 counted(self.failures, "failure")
             );
         }
+        if view.totals.failed > view.findings.len() {
+            say!("{}:", view.status());
+            for finding in view.findings.iter().take(FINDINGS) {
+                let title = finding.title(|part| clipped(&one_line(part), 60));
+                say!("{}", printable(&format!("  {title} ({})", view.extent(finding))));
+            }
+        }
+        if let Some(page) = page.filter(|_| view.totals.failed > 0) {
+            say!("report: {page}\n");
+        }
+        let runners = &view.summary.runners;
         let width = runners.iter().map(|runner| runner.name.len()).max().unwrap_or(0);
-        for runner in runners {
-            let own = || outcomes.iter().filter(|outcome| outcome.runner == runner.name);
+        for (runner, totals) in view.runners() {
+            let own = || view.summary.outcomes().filter(|outcome| outcome.runner == runner.name);
             let line = match (&runner.unavailable, &runner.device) {
                 (Some(reason), _) => format!("unavailable: {reason}"),
-                (None, Some(device)) => format!("{}, on {device}", Totals::of(own())),
-                (None, None) => Totals::of(own()).to_string(),
+                (None, Some(device)) => format!("{totals}, on {device}"),
+                (None, None) => totals.to_string(),
             };
             say!("{}", printable(&format!("{:width$}  {line}", runner.name)));
             let mut reasons = IndexMap::<_, usize>::new();
@@ -98,12 +113,23 @@ impl Terminal {
                 );
             }
         }
-        let line = style(&totals).bold();
-        say!(
-            "{}",
-            if totals.failed > 0 || totals.compared_nothing() { line.red() } else { line.green() }
-        );
-        totals
+        if let Some((changes, since)) = view.changes().zip(view.summary.baseline.as_ref()) {
+            let regressions = view.summary.results.iter().filter(|entry| entry.is_regression());
+            for entry in regressions.take(NAMED) {
+                let whose = if entry.runner.is_empty() { "" } else { " on " };
+                let was = entry.was.map_or("absent", Verdict::name);
+                let line = format!(
+                    "{}{whose}{} is {}, was {was}",
+                    entry.case,
+                    entry.runner,
+                    entry.verdict.name()
+                );
+                say!("regression: {}", printable(&one_line(&line)));
+            }
+            say!("since the baseline: {changes}; {}", counted(since.regressions, "regression"));
+        }
+        let line = style(&view.totals).bold();
+        say!("{}", if view.exit_code() == 0 { line.green() } else { line.red() });
     }
 }
 

@@ -34,6 +34,15 @@ impl Totals {
         self.counts[verdict as usize]
     }
 
+    pub fn identical(&self) -> usize {
+        self.count(Verdict::Exact) + self.count(Verdict::Close)
+    }
+
+    /// How many should be identical.
+    pub fn due(&self) -> usize {
+        self.counts.iter().sum::<usize>() - self.listed
+    }
+
     /// Whether every case was declined, if there were any.
     pub fn compared_nothing(&self) -> bool {
         self.counts.iter().sum::<usize>() == self.count(Verdict::Unsupported)
@@ -47,12 +56,8 @@ impl Totals {
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (exact, close) = (self.count(Verdict::Exact), self.count(Verdict::Close));
-        let due = self.counts.iter().sum::<usize>() - self.listed;
-        write!(
-            f,
-            "{}/{due} identical ({exact} bit for bit, {close} within tolerance)",
-            exact + close
-        )?;
+        let (identical, due) = (self.identical(), self.due());
+        write!(f, "{identical}/{due} identical ({exact} bit for bit, {close} within tolerance)")?;
         let others = Verdict::ALL.into_iter().filter(|(_, verdict)| !verdict.is_identical());
         let others = others.map(|(name, verdict)| (name, self.count(verdict)));
         for (name, count) in

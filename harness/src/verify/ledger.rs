@@ -2,6 +2,7 @@
 //! It is a cache, so a file that cannot be read counts as empty.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -209,16 +210,28 @@ fn settings(project: &Project, runner: &str) -> String {
     stamp((own.command, own.env, own.device))
 }
 
-/// It is made from the inputs' description, since their bytes take long to make.
 fn case_stamp(project: &Project, case: &Case, runner: &str, command_line: &Overrides) -> String {
-    let Case { seed, inputs, steps, outputs, grad, raises, train, tolerance, .. } = case;
-    let (ops, overrides) = (case.ops(), [&project.config.tolerance, tolerance, command_line]);
-    let tolerances: Vec<_> = overrides.iter().flat_map(|one| one.reaching(runner, &ops)).collect();
-    stamp((seed, inputs, steps, outputs, grad, raises, train, tolerances))
+    stamp((content(case), tolerances(project, case, runner, command_line)))
+}
+
+/// What the results of `case` depend on. The inputs are described, since their bytes take long to make.
+pub(super) fn content(case: &Case) -> impl Debug {
+    let Case { seed, inputs, steps, outputs, grad, raises, train, .. } = case;
+    (seed, inputs, steps, outputs, grad, raises, train)
+}
+
+pub(super) fn tolerances(
+    project: &Project,
+    case: &Case,
+    runner: &str,
+    command_line: &Overrides,
+) -> String {
+    let (ops, overrides) = (case.ops(), [&project.config.tolerance, &case.tolerance, command_line]);
+    format!("{:?}", Vec::from_iter(overrides.iter().flat_map(|one| one.reaching(runner, &ops))))
 }
 
 /// `Debug` is stable enough, since a stamp is only compared by the harness that made it.
-fn stamp(value: impl std::fmt::Debug) -> String {
+pub(super) fn stamp(value: impl Debug) -> String {
     let mut digest = blake3::Hasher::new();
     write!(digest, "{value:?}").expect("a hasher takes any bytes");
     digest.finalize().to_hex()[..STAMP_DIGITS].into()

@@ -1,10 +1,13 @@
 //! The pipeline: each case through the oracle, the runners and the judge.
 
+mod details;
 mod ledger;
 mod schedule;
+pub mod shard;
 mod update;
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 
 pub use ledger::{Ledger, Recorder, Standing};
 pub use schedule::in_order;
@@ -28,6 +31,8 @@ pub struct Pipeline {
     /// The command of a rerun, and its flags besides those that choose the case and the runner.
     pub command: &'static str,
     pub flags: String,
+    /// The versions of PyTorch that made the goldens used so far.
+    pub made_by: Mutex<BTreeSet<String>>,
 }
 
 /// The processes of one thread.
@@ -73,6 +78,10 @@ impl Pipeline {
     /// One outcome for each runner.
     pub fn verify(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Outcome>> {
         let prepared = self.prepare(worker, case)?;
+        if let Ok((_, golden)) = &prepared {
+            let mut versions = self.made_by.lock().unwrap_or_else(PoisonError::into_inner);
+            versions.insert(golden.record.provenance.torch.clone());
+        }
         let one = |(at, runner): (usize, &mut Runner)| match &prepared {
             Ok((program, golden)) => {
                 let reply = runner.run(&case.id, program, &golden.tensors);
@@ -110,12 +119,15 @@ impl Pipeline {
         outcome.runner = member.map(|member| member.name.clone()).unwrap_or_default();
         if outcome.failed {
             outcome.source = format!("{}:{}", case.file, case.line);
-            outcome.rerun = match member {
-                Some(member) => {
-                    let (command, selector) = (self.command, quoted(&case.selector));
-                    format!("{command} {selector} {}{}", member.arguments, self.flags)
+            let (command, flags) = match member {
+                Some(member) => (self.command, format!(" {}{}", member.arguments, self.flags)),
+                None => ("generate", String::new()),
+            };
+            outcome.rerun = match quoted(&case.selector) {
+                selector if case.selector.starts_with('-') => {
+                    format!("{command}{flags} -- {selector}")
                 }
-                None => format!("generate {}", quoted(&case.selector)),
+                selector => format!("{command} {selector}{flags}"),
             };
         }
         outcome

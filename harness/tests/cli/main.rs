@@ -10,6 +10,7 @@ mod faults;
 mod formats;
 mod goldens;
 mod ops;
+mod reporting;
 mod training;
 mod verify;
 

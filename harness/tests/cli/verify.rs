@@ -102,25 +102,6 @@ fn declining_everything_is_not_green() {
 }
 
 #[test]
-fn shards_split_the_cases_and_an_empty_one_passes() {
-    let project = Project::with(&["one", "two", "three"]);
-    project.run("generate").expect(0, &[]);
-    let cases = |shard| {
-        project.run(&format!("verify --json --shard {shard}")).expect(0, &[]).json()["results"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|result| result["case"].as_str().unwrap().to_string())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(
-        [cases("1/2"), cases("2/2"), cases("4/4")],
-        [vec!["a/one", "a/three"], vec!["a/two"], vec![]]
-    );
-    project.run("verify --shard 0/2").expect(2, &["from 1 to N"]);
-}
-
-#[test]
 fn a_later_tolerance_wins_and_its_source_is_named() {
     let project = Project::with(&["wrong"]);
     project.configure("[tolerance]\natol = 5\n[tolerance.runner.scripted]\natol = 0.5");

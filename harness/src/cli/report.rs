@@ -1,0 +1,156 @@
+//! `twinsor report`, and the end that it shares with every command that writes reports.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::Exit;
+use crate::doc::{Diagnostic, Diagnostics};
+use crate::project::Project;
+use crate::report::{Baseline, Folder, Record, Terminal, View, annotations};
+use crate::say;
+use crate::text::{printable, shown};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reports")]
+pub struct Reporting {
+    /// The folder of the reports [default: reports/ in the project]
+    #[arg(long, value_name = "FOLDER")]
+    reports: Option<PathBuf>,
+    /// Mark what has changed since the run that wrote this summary.json
+    #[arg(long, value_name = "SUMMARY")]
+    baseline: Option<PathBuf>,
+    /// Exit with 1 only for what is worse than in the baseline
+    #[arg(long, requires = "baseline")]
+    regressions_only: bool,
+    /// Print summary.json and nothing else on stdout
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Where the reports of one command go.
+pub struct Publisher {
+    pub folder: Folder,
+    root: PathBuf,
+    baseline: Option<Baseline>,
+    json: bool,
+    /// Whether nobody asked for the folder: there is no project, and no `--reports`.
+    is_optional: bool,
+    /// Whether the folder holds the record already.
+    is_stored: bool,
+    /// Why the folder is left alone.
+    obstacle: Option<Diagnostic>,
+}
+
+pub fn run(Args { reporting }: Args) -> Exit {
+    let mut errors = Diagnostics::default();
+    let publisher = reporting.open(&Project::nearest(&mut errors))?;
+    let (record, lack) = Record::read(&publisher.folder.0).map_err(|error| {
+        error.help("`twinsor verify` and `twinsor compare` store their results there")
+    })?;
+    if let Some(lack) = lack {
+        errors.push(lack.help("the reports will have no programs or pictures").warning());
+    }
+    errors.finish()?;
+    let is_stored = publisher.baseline.is_none();
+    Publisher { is_optional: false, is_stored, ..publisher }.replay(record)
+}
+
+impl Reporting {
+    /// Reads the baseline, which may lie in the very folder that is about to be written.
+    pub fn open(self, project: &Project) -> Result<Publisher, Diagnostic> {
+        let is_optional = !project.exists && self.reports.is_none();
+        let is_chosen = !project.exists || self.reports.is_some();
+        let folder = Folder(self.reports.unwrap_or(project.reports()));
+        let obstacle = is_chosen.then(|| folder.foreign_file()).flatten().map(|file| {
+            Diagnostic::io("write reports in", &folder.0, format!("its {file} is not Twinsor's"))
+                .help("choose another folder with --reports")
+        });
+        if let Some(obstacle) = obstacle.clone().filter(|_| !is_optional) {
+            return Err(obstacle);
+        }
+        let baseline = self.baseline.map(|path| Baseline::read(&path, self.regressions_only));
+        let baseline = baseline
+            .transpose()
+            .map_err(|error| error.help("--baseline takes the summary.json of an earlier run"))?;
+        Ok(Publisher {
+            folder,
+            root: project.root.clone(),
+            baseline,
+            json: self.json,
+            is_optional,
+            is_stored: false,
+            obstacle,
+        })
+    }
+}
+
+impl Publisher {
+    pub fn discard(&self) {
+        if self.obstacle.is_none() {
+            self.folder.discard();
+        }
+    }
+
+    /// The folder for pictures of how images differ, if any may be written.
+    pub fn diffs(&self) -> Option<PathBuf> {
+        self.obstacle.is_none().then(|| self.folder.0.join("diffs"))
+    }
+
+    /// Keeps reports that nobody asked for out of a tree that is being compared.
+    pub fn avoid(&mut self, tree: &Path) {
+        if self.is_optional && tree.canonicalize().is_ok_and(|tree| self.folder.0.starts_with(tree))
+        {
+            let error = Diagnostic::io(
+                "write reports in",
+                &self.folder.0,
+                "it is in a tree that is compared",
+            );
+            self.obstacle = Some(error.help("choose another folder with --reports"));
+        }
+    }
+
+    /// For results that the terminal has not seen as they came.
+    pub fn replay(self, record: Record) -> Exit {
+        let mut terminal = Terminal::new(0, self.json);
+        for case in record.summary.results.chunk_by(|a, b| a.case == b.case) {
+            terminal.case(case.iter().map(|entry| &entry.outcome));
+        }
+        self.publish(record, terminal)
+    }
+
+    pub fn publish(self, mut record: Record, terminal: Terminal) -> Exit {
+        if let Some(baseline) = &self.baseline {
+            baseline.mark(&mut record.summary);
+        }
+        let summary = record.seal()?;
+        let view = View::new(&record);
+        let written = self.obstacle.map_or_else(|| self.folder.render(&view), Err).and_then(|()| {
+            if self.is_stored { Ok(()) } else { self.folder.store(&record, &summary) }
+        });
+        terminal.clear();
+        if let (Err(error), true) = (&written, self.is_optional) {
+            eprintln!("{}", error.clone().warning());
+        }
+        for line in annotations(&view, &self.root) {
+            if self.json { eprintln!("{line}") } else { say!("{line}") }
+        }
+        let page = written.is_ok().then(|| printable(&shown(&self.folder.page())).into_owned());
+        terminal.finish(&view, page);
+        if !self.is_optional {
+            written?;
+        }
+        if self.json {
+            say!("{}", summary.trim_end());
+        }
+        match view.exit_code() {
+            2 => Err(Diagnostic::new("nothing was compared: every case was declined").into()),
+            code => Ok(ExitCode::from(code)),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The judge's view of each element, for the reports' pictures.
+
+use twinsor_protocol::Tensor;
+
+use crate::element::Number;
+use crate::judge::element::Test;
+use crate::judge::{Judge, Reference, order};
+use crate::run::Program;
+use crate::tolerance::{Rule, Tolerance};
+use crate::tree::Golden;
+
+impl Judge<'_> {
+    /// What the output `name` is judged by.
+    pub fn tolerance(&self, program: &Program, name: &str, current: &Tensor) -> Tolerance {
+        let ops = program.ops_behind(name);
+        let subject = self.subject(current.dtype, &ops);
+        let mut tolerance = Tolerance::resolve(Rule::Budget(1.0), &self.overrides, subject);
+        tolerance.signed_zeros |= program.steps.is_empty();
+        tolerance
+    }
+}
+
+impl<'a> Reference<'a> {
+    /// That of the output `name`, and `current` with its ties put in the golden's order if it has any.
+    pub fn of(
+        golden: &'a Golden,
+        name: &str,
+        current: &Tensor,
+        tolerance: &Tolerance,
+    ) -> Option<(Self, Option<Tensor>)> {
+        let reference = Self {
+            golden: golden.tensors.get(name)?,
+            truth: golden.part(name, "truth"),
+            budget: golden.budget(name, &tolerance.model),
+        };
+        let aligned = golden.record.orders.get(name).and_then(|order| {
+            order::align(reference.golden, current, golden.part(name, "keys"), *order)
+        });
+        Some((reference, aligned))
+    }
+
+    /// For a position in `current`: its error, and whether it passes.
+    pub fn errors(
+        self,
+        current: &'a Tensor,
+        tolerance: &'a Tolerance,
+    ) -> impl Fn(usize) -> (f64, bool) {
+        let test = Test::new(self, tolerance);
+        move |position| {
+            let distance = test.distance(position, Number::at(current, position));
+            (distance.error, distance.passes())
+        }
+    }
+}

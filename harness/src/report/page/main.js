@@ -1,0 +1,227 @@
+// The list, its filters, and the keyboard. All state is in the address, so every view has a link.
+
+/** How many rows of the list are drawn at a time. */
+const PAGE = 100;
+
+let [found, listed, drawn, filterKey, open] = [[], [], { from: 0, to: 0 }, undefined, undefined];
+
+/** Typing and paging replace the address, so that Back skips over them. */
+function go(target, isStep = false) {
+  if (isStep) location.replace(target);
+  else location.hash = target;
+  render();
+}
+
+function drawChips(scope) {
+  const toggles = (key, names, toneOfName) => {
+    const counts = new Map();
+    for (const result of scope) counts.set(result[key], (counts.get(result[key]) ?? 0) + 1);
+    const active = chosen(key);
+    return [...new Set([...names.filter((name) => counts.has(name)), ...active])].map((name) => {
+      const isOn = active.includes(name);
+      const next = isOn ? active.filter((other) => other !== name) : [...active, name];
+      return h(
+        "button",
+        {
+          type: "button",
+          "aria-pressed": isOn,
+          "data-name": name,
+          click: () => go(address({ [key]: next.join(",") })),
+        },
+        h(`i.dot.${toneOfName(name)}`),
+        name,
+        h("span.faint", {}, grouped(counts.get(name) ?? 0)),
+      );
+    });
+  };
+  const pill = (key, text) =>
+    state[key] &&
+    h(
+      "button",
+      {
+        type: "button",
+        "aria-pressed": true,
+        "data-name": key,
+        title: "Remove this filter",
+        click: () => go(address({ [key]: "" })),
+      },
+      `${text} ×`,
+    );
+  const tone = (name) =>
+    isIdentical(name)
+      ? "good"
+      : ["unsupported", "partial", "known"].includes(name)
+        ? "warn"
+        : "bad";
+  const focused = document.activeElement?.dataset.name;
+  replace(
+    $("chips"),
+    toggles("verdict", overview.verdicts, tone),
+    toggles("change", overview.changeNames, () => "note"),
+    pill("op", state.op),
+    pill("on", `on ${state.on}`),
+  );
+  [...$("chips").children].find((chip) => focused && chip.dataset.name === focused)?.focus();
+}
+
+function listRows(from, to) {
+  return listed.slice(from, to).map((result, offset) => {
+    const {
+      finding,
+      case: { start, end },
+    } = result;
+    const startsGroup =
+      from + offset === drawn.from || listed[from + offset - 1].finding !== finding;
+    const title = finding ? `${finding.number}. ${finding.title}` : "Results that do not fail";
+    const hasPoint = start !== "" && end.includes("=");
+    return [
+      startsGroup && h("h4", { title }, title),
+      h(
+        "a",
+        { href: addressOf(result), title: result.case.id, "data-at": result.at },
+        h(`i.dot.${toneOf(result)}`),
+        h("span", {}, hasPoint ? start.slice(0, -1) : result.case.id),
+        h(
+          "span.faint",
+          {},
+          [result.runner, result.change ?? result.verdict].filter(Boolean).join(" · "),
+        ),
+        hasPoint && h("span.mono.faint", {}, end),
+      ),
+    ];
+  });
+}
+
+/** Draws the list from `from`; scrolling draws on. */
+function drawList(from) {
+  drawn = { from, to: from + PAGE };
+  const click = () => drawList(Math.max(0, from - PAGE));
+  replace(
+    $("list"),
+    from > 0 &&
+      h(
+        "p",
+        {},
+        h("button", { type: "button", click }, `Back through ${counted(from, "earlier result")}`),
+      ),
+    listRows(from, drawn.to),
+    listed.length === 0 && h("p.faint", {}, "Nothing matches."),
+  );
+  $("list").scrollTop = 0;
+}
+
+function extendList() {
+  fill($("list"), {}, listRows(drawn.to, (drawn.to += PAGE)));
+}
+
+function markOpenRow() {
+  $("list").querySelector("[aria-current]")?.removeAttribute("aria-current");
+  const at = listed.indexOf(open);
+  if (at < 0) return;
+  if (at === drawn.to) extendList();
+  else if (at < drawn.from || at > drawn.to) drawList(Math.max(0, at - PAGE / 2));
+  const row = $("list").querySelector(`[data-at="${open.at}"]`);
+  row.setAttribute("aria-current", "true");
+  // Not `scrollIntoView`, which on a narrow screen would scroll the whole page.
+  const [own, list] = [row, $("list")].map((node) => node.getBoundingClientRect());
+  if (own.top < list.top + own.height || own.bottom > list.bottom) {
+    $("list").scrollTop += own.top - list.top - list.height / 3;
+  }
+}
+
+let rendered;
+function render() {
+  if (rendered === location.hash) return;
+  [rendered, state] = [location.hash, readAddress()];
+  const key = JSON.stringify(FILTERS.map((name) => state[name]));
+  if (key !== filterKey) {
+    [filterKey, found] = [key, searched()];
+    const scope = narrowed(found);
+    listed = filtered(scope);
+    if ($("search").value !== (state.q ?? "")) $("search").value = state.q ?? "";
+    $("count").textContent = counted(listed.length, "result");
+    drawChips(scope);
+    drawList(0);
+  }
+  open = state.case === undefined ? undefined : openResult();
+  const isLost = state.case !== undefined && !open;
+  replace(
+    $("main"),
+    isLost &&
+      callout("warn", "Not in this run", [state.case, state.runner].filter(Boolean).join(" on ")),
+    open ? resultPage(open) : overviewPage(found, listed),
+  );
+  $("main").scrollTop = 0;
+  scrollTo(0, 0);
+  document.title = `${open ? open.case.id : overview.status} · Twinsor`;
+  markOpenRow();
+}
+
+function step(by) {
+  const next = listed[Math.max(0, listed.indexOf(open) + by)];
+  if (next) go(addressOf(next), open !== undefined);
+}
+
+function stepFinding(by) {
+  const firsts = listed.filter(
+    (result, at) => result.finding && result.finding !== listed[at - 1]?.finding,
+  );
+  const next =
+    firsts[Math.max(0, firsts.findIndex((first) => first.finding === open?.finding) + by)];
+  if (next) go(addressOf(next), open !== undefined);
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = isDark ? "light" : "dark";
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const leave = () => $("search").blur();
+  const back = () => go(state.case === undefined ? "#" : address({ case: "", runner: "" }));
+  const enterList = () => {
+    leave();
+    step(0);
+  };
+  // The arrows scroll a long failure, unless the list has the focus.
+  const isInList = $("list").contains(event.target);
+  const keys =
+    event.target === $("search")
+      ? { Escape: leave, Enter: enterList, ArrowDown: enterList }
+      : {
+          j: () => step(1),
+          k: () => step(-1),
+          n: () => stepFinding(1),
+          p: () => stepFinding(-1),
+          t: switchTheme,
+          Escape: back,
+          "/": () => {
+            $("search").focus();
+            $("search").select();
+          },
+          ...(isInList && { ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
+        };
+  if (!Object.hasOwn(keys, event.key)) return;
+  event.preventDefault();
+  keys[event.key]();
+  if (isInList && event.key !== "/") $("list").querySelector("[aria-current]")?.focus();
+}
+
+$("state").classList.add(overview.passes ? "good" : "bad");
+$("state").textContent = overview.passes ? "passed" : "failed";
+$("line").textContent = overview.line;
+$("theme").addEventListener("click", switchTheme);
+$("search").addEventListener("input", ({ target }) =>
+  go(address({ q: target.value, case: "", runner: "" }), true),
+);
+$("list").addEventListener("scroll", ({ target }) => {
+  if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight && drawn.to < listed.length)
+    extendList();
+});
+addEventListener("hashchange", render);
+addEventListener("keydown", onKey);
+render();

@@ -1,0 +1,183 @@
+// The first page: runners, findings, and the grid of ops by runners.
+
+/** How many findings and rows are drawn before the reader asks for all. */
+const FIRST_FINDINGS = 12;
+const FIRST_ROWS = 400;
+
+function tally(own) {
+  const sums = { all: own.length, good: 0, bad: 0, warn: 0, exact: 0, used: 0 };
+  for (const result of own) {
+    sums[toneOf(result)] += 1;
+    sums.exact += result.verdict === "exact";
+    sums.used = Math.max(sums.used, result.used);
+  }
+  return sums;
+}
+
+/** `draw` of the first `limit` items, and a button that draws them all. */
+function abridged(items, limit, noun, draw) {
+  const holder = h("div", {}, draw(items.slice(0, limit)));
+  const click = () => replace(holder, draw(items));
+  if (items.length > limit) {
+    holder.append(
+      h("p", {}, h("button", { type: "button", click }, `Show all ${counted(items.length, noun)}`)),
+    );
+  }
+  return holder;
+}
+
+function runnersTable() {
+  const row = ({ name, about, available, identical, due }) => {
+    const sums = tally(results.filter((result) => result.runner === name));
+    const parts = ["good", "warn", "bad"].filter((tone) => sums[tone] > 0);
+    const cells = [
+      h("a", { href: address({ on: name }) }, name),
+      available
+        ? `${grouped(identical)} / ${grouped(due)}`
+        : h("span.badge.warn", {}, "unavailable"),
+      h(
+        "div.stack",
+        {},
+        parts.map((tone) => h(`i.${tone}`, { style: `flex:${sums[tone]}` })),
+      ),
+      available && (sums.bad > 0 ? h("span.badge.bad", {}, grouped(sums.bad)) : "0"),
+      available && grouped(sums.warn),
+      h("span.faint", {}, about),
+    ];
+    return h(
+      "tr",
+      {},
+      cells.map((cell) => h("td", {}, cell)),
+    );
+  };
+  const head = ["runner", "identical", "", "failed", "declined or known", "about"];
+  const rows = [
+    h(
+      "tr",
+      {},
+      head.map((name) => h("th", {}, name)),
+    ),
+    overview.runners.map(row),
+  ];
+  return h("div.scroll", { style: "margin-top:12px" }, h("table.listing", { id: "runners" }, rows));
+}
+
+function findingCard({ number, title, extent, gist, isNew, example }) {
+  return h(
+    "a.finding",
+    { href: addressOf(results[example]) },
+    h("span.faint", {}, number),
+    h("b", {}, isNew && [h("span.badge.bad", {}, "new"), " "], title),
+    h("span.extent", {}, extent),
+    h("span.gist.faint", {}, gist),
+  );
+}
+
+function gridCell(op, runner, own) {
+  if (!own) return h("td");
+  const { all, good, bad, warn, exact, used } = tally(own);
+  const tone = bad > 0 ? "bad" : warn > 0 ? "warn" : "good";
+  const remark =
+    bad > 0
+      ? h("b", {}, `${grouped(bad)} failed`)
+      : good === 0
+        ? h("b", {}, own.some((result) => result.verdict === "known") ? "known" : "declined")
+        : exact === good
+          ? h("span.faint", {}, "exact")
+          : [meter(used), h("span.faint", {}, percent(used))];
+  const title = `${good} identical, ${bad} failed, ${warn} declined or known`;
+  // What a reader wants first: a failure, else what is declined, else the result nearest its limit.
+  const first = own.find((result) =>
+    tone === "good" ? result.used === used : toneOf(result) === tone,
+  );
+  const href = addressOf(first, { ...state, op, on: runner });
+  return h(
+    "td",
+    {},
+    h(`a.${tone}`, { href, title }, h("span", {}, `${grouped(good)}/${grouped(all)}`), remark),
+  );
+}
+
+function grid(found) {
+  const rows = new Map();
+  const runners = new Set(overview.runners.filter((one) => one.available).map((one) => one.name));
+  for (const result of found) {
+    runners.add(result.runner);
+    for (const op of result.case.ops) {
+      if (!rows.has(op)) rows.set(op, { op, failed: 0, cells: new Map() });
+      const row = rows.get(op);
+      row.failed += result.failed;
+      if (!row.cells.has(result.runner)) row.cells.set(result.runner, []);
+      row.cells.get(result.runner).push(result);
+    }
+  }
+  const sorted = [...rows.values()].sort((a, b) => b.failed - a.failed || (a.op < b.op ? -1 : 1));
+  const row = ({ op, cells }) =>
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, op),
+      [...runners].map((runner) => gridCell(op, runner, cells.get(runner))),
+    );
+  const head = () =>
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        h("td"),
+        [...runners].map((runner) => h("th", { scope: "col" }, runner)),
+      ),
+    );
+  return abridged(sorted, FIRST_ROWS, "row", (some) =>
+    h("div.scroll", {}, h("table.grid", {}, head(), h("tbody", {}, some.map(row)))),
+  );
+}
+
+function removedTable(removed) {
+  const row = (one) =>
+    h(
+      "tr",
+      {},
+      h("td.mono", {}, one.case),
+      h("td", {}, one.runner),
+      h("td.faint", {}, `was ${one.was}`),
+    );
+  return abridged(removed, FIRST_FINDINGS, "result", (some) =>
+    h("table.listing", { id: "removed" }, some.map(row)),
+  );
+}
+
+/** `found` is what the search leaves, and `listed` what the filters leave of that. */
+function overviewPage(found, listed) {
+  const { status, changes, provenance, runners, removed } = overview;
+  const findings = [...new Set(listed.map((result) => result.finding).filter(Boolean))];
+  const remark = "identical of all; a bar is the most that any element uses of its allowance";
+  const isSelection = ([name]) => name === "selection";
+  return [
+    h("h2", {}, status[0].toUpperCase() + status.slice(1)),
+    h(
+      "p.faint",
+      {},
+      provenance
+        .filter((pair) => !isSelection(pair))
+        .map((pair) => pair.join(" "))
+        .join(" · "),
+    ),
+    provenance
+      .filter(isSelection)
+      .map(([, words]) => h("p.faint", {}, "Only ", h("code", {}, words))),
+    changes && callout("note", "Since the baseline", changes),
+    runners.length > 0 && runnersTable(),
+    findings.length > 0 && [
+      heading("Findings", "failures grouped by their likely cause"),
+      abridged(findings, FIRST_FINDINGS, "finding", (some) => some.map(findingCard)),
+    ],
+    found.length > 0 && [heading(runners.length > 0 ? "Ops" : "Files", remark), grid(found)],
+    removed?.length > 0 && [
+      heading("Removed", "in the baseline, and not in this run"),
+      removedTable(removed),
+    ],
+  ];
+}

@@ -1,0 +1,90 @@
+//! Which cases a shard takes, and what ties the shards of one run together.
+
+use super::Pipeline;
+use super::ledger::{content, stamp, tolerances};
+use crate::case::Case;
+use crate::doc::decode_text;
+use crate::report::Shard;
+
+/// The shard of each id, counted from 0. Sizes differ by at most one. An id goes where its hash
+/// points unless that shard is full, so a new case moves few others, and goldens stay where they
+/// were cached.
+pub fn assign(ids: &[&str], shards: usize) -> Vec<usize> {
+    let used = shards.min(ids.len());
+    let mut room: Vec<_> = (0..used).map(|at| (ids.len() + used - 1 - at) / used).collect();
+    let hash = |id: &str| {
+        blake3::hash(id.as_bytes()).as_bytes()[..8]
+            .iter()
+            .fold(0u64, |all, byte| all << 8 | u64::from(*byte))
+    };
+    let mut order: Vec<_> = ids.iter().enumerate().map(|(at, id)| (hash(id), id, at)).collect();
+    order.sort_unstable();
+    let mut assigned = vec![0; ids.len()];
+    for (hash, _, at) in order {
+        let mut shard = (hash % used as u64) as usize;
+        while room[shard] == 0 {
+            shard = (shard + 1) % used;
+        }
+        room[shard] -= 1;
+        assigned[at] = shard;
+    }
+    assigned
+}
+
+/// `cases` are those of the whole run.
+pub fn describe(pipeline: &Pipeline, cases: &[Case], (index, count): (usize, usize)) -> Shard {
+    let Pipeline { project, members, command_line, flags, .. } = pipeline;
+    let contents: Vec<_> = cases.iter().map(|case| (&case.id, &case.tags, content(case))).collect();
+    let settings = members.iter().map(|(member, _)| {
+        let own = cases.iter().map(|case| tolerances(project, case, &member.name, command_line));
+        let expected = std::fs::read(project.expected(&member.name)).ok();
+        (
+            stamp(Vec::from_iter(own)),
+            expected.map(|bytes| decode_text(&bytes)),
+            member.launch.timeout,
+        )
+    });
+    let settings = stamp((Vec::from_iter(settings), flags));
+    Shard { index, count, of: cases.len(), cases: stamp(contents), settings }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(cases: usize, shards: usize) -> Vec<usize> {
+        let ids: Vec<_> = (0..cases).map(|at| format!("a/n={at}")).collect();
+        assign(&ids.iter().map(String::as_str).collect::<Vec<_>>(), shards)
+    }
+
+    #[test]
+    fn shards_are_even() {
+        for (cases, shards) in [(0, 3), (2, 5), (7, 1), (10, 3), (1000, 7)] {
+            let assigned = split(cases, shards);
+            let sizes: Vec<_> =
+                (0..shards).map(|at| assigned.iter().filter(|own| **own == at).count()).collect();
+            assert_eq!(sizes.iter().sum::<usize>(), cases);
+            assert!(
+                sizes.iter().all(|size| (cases / shards..=cases.div_ceil(shards)).contains(size)),
+                "{sizes:?}"
+            );
+        }
+        assert_eq!(split(1, usize::MAX), [0]);
+    }
+
+    #[test]
+    fn a_new_case_moves_no_more_others_than_there_are_shards() {
+        for cases in 1000..1020 {
+            let moved =
+                split(cases, 4).into_iter().zip(split(cases + 1, 4)).filter(|(a, b)| a != b);
+            assert!(moved.count() <= 4);
+        }
+    }
+
+    #[test]
+    fn the_order_of_the_cases_does_not_matter() {
+        let mut backwards = assign(&["e", "d", "c", "b", "a"], 2);
+        backwards.reverse();
+        assert_eq!(backwards, assign(&["a", "b", "c", "d", "e"], 2));
+    }
+}
