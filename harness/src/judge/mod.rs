@@ -3,6 +3,7 @@
 mod element;
 mod expected;
 mod hint;
+mod inspect;
 mod order;
 mod outcome;
 mod script;
@@ -79,14 +80,7 @@ impl Judge<'_> {
             if name == twinsor_protocol::script::FORM {
                 continue;
             }
-            let ops = program.ops_behind(name);
-            let mut tolerance = Tolerance::resolve(
-                Rule::Budget(1.0),
-                &self.overrides,
-                self.subject(current.dtype, &ops),
-            );
-            // A round trip computes nothing.
-            tolerance.signed_zeros |= program.steps.is_empty();
+            let tolerance = self.tolerance(program, name, current);
             let mut comparison = against_golden(
                 golden,
                 name,
@@ -149,15 +143,8 @@ pub fn against_golden(
     has_poison: bool,
     warnings: &mut Vec<String>,
 ) -> Comparison {
-    let reference = Reference {
-        golden: &golden.tensors[name],
-        truth: golden.part(name, "truth"),
-        budget: golden.budget(name, &tolerance.model),
-    };
-    let order = golden.record.orders.get(name);
-    let aligned = order.and_then(|order| {
-        order::align(reference.golden, current, golden.part(name, "keys"), *order)
-    });
+    let (reference, aligned) =
+        Reference::of(golden, name, current, tolerance).expect("a golden has its outputs");
     warnings.extend(looseness(name, reference, tolerance));
     let flag = golden.record.flags.get(name);
     warnings.extend(flag.cloned());

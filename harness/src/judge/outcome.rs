@@ -1,8 +1,5 @@
 //! The result of one case on one runner: what the terminal and every report are made from.
 
-mod elements;
-mod stored;
-
 use serde::{Deserialize, Serialize};
 
 use super::Difference;

@@ -1,6 +1,6 @@
 //! Two tensors, element by element.
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use twinsor_protocol::Tensor;
 
 use super::element::{Distance, Reference, Test, difference};
@@ -20,7 +20,7 @@ pub enum Comparison {
 }
 
 /// How one tensor is wrong.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Difference {
     pub output: String,
     /// The step that makes it.
@@ -31,11 +31,11 @@ pub struct Difference {
     pub message: String,
     #[serde(flatten)]
     pub elements: Option<Elements>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepName {
     /// Counted from 1.
     pub number: usize,
@@ -43,33 +43,42 @@ pub struct StepName {
 }
 
 /// Numbers that are not finite are `null` in JSON.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Elements {
     pub count: usize,
     pub bad: usize,
     pub first_bad: Vec<Vec<usize>>,
     pub worst: Worst,
     /// The largest error among the bad elements.
+    #[serde(deserialize_with = "size")]
     pub max_error: f64,
     /// The smallest `rtol`, and the smallest `atol`, that would pass on its own.
+    #[serde(deserialize_with = "size")]
     pub passing_rtol: f64,
+    #[serde(deserialize_with = "size")]
     pub passing_atol: f64,
     pub tolerance: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worst {
     pub index: Vec<usize>,
     pub golden: String,
     pub current: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truth: Option<String>,
+    #[serde(deserialize_with = "size")]
     pub error: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ulps: Option<f64>,
     /// The error in units of what is allowed, where anything is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budgets: Option<f64>,
+}
+
+/// JSON has `null` for an infinite one.
+fn size<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f64::INFINITY))
 }
 
 impl Difference {

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Difference, Outcome};
 use crate::run::{Answer, Course, Part};
 
 /// The place of a wrong tensor in a training run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moment {
     /// Counted from 1.
     pub step: usize,

@@ -1,13 +1,13 @@
 //! A training case as requests: one for the free run, and one for each step on its own.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use twinsor_protocol::wire::Omitted;
 use twinsor_protocol::{Input, Tensor, Training, storage_offsets};
 
 use super::{Answer, Cause, Fault, Program, Reply, Tensors};
 use crate::case::Layout;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
     Loss,

@@ -1,4 +1,4 @@
-//! The judge's view of each element, for the reports' pictures.
+//! What an output is judged by, which the reports' pictures need too.
 
 use twinsor_protocol::Tensor;
 
@@ -15,6 +15,7 @@ impl Judge<'_> {
         let ops = program.ops_behind(name);
         let subject = self.subject(current.dtype, &ops);
         let mut tolerance = Tolerance::resolve(Rule::Budget(1.0), &self.overrides, subject);
+        // A round trip computes nothing.
         tolerance.signed_zeros |= program.steps.is_empty();
         tolerance
     }
