@@ -48,6 +48,10 @@ test *args: build test-packages
     cargo test {{ cargo_flags }} "$@"
     @test $# -gt 0 || {{ module_python }} -m pytest
 
+# Test report.html in headless Chromium. Takes the arguments of pytest.
+test-page *args: build
+    @scripts/test-page "$@"
+
 # Run the tests of twinsor_tensor. Takes the arguments of pytest.
 pytest *args: build test-packages
     @{{ module_python }} -m pytest "$@"
@@ -66,6 +70,10 @@ lint: generated lint-tools
     .tools/bin/ruff format --check
     .tools/bin/ruff check
     .tools/bin/mypy --python-executable {{ python }}
+
+# Check the GitHub workflows with actionlint.
+lint-workflows:
+    @scripts/lint-workflows
 
 # Format the code.
 fmt: lint-tools

@@ -6,6 +6,7 @@ mod devices;
 mod doctor;
 mod expect;
 mod generate;
+mod infer;
 mod list;
 mod merge;
 mod new;
@@ -47,6 +48,8 @@ enum Command {
     Merge(merge::Args),
     /// Time cases inside each runner, beside PyTorch, if the results are right
     Bench(bench::Args),
+    /// Run and time a TorchScript module, and hold its result against a golden
+    Infer(infer::Args),
     /// Print how each op's cases stood when last verified, and the core ops that have none
     Ops(ops::Args),
     /// Make the goldens that are missing or stale
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Infer(args) => infer::run(args),
         Command::Ops(args) => ops::run(args),
         Command::Generate(args) => generate::run(args),
         Command::List(args) => list::run(args),

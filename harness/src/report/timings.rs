@@ -46,7 +46,7 @@ fn row(Timed { outcome, peer, device, seconds, ratio }: &Timed) -> Vec<String> {
     cells
 }
 
-fn time(seconds: f64) -> String {
+pub fn time(seconds: f64) -> String {
     let (size, unit) = [(1.0, "s"), (1e-3, "ms"), (1e-6, "us")]
         .into_iter()
         .find(|(size, _)| seconds >= size * 0.9995)

@@ -11,6 +11,7 @@ mod formats;
 mod goldens;
 mod ops;
 mod reporting;
+mod script;
 mod training;
 mod verify;
 
