@@ -152,7 +152,7 @@ fn broken(error: TchError) -> Failure {
 fn cause(error: &TchError) -> String {
     let text = error.to_string();
     let mut lines = text.trim_start_matches("Internal torch error: ").lines();
-    let last = || text.lines().rfind(|line| !line.is_empty());
+    let raised = || text.lines().find_map(|line| Some(line.split_once("Error: ")?.1));
     let first = lines.next().filter(|line| !line.contains("TorchScript interpreter"));
-    first.or_else(last).unwrap_or_default().into()
+    first.or_else(raised).unwrap_or("the module raised an exception").into()
 }
