@@ -6,6 +6,7 @@ mod devices;
 mod doctor;
 mod expect;
 mod generate;
+mod import;
 mod list;
 mod new;
 mod ops;
@@ -51,6 +52,8 @@ enum Command {
     Show(show::Args),
     /// Write a case file for an op
     New(new::Args),
+    /// Write case files from PyTorch's own test samples, or from a model
+    Import(import::Args),
     /// Write or update a runner's expectations file from what it does now
     Expect(expect::Args),
     /// List each runner's devices
@@ -71,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::List(args) => list::run(args),
         Command::Show(args) => show::run(args),
         Command::New(args) => new::run(args),
+        Command::Import(args) => import::run(args),
         Command::Expect(args) => expect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Roundtrip(args) => roundtrip::run(args),

@@ -1,6 +1,7 @@
 //! A project: the folder with a `twinsor.toml`, and where things lie in it.
 
 mod config;
+mod imported;
 mod torch;
 
 use std::path::{Path, PathBuf};
@@ -8,7 +9,6 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Pair, Paths, RunnerConfig, seconds};
 pub use torch::Torch;
 
-use crate::case::{self, BENCHES, Case, Folders, Selection};
 use crate::doc::{Diagnostic, Diagnostics};
 
 const CONFIG: &str = "twinsor.toml";
@@ -35,15 +35,6 @@ impl Project {
             Diagnostic::new(format!("there is no {CONFIG} in this folder or above it"))
                 .help(format!("an empty one makes this folder a project: touch {CONFIG}"))
         })
-    }
-
-    pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
-        case::load(
-            &Folders::new(&self.cases(), &self.root.join(BENCHES)),
-            &self.config.sweeps,
-            selection,
-            to,
-        )
     }
 
     pub fn cases(&self) -> PathBuf {

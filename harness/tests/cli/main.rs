@@ -9,6 +9,7 @@ mod expectations;
 mod faults;
 mod formats;
 mod goldens;
+mod opinfo;
 mod ops;
 mod verify;
 

@@ -1,0 +1,24 @@
+//! `twinsor import`.
+
+mod opinfo;
+mod python;
+
+use super::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    source: Source,
+}
+
+#[derive(clap::Subcommand)]
+enum Source {
+    /// Write the samples of PyTorch's own op tests as cases in imported/opinfo/
+    Opinfo(opinfo::Args),
+}
+
+pub fn run(Args { source }: Args) -> Exit {
+    match source {
+        Source::Opinfo(args) => opinfo::run(args),
+    }
+}

@@ -1,0 +1,65 @@
+//! `imported/`: a folder for each importer, with cases that run only when they are asked for.
+//! Their ids start with that folder's name.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Project;
+use crate::case::{self, BENCHES, Case, Folders, Selection};
+use crate::doc::{Diagnostic, Diagnostics, suggest};
+
+impl Project {
+    pub fn imported(&self) -> PathBuf {
+        self.root.join("imported")
+    }
+
+    /// The first parts of the ids that a run of all of cases/ does not have.
+    pub fn on_request(&self) -> Vec<String> {
+        let imports = fs::read_dir(self.imported()).into_iter().flatten().flatten();
+        let folders = imports.map(|entry| entry.path()).chain([self.root.join(BENCHES)]);
+        let name = |folder: PathBuf| Some(case::escape(folder.file_name()?.to_str()?));
+        folders.filter(|folder| folder.is_dir()).filter_map(name).collect()
+    }
+
+    /// Those of cases/ and benches/, then the imported ones.
+    pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
+        let load = |folder: &Path, selection: &Selection, to: &mut Diagnostics| {
+            let folders = Folders::new(folder, &self.root.join(BENCHES));
+            case::load(&folders, &self.config.sweeps, selection, to)
+        };
+        let (imported, own): (Vec<_>, Vec<_>) =
+            selection.targets.iter().cloned().partition(|target| self.is_imported(target));
+        if imported.is_empty() {
+            return load(&self.cases(), selection, to);
+        }
+        let mut cases = Vec::new();
+        for (folder, targets) in [(self.cases(), own), (self.imported(), imported)] {
+            if !targets.is_empty() {
+                // A tag need not be in both.
+                let part = Selection { targets, tags: Vec::new(), ..selection.clone() };
+                cases.extend(load(&folder, &part, to));
+            }
+        }
+        let known = || cases.iter().flat_map(|case| &case.tags).map(String::as_str);
+        for tag in selection.tags.iter().filter(|tag| known().all(|own| own != *tag)) {
+            let known: indexmap::IndexSet<_> = known().collect();
+            to.push(
+                Diagnostic::new(format!("no case has the tag `{tag}`")).help(suggest(tag, known)),
+            );
+        }
+        let tags = &selection.tags;
+        cases.retain(|case| tags.is_empty() || case.tags.iter().any(|tag| tags.contains(tag)));
+        cases
+    }
+
+    /// Whether `target` is a path in imported/, or starts as the ids there do.
+    fn is_imported(&self, target: &str) -> bool {
+        let Ok(imported) = self.imported().canonicalize() else { return false };
+        let path = target.rsplit_once('#').map_or(target, |(path, _)| path);
+        let top = target.split('/').next().unwrap_or_default();
+        match Path::new(path).canonicalize() {
+            Ok(path) => path.starts_with(imported),
+            Err(_) => top != BENCHES && self.on_request().iter().any(|name| name == top),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! `twinsor import opinfo`.
