@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::files::Files;
 use super::matrix::{Matrix, Point, Sweeps};
 use super::program::{Program, check_name};
-use super::{Case, InputSpec, Train, id, script};
+use super::{Case, InputSpec, Train, id, layers, script};
 use crate::doc::{Diagnostics, Entry, Node, Span, Table, Value, suggest};
 use crate::tolerance::Overrides;
 
@@ -25,6 +26,9 @@ const KEYS: [&str; 11] = [
 /// Keys of a case too. They are not among `KEYS`, since matrices and inputs may use the names freely.
 const TRAIN: &str = "train";
 const SCRIPT: &str = "script";
+const LAYERS: &str = "layers";
+const ALONE: &str = "alone";
+const MORE_KEYS: [&str; 4] = [TRAIN, SCRIPT, LAYERS, ALONE];
 
 pub struct File<'a> {
     pub root: &'a Node,
@@ -51,7 +55,7 @@ impl File<'_> {
         mut visit: impl FnMut(&str, &Span, &mut Diagnostics) -> bool,
         to: &mut Diagnostics,
     ) -> Vec<Case> {
-        let mut cases = Vec::new();
+        let (mut cases, mut files) = (Vec::new(), Files::beside(self.path));
         for template in self.templates(to).unwrap_or_default() {
             let axes = to
                 .keep(template.table.read("matrix", Node::table))
@@ -69,7 +73,7 @@ impl File<'_> {
                     .segment()
                     .map_or(template.id.clone(), |point| format!("{}/{point}", template.id));
                 let case = visit(&id, &template.span, to)
-                    .then(|| self.build(&template, &point, id, line, to))
+                    .then(|| self.build(&template, &point, id, line, &mut files, to))
                     .flatten();
                 is_whole &= case.is_some();
                 cases.extend(case);
@@ -88,7 +92,7 @@ impl File<'_> {
 
     fn templates(&self, to: &mut Diagnostics) -> Option<Vec<Template>> {
         let top = to.keep(self.root.table())?;
-        top.check_keys("a case file", &[&KEYS[..], &[TRAIN, SCRIPT, "case"]].concat(), &[], to);
+        top.check_keys("a case file", &[&KEYS[..], &MORE_KEYS, &["case"]].concat(), &[], to);
         let template = |own: &Table, shared: &Table, span: &Span, to: &mut Diagnostics| {
             let name = to.keep(own.read("name", Node::str))?;
             let id = name
@@ -133,7 +137,7 @@ impl File<'_> {
         }
         let templates = items.iter().filter_map(|item| {
             let own = to.keep(item.table())?;
-            own.check_keys("a case", &[&KEYS[..], &[TRAIN, SCRIPT]].concat(), &[], to);
+            own.check_keys("a case", &[&KEYS[..], &MORE_KEYS].concat(), &[], to);
             // One that has landed in a table below is reported there.
             let is_misplaced = own
                 .entries()
@@ -158,6 +162,7 @@ impl File<'_> {
         point: &Point,
         id: String,
         line: usize,
+        files: &mut Files,
         to: &mut Diagnostics,
     ) -> Option<Case> {
         let (table, tolerances) = to.clean(|to| {
@@ -188,7 +193,7 @@ impl File<'_> {
                 }
                 to.keep(check_name(&entry.key, &entry.key_span));
                 names.push(entry.key.clone());
-                inputs.extend(InputSpec::parse(entry, self.path.parent().unwrap_or(Path::new("")), &KEYS, to));
+                inputs.extend(InputSpec::parse(entry, files, &KEYS, to));
             }
             let mut program = Program::new(point, names.iter().cloned());
             is_complete &= table.get("run").is_none_or(|run| program.add(run, to));
@@ -208,18 +213,21 @@ impl File<'_> {
                 None => outputs.extend(program.assigned()),
             }
             if let Some(entry) = table.entry(SCRIPT) {
-                check_beside(&table, SCRIPT, &["run", "outputs", TRAIN], "a module's whole result and its parameters are compared", to);
-                let (step, module) = script::parse(entry, self.path.parent().unwrap_or(Path::new("")), &names, &KEYS, to)?;
+                check_beside(&table, SCRIPT, &["run", "outputs", TRAIN, LAYERS, ALONE], "a module's whole result and its parameters are compared", to);
+                let (step, module) = script::parse(entry, files.folder, &names, &KEYS, to)?;
                 outputs.extend(step.results.clone());
                 inputs.push(module);
                 program.steps.push(step);
             }
             let train = table.entry(TRAIN).filter(|_| is_complete && inputs.len() == names.len()).and_then(|entry| {
-                check_beside(&table, TRAIN, &["outputs", "grad", "raises"], "a training case compares its loss, gradients, state and parameters", to);
+                check_beside(&table, TRAIN, &["outputs", "grad", "raises", LAYERS, ALONE], "a training case compares its loss, gradients, state and parameters", to);
                 Train::parse(entry, &inputs, &program.assigned(), &KEYS, to)
             });
+            let top_level = [&KEYS[..], &[ALONE]].concat();
+            let layers = table.entry(LAYERS).filter(|_| is_complete).and_then(|entry| layers::parse(entry, &program, &top_level, to));
+            let alone = table.entry(ALONE).is_some_and(|entry| layers::alone(entry, &program.steps, to));
             let writes = program.steps.iter().any(|step| step.op.ends_with('_'));
-            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && ![TRAIN, SCRIPT, "case"].contains(&entry.key.as_str()));
+            let is_mistyped = template.table.entries().iter().any(|entry| !KEYS.contains(&entry.key.as_str()) && !MORE_KEYS.contains(&entry.key.as_str()) && entry.key != "case");
             let has_run = table.get(SCRIPT).is_some() || table.get("run").is_some_and(|run| run.items().iter().any(|line| line.as_str().is_none_or(|text| !text.trim().is_empty())));
             if let Some(entry) = table.entry("grad").or(table.entry(TRAIN)).or(table.entry("raises").filter(|_| raises))
                 && !has_run && is_complete && !is_mistyped
@@ -246,6 +254,8 @@ impl File<'_> {
                 grad,
                 raises,
                 train,
+                layers: layers.unwrap_or_default(),
+                alone,
                 tolerance,
             })
         })

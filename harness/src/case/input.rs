@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use twinsor_protocol::{DType, Input, Tensor, element_count};
 
+use super::files::Files;
 use super::fill::{FILLS, Fill, element};
 use super::{LAYOUTS, Layout, Random, csv};
-use crate::arrays::{npy, safetensors};
-use crate::doc::{Diagnostics, Entry, Node, Result, Table, Value, suggest};
+use crate::doc::{Diagnostics, Entry, Node, Result, Table, Value};
 use crate::element::{self, Number, parse_dtype};
 
 const KEYS: [&str; 9] =
@@ -30,7 +30,7 @@ pub struct InputSpec {
 #[derive(Clone, Debug)]
 enum Data {
     /// Row-major, in the layout's stored shape.
-    Given(Arc<[u8]>),
+    Given(Bytes),
     Filled {
         fill: Fill,
         abs: bool,
@@ -38,11 +38,20 @@ enum Data {
     },
 }
 
+#[derive(Clone)]
+struct Bytes(Arc<[u8]>);
+
+/// A digest, since a case's stamp is made from this text, and weights would make it very long.
+impl std::fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", blake3::hash(&self.0))
+    }
+}
+
 impl InputSpec {
-    /// `folder` is where the case file lies.
-    pub fn parse(
+    pub(super) fn parse(
         entry: &Entry,
-        folder: &Path,
+        files: &mut Files,
         top_level: &[&str],
         to: &mut Diagnostics,
     ) -> Option<Self> {
@@ -65,13 +74,13 @@ impl InputSpec {
             }
             (_, Some(file)) if csv::is_csv(file) => {
                 only(&table, "a CSV file", &[&["file"][..], &csv::KEYS].concat(), to)?;
-                let bytes = to.keep(read(file, folder))?;
+                let bytes = to.keep(read(file, files.folder))?;
                 let tensor = csv::tensor(file, &bytes, &table, dtype.unwrap_or(DType::F32));
                 Some((file, to.keep(tensor)?))
             }
             (_, Some(file)) => {
                 only(&table, "`file`", &["file", "key"], to)?;
-                Some((file, to.keep(from_file(file, table.get("key"), folder, dtype))?))
+                Some((file, to.keep(from_file(file, table.get("key"), files, dtype))?))
             }
             _ => None,
         };
@@ -81,7 +90,7 @@ impl InputSpec {
                 (
                     tensor.dtype,
                     shape.clone(),
-                    Data::Given(to.keep(stored(node, tensor, &shape, layout))?),
+                    Data::Given(Bytes(to.keep(stored(node, tensor, &shape, layout))?)),
                 )
             }
             (None, Some(shape)) => {
@@ -100,14 +109,14 @@ impl InputSpec {
 
     /// A contiguous input with these elements.
     pub(super) fn given(name: &str, Tensor { dtype, shape, data }: Tensor) -> Self {
-        let data = Data::Given(data.into());
+        let data = Data::Given(Bytes(data.into()));
         Self { name: name.into(), dtype, shape, layout: Layout::Contiguous, data }
     }
 
     pub fn materialize(&self, mut random: Random) -> Input {
         let (dtype, shape) = (self.dtype, self.layout.stored_shape(&self.shape));
         let data = match &self.data {
-            Data::Given(bytes) => bytes.to_vec(),
+            Data::Given(Bytes(bytes)) => bytes.to_vec(),
             Data::Filled { fill, abs, last } => {
                 let count = shape.iter().product();
                 let mut data = Vec::with_capacity(count * dtype.size());
@@ -265,34 +274,10 @@ pub(super) fn read(file: &Node, folder: &Path) -> Result<Vec<u8>> {
 fn from_file(
     node: &Node,
     key: Option<&Node>,
-    folder: &Path,
+    files: &mut Files,
     dtype: Option<DType>,
 ) -> Result<Tensor> {
-    let path = folder.join(node.str()?);
-    let fail = |cause: String| crate::doc::Diagnostic::io("read", &path, cause).at(&node.span);
-    let bytes = read(node, folder)?;
-    let array = if bytes.starts_with(b"\x93NUMPY") || path.extension().is_some_and(|e| e == "npy") {
-        if let Some(key) = key {
-            return Err(key.span.error("an npy file holds one array").help("remove `key`"));
-        }
-        npy::read(bytes).map_err(fail)?
-    } else {
-        let mut arrays = safetensors::read(&bytes)
-            .map_err(|cause| fail(cause).help("inputs come from npy, safetensors or CSV files"))?
-            .arrays;
-        let only = arrays.keys().next().filter(|_| arrays.len() == 1).cloned();
-        let name =
-            key.map(|key| key.str().map(String::from)).transpose()?.or(only).unwrap_or_default();
-        arrays.swap_remove(&name).ok_or_else(|| {
-            let message =
-                format!("`key` must name one of the {} tensors in this file", arrays.len());
-            key.unwrap_or(node)
-                .span
-                .error(message)
-                .help(suggest(&name, arrays.keys().map(String::as_str)))
-        })?
-    };
-    let tensor = array.into_plain().map_err(fail)?;
+    let tensor = files.tensor(node, key)?;
     let Some(dtype) = dtype.filter(|dtype| *dtype != tensor.dtype) else { return Ok(tensor) };
     let mut data = Vec::new();
     (0..element::count(&tensor)).for_each(|at| Number::at(&tensor, at).encode(dtype, &mut data));

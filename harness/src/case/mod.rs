@@ -3,9 +3,11 @@
 mod batches;
 mod csv;
 mod file;
+mod files;
 mod fill;
 mod id;
 mod input;
+mod layers;
 mod layout;
 mod matrix;
 mod optimizer;
@@ -49,6 +51,10 @@ pub struct Case {
     pub grad: Vec<String>,
     pub raises: bool,
     pub train: Option<Train>,
+    /// The module path of each step, or none at all.
+    pub layers: Vec<String>,
+    /// Whether each step is also judged on the golden's inputs.
+    pub alone: bool,
     pub tolerance: Overrides,
 }
 

@@ -3,6 +3,7 @@
 mod element;
 mod expected;
 mod hint;
+mod model;
 mod order;
 mod outcome;
 mod script;
@@ -19,7 +20,7 @@ use twinsor_protocol::{DType, Tensor};
 
 use self::tensor::StepName;
 use crate::element::count;
-use crate::run::{Answer, Cause, Program, Reply};
+use crate::run::{Alone, Answer, Cause, Program, Reply};
 use crate::tolerance::{Overrides, Rule, Subject, Tolerance};
 use crate::tree::Golden;
 
@@ -63,7 +64,8 @@ impl Judge<'_> {
             .iter()
             .any(|input| input.storage.len() / input.dtype.size() > input.shape.iter().product());
         let (mut outcome, mut omitted) = (Outcome::default(), Vec::new());
-        for name in &golden.record.outputs {
+        let is_asked = |name: &&String| !answer.is_timed || Alone::original(name).is_none();
+        for name in golden.record.outputs.iter().filter(is_asked) {
             let Some(current) = answer.outputs.get(name) else {
                 match answer.omitted.iter().find(|omitted| omitted.name == *name) {
                     Some(note) => omitted.push(format!("`{name}` is omitted: {}", note.reason)),
@@ -96,9 +98,11 @@ impl Judge<'_> {
                 &mut outcome.warnings,
             );
             if let Comparison::Different(difference) = &mut comparison {
-                difference.step = program
-                    .step_of(name)
-                    .map(|at| StepName { number: at + 1, op: program.steps[at].op.clone() });
+                difference.step = program.step_of(name).map(|at| StepName {
+                    number: at + 1,
+                    op: program.steps[at].op.clone(),
+                    layer: program.layers.get(at).filter(|path| !path.is_empty()).cloned(),
+                });
             }
             outcome.add(comparison);
         }
@@ -135,6 +139,8 @@ impl Judge<'_> {
         outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
         if let Some(course) = program.course() {
             training::locate(course, answer, &mut outcome);
+        } else if program.alone.is_some() || !program.layers.is_empty() {
+            model::locate(program, answer, &mut outcome);
         }
         outcome
     }

@@ -40,6 +40,9 @@ pub struct StepName {
     /// Counted from 1.
     pub number: usize,
     pub op: String,
+    /// The path of the module that makes the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
 }
 
 /// Numbers that are not finite are `null` in JSON.

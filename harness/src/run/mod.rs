@@ -1,7 +1,9 @@
 //! Runners: finding, starting, supervising and talking to them.
 
+mod alone;
 mod fingerprint;
 mod launch;
+mod layers;
 mod process;
 mod program;
 mod reply;
@@ -9,6 +11,7 @@ mod roster;
 mod runner;
 mod training;
 
+pub use alone::Alone;
 pub use fingerprint::{Fingerprint, digest};
 pub use launch::Launch;
 pub use program::{Program, Traced};

@@ -1,9 +1,11 @@
 //! A case as it travels: with its input bytes, and with what only PyTorch could tell.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, Training, contiguous_strides};
 
-use super::Course;
+use super::{Alone, Course};
 use crate::case::{ALL_ITEMS, Case};
 use crate::element::Number;
 
@@ -17,6 +19,9 @@ pub struct Program {
     pub outputs: Vec<String>,
     /// The inputs that it may send back too, to show that it left them alone.
     pub unchanged: Vec<String>,
+    /// The module path of each step, or none at all.
+    pub layers: Vec<String>,
+    pub alone: Option<Alone>,
 }
 
 /// What the oracle saw one step do.
@@ -50,8 +55,8 @@ impl Program {
             steps: case.steps.clone(),
             backward,
             training,
-            outputs: Vec::new(),
-            unchanged: Vec::new(),
+            layers: case.layers.clone(),
+            ..Self::default()
         }
     }
 
@@ -93,7 +98,10 @@ impl Program {
         self.outputs = outputs.into_iter().collect();
         self.outputs.extend(case.grad.iter().map(|name| format!("{name}.grad")));
         let names = self.inputs.iter().map(|input| input.name.clone());
-        self.unchanged = names.filter(|name| !self.outputs.contains(name)).collect();
+        // A model's weights would cross the pipe again.
+        let is_checked = |name: &String| self.layers.is_empty() && !self.outputs.contains(name);
+        self.unchanged = names.filter(is_checked).collect();
+        self.alone = (case.alone && !trace.is_empty()).then(|| Alone::of(&self));
 
         if let (Some(backward), Some(last)) = (&mut self.backward, trace.last()) {
             for result in last.results.iter().filter(|result| result.differentiable) {
@@ -110,8 +118,14 @@ impl Program {
         self.training.as_ref().map(|training| Course { program: self, training })
     }
 
+    /// The outputs, and after them those of the steps that are taken on their own.
+    pub fn compared(&self) -> impl Iterator<Item = &String> {
+        self.outputs.iter().chain(self.alone.iter().flat_map(|alone| &alone.outputs))
+    }
+
     /// The last step that makes or changes the tensor `name`.
     pub fn step_of(&self, name: &str) -> Option<usize> {
+        let name = Alone::original(name).unwrap_or(name);
         self.steps
             .iter()
             .rposition(|step| step.results.iter().chain(&step.mutates).any(|made| made == name))
@@ -123,14 +137,25 @@ impl Program {
         let takes_all = name.ends_with(".grad")
             || self.training.is_some()
             || self.steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty());
-        let (mut wanted, mut ops) = (vec![name], Vec::new());
-        for step in self.steps.iter().rev() {
-            if takes_all || step.results.iter().any(|result| wanted.contains(&result.as_str())) {
-                ops.push(step.op.as_str());
-                step.args.values().for_each(|arg| operands(arg, &mut wanted));
+        let steps =
+            if takes_all { self.steps.iter().rev().collect() } else { self.steps_behind(&[name]) };
+        steps.into_iter().map(|step| step.op.as_str()).collect()
+    }
+
+    /// The steps whose results lead to `names`, from the last to the first.
+    pub(super) fn steps_behind(&self, names: &[impl AsRef<str>]) -> Vec<&Step> {
+        let mut wanted: HashSet<_> = names.iter().map(AsRef::as_ref).collect();
+        let twins = self.alone.iter().flat_map(|alone| &alone.steps);
+        let mut steps = Vec::new();
+        for step in self.steps.iter().chain(twins).rev() {
+            if step.results.iter().any(|result| wanted.contains(result.as_str())) {
+                let mut read = Vec::new();
+                step.args.values().for_each(|arg| operands(arg, &mut read));
+                wanted.extend(read);
+                steps.push(step);
             }
         }
-        ops
+        steps
     }
 
     /// The elements of the input `name`.
@@ -139,7 +164,7 @@ impl Program {
     }
 }
 
-fn operands<'a>(arg: &'a Arg, to: &mut Vec<&'a str>) {
+pub(super) fn operands<'a>(arg: &'a Arg, to: &mut Vec<&'a str>) {
     match arg {
         Arg::Tensor(name) => to.push(name),
         Arg::List(items) => items.iter().for_each(|item| operands(item, to)),

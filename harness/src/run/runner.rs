@@ -52,16 +52,18 @@ impl Runner {
         Ok(hello)
     }
 
-    /// `golden` has the states that the steps of a training case start from.
+    /// `golden` has what the steps that are taken on their own start from.
     pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
-        match program.course() {
-            Some(course) => course.ask(golden, |part| self.ask("train", case, part, json!({}))),
-            None => self.ask("ops", case, program, json!({})),
+        match (program.course(), &program.alone) {
+            (Some(course), _) => course.ask(golden, |part| self.ask("train", case, part, json!({}))),
+            (_, Some(alone)) => self.ask("ops", case, &alone.join(program, golden)?, json!({})),
+            _ => self.ask("ops", case, program, json!({})),
         }
     }
 
     pub fn time(&mut self, case: &str, program: &Program, timing: Timing) -> Reply {
-        self.request("bench", case, program, Some(timing), Value::Null)
+        let answer = self.request("bench", case, program, Some(timing), Value::Null)?;
+        Ok(Answer { is_timed: true, ..answer })
     }
 
     /// Sends a request of any kind, with the fields of `extra` added.

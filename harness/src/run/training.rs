@@ -106,10 +106,9 @@ impl Course<'_> {
         Ok(Program {
             inputs,
             steps: self.program.steps.clone(),
-            backward: None,
             training: Some(training),
             outputs: self.outputs_of(Some(step)).into_iter().map(|output| output.name).collect(),
-            unchanged: Vec::new(),
+            ..Program::default()
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use twinsor_protocol::Tensor;
@@ -29,6 +30,9 @@ pub struct Record {
     /// The outputs, in execution order.
     pub outputs: Vec<String>,
     pub trace: Vec<Traced>,
+    /// For each module of a model, the outputs that it hands on.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub layers: IndexMap<String, Vec<String>>,
     /// The kinds of arithmetic that there are budgets for.
     pub models: BTreeSet<String>,
     /// PyTorch's message, if it refuses the program.
@@ -68,6 +72,9 @@ impl Golden {
         digest.update(program.to_string().as_bytes());
         if let Some(training) = training {
             digest.update(json!(training).to_string().as_bytes());
+        }
+        if case.alone || !case.layers.is_empty() {
+            digest.update(json!([case.alone, case.layers]).to_string().as_bytes());
         }
         inputs
             .iter()

@@ -144,6 +144,11 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
                     "`grad` is set, but no result of the last step depends on those inputs differentiably",
                 ));
             }
+            if let Some(name) = record.trace.iter().flat_map(|step| &step.mutates).next()
+                && case.alone
+            {
+                return Err(error(&format!("`alone` is set, but a step writes to `{name}`")));
+            }
             let asked = match program.course() {
                 Some(course) => course.free_run(),
                 None => Program { unchanged: Vec::new(), ..program.clone() },
@@ -158,9 +163,19 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
             Err(error("the case compares nothing: PyTorch returns no tensor and changes no input"))
         }
         Ok(mut answer) => {
-            (record.orders, record.flags) =
-                (field(&mut answer, "orders")?, field(&mut answer, "flags")?);
-            record.outputs = program.outputs.clone();
+            take_notes(&mut answer, &mut record)?;
+            if let Some(alone) = program.alone.as_ref().filter(|alone| !alone.outputs.is_empty()) {
+                let (twins, models) = (alone.only(&program, &answer.outputs)?, &record.models);
+                let reply = oracle.ask("golden", &case.id, &twins, json!({ "models": models }));
+                let mut own = reply.map_err(|fault| Fault {
+                    message: format!("PyTorch cannot take the steps alone: {}", fault.message),
+                    ..fault
+                })?;
+                take_notes(&mut own, &mut record)?;
+                answer.outputs.extend(own.outputs);
+            }
+            record.outputs = program.compared().cloned().collect();
+            record.layers = program.layer_outputs();
             let golden = Golden { record, tensors: answer.outputs }.whole();
             Ok((
                 program,
@@ -183,6 +198,12 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
             ..fault
         }),
     }
+}
+
+fn take_notes(answer: &mut Answer, record: &mut Record) -> std::result::Result<(), Fault> {
+    record.orders.append(&mut field(answer, "orders")?);
+    record.flags.append(&mut field(answer, "flags")?);
+    Ok(())
 }
 
 fn field<T: DeserializeOwned>(answer: &mut Answer, name: &str) -> std::result::Result<T, Fault> {

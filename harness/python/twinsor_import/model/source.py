@@ -1,0 +1,86 @@
+"""From what the user names to an exported program."""
+
+from __future__ import annotations
+
+import importlib.util
+import logging
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from .. import Refusal
+
+RETURNS = "return `model, (x, y)` for positional inputs, or `model, {'x': x}` for named ones"
+
+
+@contextmanager
+def refusing(action: str, advice: str) -> Iterator[None]:
+    """For code that is not ours. The traceback is shown, since the user may have to mend it."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = tuple(str(Path(file).parent) for file in (torch.__file__, __file__))
+        theirs = [frame for frame in frames if not frame.filename.startswith((*own, "<"))]
+        sys.stderr.writelines(traceback.format_list(theirs[1:]))
+        cause = str(error).strip().split("\n")[0]
+        raise Refusal(f"cannot {action}: {type(error).__name__}: {cause}", advice) from None
+
+
+def exported(file: str, function: str | None) -> ExportedProgram:
+    if function is None:
+        return archive(file)
+    # Weights and inputs that are drawn at random come out the same at every import.
+    torch.manual_seed(0)
+    model, args, kwargs = example(call(Path(file), function), function)
+    model.eval()
+    advice = "the model must run on these inputs, and `torch.export.export` must be able to trace it"
+    with refusing("export the model", advice), torch.no_grad():
+        return torch.export.export(model, args, kwargs)
+
+
+def archive(file: str) -> ExportedProgram:
+    # It logs a traceback for each format that it tries.
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    advice = (
+        f"it must come from `torch.export.save`, in a format that PyTorch {torch.__version__} "
+        "reads; for a checkpoint, write a function that loads it, and import FILE.py:FUNCTION"
+    )
+    with refusing(f"load {file}", advice), open(file, "rb") as stream:
+        program: ExportedProgram = torch.export.load(stream)
+    if program.example_inputs is None:
+        raise Refusal(f"{file} has no example inputs", "save the program as `export` returned it")
+    return program
+
+
+def call(file: Path, function: str) -> Any:
+    spec = importlib.util.spec_from_file_location(f"twinsor_model_{file.stem}", file)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # As for a script, the files beside it can be imported.
+    sys.path.insert(0, str(file.resolve().parent))
+    sys.dont_write_bytecode = True
+    with refusing(f"run {file}", f"it runs in {sys.executable}, and PYTHONPATH adds packages"):
+        spec.loader.exec_module(module)
+    found = getattr(module, function, None)
+    if not callable(found):
+        own = [n for n, x in vars(module).items() if getattr(x, "__module__", "") == spec.name]
+        raise Refusal(f"{file} has no function `{function}`", f"it has: {', '.join(own) or 'none'}")
+    with refusing(f"call `{function}`", f"it gets no arguments, and must {RETURNS}"):
+        return found()
+
+
+def example(returned: Any, function: str) -> tuple[torch.nn.Module, tuple[Any, ...], Any]:
+    is_pair = isinstance(returned, (tuple, list)) and len(returned) == 2
+    if not is_pair or not isinstance(returned[0], torch.nn.Module):
+        raise Refusal(f"`{function}` must return a module and its example inputs", RETURNS)
+    model, inputs = returned
+    if isinstance(inputs, Mapping):
+        return model, (), dict(inputs)
+    return model, tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,), None
