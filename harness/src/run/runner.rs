@@ -55,7 +55,9 @@ impl Runner {
     /// `golden` has what the steps that are taken on their own start from.
     pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
         match (program.course(), &program.alone) {
-            (Some(course), _) => course.ask(golden, |part| self.ask("train", case, part, json!({}))),
+            (Some(course), _) => {
+                course.ask(golden, |part| self.ask("train", case, part, json!({})))
+            }
             (_, Some(alone)) => self.ask("ops", case, &alone.join(program, golden)?, json!({})),
             _ => self.ask("ops", case, program, json!({})),
         }

@@ -33,7 +33,10 @@ pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>
     let path = path(tree, id);
     let bytes = match answered {
         Some((program, Ok(answer))) => {
-            let asked = answer.outputs.iter().filter(|(name, _)| program.compared().any(|own| own == *name));
+            let asked = answer
+                .outputs
+                .iter()
+                .filter(|(name, _)| program.compared().any(|own| own == *name));
             safetensors::write(
                 asked,
                 (RECORD_KEY, json!({ "format": FORMAT, "case": id }).to_string()),

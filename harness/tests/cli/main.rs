@@ -9,6 +9,7 @@ mod expectations;
 mod faults;
 mod formats;
 mod goldens;
+mod models;
 mod opinfo;
 mod ops;
 mod training;

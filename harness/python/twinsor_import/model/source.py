@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils import _pytree
 
 from .. import Refusal
 
@@ -40,14 +41,36 @@ def exported(file: str, function: str | None) -> ExportedProgram:
     torch.manual_seed(0)
     model, args, kwargs = example(call(Path(file), function), function)
     model.eval()
-    advice = "the model must run on these inputs, and `torch.export.export` must be able to trace it"
+    advice = (
+        "the model must run on these inputs, and `torch.export.export` must be able to trace it"
+    )
     with refusing("export the model", advice), torch.no_grad():
         return torch.export.export(model, args, kwargs)
 
 
+class Containers(dict[str, type[Any]]):
+    """Takes an unknown class of results, such as one of `transformers`, for a tuple.
+
+    Only the tensors in it matter, so the archive loads without the model's packages.
+    """
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> type[Any]:
+        return tuple
+
+
+def cause_only(record: logging.LogRecord) -> bool:
+    """`load` logs the real cause of a failure, with a long traceback, and raises another."""
+    if record.exc_info:
+        print(f"PyTorch says: {record.exc_info[1]}", file=sys.stderr)
+    return False
+
+
 def archive(file: str) -> ExportedProgram:
-    # It logs a traceback for each format that it tries.
-    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    logging.getLogger("torch.export").addFilter(cause_only)
+    _pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE = Containers(_pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE)
     advice = (
         f"it must come from `torch.export.save`, in a format that PyTorch {torch.__version__} "
         "reads; for a checkpoint, write a function that loads it, and import FILE.py:FUNCTION"

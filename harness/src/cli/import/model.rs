@@ -114,7 +114,8 @@ fn split(source: &str) -> Result<(&Path, Option<&str>)> {
         Some((file, function)) if file.ends_with(".py") => (file, Some(function)),
         _ => (source, None),
     };
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
     if file.ends_with(".py") && !function.is_some_and(is_name) {
         let help = format!("write {file}:FUNCTION, for one that returns a module and its inputs");
         return Err(Diagnostic::new(format!("`{source}` names no function")).help(help));
@@ -134,7 +135,8 @@ fn check_free(files: [&Path; 2], force: bool) -> Result<()> {
         let error = Diagnostic::new(format!("{} does not end in .toml", shown(files[0])));
         return Err(error.help("--out names the case file, as in --out cases/mine.toml"));
     }
-    match files.into_iter().find(|file| file.is_dir() || !force && file.symlink_metadata().is_ok()) {
+    match files.into_iter().find(|file| file.is_dir() || !force && file.symlink_metadata().is_ok())
+    {
         Some(file) => Err(Diagnostic::new(format!("{} exists already", shown(file)))
             .help("choose another place with --out, or replace a file with --force")),
         None => Ok(()),

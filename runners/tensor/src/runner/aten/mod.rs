@@ -19,7 +19,8 @@ type Found = Read<Option<Vec<Tensor>>>;
 pub(super) fn call(op: &str, args: &Args) -> Read<Vec<Tensor>> {
     // These write to an `out` argument, or compute in another dtype.
     let is_plain = !args.overload.contains("out") && !args.has("out") && !args.has("out_dtype");
-    for family in [elementwise::call, reductions::call, shapes::call, layers::call, exported::call] {
+    for family in [elementwise::call, reductions::call, shapes::call, layers::call, exported::call]
+    {
         if is_plain && let Some(results) = family(op, args)? {
             return Ok(results);
         }
