@@ -83,9 +83,7 @@ def source(package: Any, file: str) -> str:
 
 
 def functions(rust: str, shims: str) -> Iterator[Function]:
-    called = re.findall(
-        r"(atg_\w+)\(.*?(?:= |^ *|return )(?:torch::|self->)(\w+)\(", shims, re.S | re.M
-    )
+    called = re.findall(r"(atg_\w+)\(.*?(?:= |^ *|return )(?:torch::|self->)(\w+)\(", shims, re.S | re.M)
     ops = dict(called)
     receivers = {"&self": "self: &Tensor", "&mut self": "self: &mut Tensor"}
     pattern = r"pub fn (f_\w+)(?:<[^(]*>)?\((.*?)\)\s*->.*?(atg_\w+)"

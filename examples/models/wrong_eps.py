@@ -1,6 +1,6 @@
 """A runner with a planted fault: another runner, given the wrong eps in one layer.
 
-twinsor verify CASE --exec "python3 examples/models/wrong_eps.py WEIGHT EPS target/release/twinsor-cpu"
+twinsor verify CASE --exec "python3 examples/models/wrong_eps.py WEIGHT EPS COMMAND..."
 
 WEIGHT is the input that holds the layer's weight, since a runner never sees module paths.
 """

@@ -50,9 +50,7 @@ def record(entry: Any, sample: Any) -> tuple[Recorder, list[tuple[Any, Tensor]]]
     recorder = Recorder()
     try:
         with torch.inference_mode(), recorder:
-            returned = settled(
-                entry.name, sample, entry(sample.input, *sample.args, **sample.kwargs)
-            )
+            returned = settled(entry.name, sample, entry(sample.input, *sample.args, **sample.kwargs))
             values = [as_real(value) for _, value in items(returned)]
     except LeftOut:
         raise
