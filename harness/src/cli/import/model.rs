@@ -67,6 +67,7 @@ pub fn run(Args { source, out, force }: Args) -> Exit {
     let (file, function) = split(&source)?;
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let default = || project.imported().join(format!("models/{}.toml", function.unwrap_or(&stem)));
+    let ignore = out.is_none().then(|| default().with_file_name(".gitignore"));
     let case_file = out.unwrap_or_else(default);
     let data_file = case_file.with_extension("safetensors");
     let check = || check_free([&case_file, &data_file], force);
@@ -97,6 +98,9 @@ pub fn run(Args { source, out, force }: Args) -> Exit {
         return Err(errors);
     }
     check()?;
+    if let Some(ignore) = ignore.filter(|file| file.symlink_metadata().is_err()) {
+        write_atomically(&ignore, b"# `twinsor import model` makes these files.\n*\n")?;
+    }
     write_atomically(&data_file, &data)?;
     write_atomically(&case_file, text.as_bytes())?;
 
