@@ -127,6 +127,8 @@ class Walk:
             self.sources[node] = value
         elif not is_op:
             raise Impure(f"calls {op}{where}, which is no ATen op")
+        elif not isinstance(value, Tensor) and any(isinstance(item, list) for item in value):
+            raise Impure(f"calls {op}{where}, whose results are nested")
         else:
             named = {arg.name: operand for arg, operand in zip(pure._schema.arguments, operands)}
             count = None if isinstance(value, Tensor) else len(value)

@@ -20,6 +20,13 @@ from .. import Refusal
 RETURNS = "return `model, (x, y)` for positional inputs, or `model, {'x': x}` for named ones"
 
 
+def is_users(frame: traceback.FrameSummary) -> bool:
+    folders = list(Path(frame.filename).parents)
+    is_standard = Path(traceback.__file__).parent in folders[:2]
+    is_ours = any(Path(file).parent in folders for file in (torch.__file__, __file__))
+    return not (is_standard or is_ours or frame.filename.startswith("<"))
+
+
 @contextmanager
 def refusing(action: str, advice: str) -> Iterator[None]:
     """For code that is not ours. The traceback is shown, since the user may have to mend it."""
@@ -27,9 +34,7 @@ def refusing(action: str, advice: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = tuple(str(Path(file).parent) for file in (torch.__file__, __file__))
-        theirs = [frame for frame in frames if not frame.filename.startswith((*own, "<"))]
-        sys.stderr.writelines(traceback.format_list(theirs[1:]))
+        sys.stderr.writelines(traceback.format_list(list(filter(is_users, frames))))
         cause = str(error).strip().split("\n")[0]
         raise Refusal(f"cannot {action}: {type(error).__name__}: {cause}", advice) from None
 
@@ -41,6 +46,8 @@ def exported(file: str, function: str | None) -> ExportedProgram:
     torch.manual_seed(0)
     model, args, kwargs = example(call(Path(file), function), function)
     model.eval()
+    # It logs what it then raises, with a traceback of its own code.
+    logging.getLogger("torch._subclasses.fake_tensor").disabled = True
     advice = (
         "the model must run on these inputs, and `torch.export.export` must be able to trace it"
     )
