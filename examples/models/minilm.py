@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer  # type: ignore[import-not-found, unused-ignore]
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import timm
+import timm  # type: ignore[import-not-found, unused-ignore]
 import torch
 from torch import Tensor, nn
 

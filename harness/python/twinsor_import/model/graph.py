@@ -106,7 +106,8 @@ class Walk:
         if is_op and getattr(op, "namespace", "") != "aten":
             raise Impure(f"calls {op}{where}, which is no ATen op")
         args, kwargs = map_arg((node.args, node.kwargs), self.values.__getitem__)
-        operands, keywords = map_arg((node.args, node.kwargs), self.sources.__getitem__)
+        operands: Any = map_arg(node.args, self.sources.__getitem__)
+        keywords = map_arg(node.kwargs, self.sources.__getitem__)
         name = op.overloadpacket.__name__ if is_op else ""
         if name in IDENTITIES:
             self.values[node], self.sources[node] = args[0], operands[0]

@@ -33,8 +33,8 @@ def refusing(action: str, advice: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        sys.stderr.writelines(traceback.format_list(list(filter(is_users, frames))))
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame)]
+        sys.stderr.writelines(traceback.format_list(frames))
         cause = str(error).strip().split("\n")[0]
         raise Refusal(f"cannot {action}: {type(error).__name__}: {cause}", advice) from None
 
