@@ -12,6 +12,7 @@ mod goldens;
 mod models;
 mod opinfo;
 mod ops;
+mod reporting;
 mod training;
 mod verify;
 

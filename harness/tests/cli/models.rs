@@ -64,10 +64,14 @@ fn ports_are_held_against_the_golden(project: &Project) {
         .expect(0, &["6 of 6 mapped files identical", "not covered: blocks.0.norm,"]);
     compare("oracle/golden/models/tiny.safetensors wrong").expect(
         1,
-        &["first differs in layer `blocks.1.qkv` (t2.npy)", "right up to layer `blocks.0` (t1.npy)"],
+        &[
+            "first differs in layer `blocks.1.qkv` (t2.npy)",
+            "right up to layer `blocks.0` (t1.npy)",
+        ],
     );
 
-    let starter = project.run(&format!("show {CASE} --layers")).expect(0, &["f32[2, 5, 24]"]).stdout;
+    let starter =
+        project.run(&format!("show {CASE} --layers")).expect(0, &["f32[2, 5, 24]"]).stdout;
     project.write("map.toml", &starter);
     compare(&format!("{CASE} right")).expect(2, &["maps no file"]);
     project.write("map.toml", starter.replace("# \"blocks.2.norm.npy\"", "t4"));
@@ -118,7 +122,11 @@ inputs = { x = { shape = [4, 16] }, w = { shape = [16] } }
     project.run("verify").expect(0, &["2/2 identical"]);
     let run = with_eps(&project, "", "w", "5e-5", "--json").expect(1, &[]);
     run.has("whole", "close", "");
-    run.has("alone", "different", "first diverges in layer `second.norm` (step 4 of 4, layer_norm)");
+    run.has(
+        "alone",
+        "different",
+        "first diverges in layer `second.norm` (step 4 of 4, layer_norm)",
+    );
     run.has("alone", "different", "the whole run stays within its wider budgets");
 }
 
