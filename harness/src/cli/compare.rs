@@ -23,6 +23,10 @@ pub struct Args {
     golden: Option<PathBuf>,
     /// The folder or file to check against it
     current: Option<PathBuf>,
+    /// Hold a folder of a port's npy files against a model; GOLDEN is then its case or its golden
+    #[arg(long, value_name = "FILE", requires_all = ["golden", "current"])]
+    #[arg(conflicts_with_all = ["ignore", "soft", "adapter", "pixels"])]
+    map: Option<PathBuf>,
     /// Leave out the paths that match this, as in .gitignore
     #[arg(long, value_name = "PATTERN")]
     ignore: Vec<String>,
@@ -32,7 +36,7 @@ pub struct Args {
     /// Read the paths that match with this adapter: safetensors, npy, npz, text, csv, json, png or bytes
     #[arg(long, value_name = "PATTERN=NAME", value_parser = parse_adapter)]
     adapter: Vec<(String, &'static str)>,
-    /// Do not run a pair's golden_command
+    /// Do not run a pair's golden_command; with --map, never start the oracle
     #[arg(long)]
     frozen: bool,
     #[command(flatten)]
@@ -59,6 +63,14 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Exit {
+    if let (Some(map), Some(model), Some(folder)) = (&args.map, &args.golden, &args.current) {
+        return super::port::compare(
+            [map, model, folder],
+            args.frozen,
+            &args.fixed,
+            args.reporting,
+        );
+    }
     let mut errors = Diagnostics::default();
     let project = Project::nearest(&mut errors);
     errors.finish()?;

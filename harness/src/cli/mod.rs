@@ -11,6 +11,7 @@ mod list;
 mod merge;
 mod new;
 mod ops;
+mod port;
 mod report;
 mod roundtrip;
 mod session;

@@ -36,20 +36,22 @@ pub struct Args {
     /// Print every element
     #[arg(long)]
     all: bool,
+    /// Print only a model's layers and their shapes, as a map for `twinsor compare --map`
+    #[arg(long, conflicts_with = "all")]
+    layers: bool,
 }
 
-pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
+pub fn run(Args { case, choice, frozen, all, layers }: Args) -> Exit {
+    if layers {
+        return super::port::show_layers(case.as_ref(), frozen);
+    }
     let mut errors = Diagnostics::default();
     let project = Project::required(&mut errors)?;
     let selection = Selection { targets: vec![case.clone()], ..Selection::default() };
     let is_any_runner = choice.names.is_empty() && choice.commands.is_empty();
     let options = Options { selection, choice: Some(choice), frozen, ..Options::default() };
     let Session { pipeline, cases, mut workers, .. } = Session::open(project, errors, options)?;
-    let ([case], [worker]) = (&cases[..], &mut workers[..]) else {
-        let first: Vec<_> = cases.iter().take(10).map(|case| case.id.as_str()).collect();
-        let error = Diagnostic::new(format!("`{case}` is {} cases", cases.len()));
-        return Err(error.help(format!("name one, such as:\n{}", first.join("\n"))).into());
-    };
+    let (case, worker) = (only(&case, &cases)?, &mut workers[0]);
     say!("{} ({}:{})", style(&case.id).bold(), printable(&case.file), case.line);
     let (program, golden) = match pipeline.prepare(worker, case)? {
         Ok(prepared) => prepared,
@@ -72,7 +74,7 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
         if answers.iter().all(|(outcome, _)| outcome.runner != runner) {
             let omit =
                 |name: &String| Omitted { name: name.clone(), reason: "it was not stored".into() };
-            let omitted = program.outputs.iter().map(omit).collect();
+            let omitted = program.compared().map(omit).collect();
             let reply = Ok(Answer { outputs, omitted, ..Answer::default() });
             let outcome = pipeline.judge(case, &runner).judge(&program, &golden, &reply);
             let outcome = Outcome {
@@ -87,7 +89,13 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
         say!("\nPyTorch rejects this: {}", printable(reason));
     }
     let shown = match program.course().filter(|_| !all) {
-        Some(course) => chosen_outputs(course, &answers),
+        Some(course) => {
+            let free = course.outputs_of(None).into_iter().map(|output| output.name);
+            after_the_first_wrong(free, &answers)
+        }
+        None if !all && !program.layers.is_empty() => {
+            after_the_first_wrong(program.outputs.last().cloned(), &answers)
+        }
         None => golden.record.outputs.clone(),
     };
     for name in &shown {
@@ -108,10 +116,22 @@ pub fn run(Args { case, choice, frozen, all }: Args) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The one case that `target` has selected.
+pub(super) fn only<'a>(target: &str, cases: &'a [Case]) -> Result<&'a Case, Diagnostic> {
+    let [case] = cases else {
+        let first: Vec<_> = cases.iter().take(10).map(|case| case.id.as_str()).collect();
+        let error = Diagnostic::new(format!("`{target}` is {} cases", cases.len()));
+        return Err(error.help(format!("name one, such as:\n{}", first.join("\n"))));
+    };
+    Ok(case)
+}
+
 fn print_program(case: &Case, program: &Program, all: bool) {
     say!("\n{}", style("program").bold());
     for (at, step) in program.steps.iter().enumerate() {
-        say!("  {}. {}", at + 1, printable(&call(step)));
+        let layer = program.layers.get(at).filter(|path| !path.is_empty());
+        let layer = layer.map(|path| format!("  # {path}")).unwrap_or_default();
+        say!("  {}. {}", at + 1, printable(&(call(step) + &layer)));
     }
     if let Some(backward) = &program.backward {
         let seeds: Vec<_> = backward.seeds.values().map(String::as_str).collect();
@@ -144,11 +164,13 @@ fn print_program(case: &Case, program: &Program, all: bool) {
     }
 }
 
-/// The free run's outputs, after the first that each runner gets wrong.
-fn chosen_outputs(course: Course, answers: &[(Outcome, Reply)]) -> Vec<String> {
+/// The first output that each runner gets wrong, and then `last`.
+fn after_the_first_wrong(
+    last: impl IntoIterator<Item = String>,
+    answers: &[(Outcome, Reply)],
+) -> Vec<String> {
     let wrong = answers.iter().filter_map(|(outcome, _)| outcome.differences.first());
-    let free = course.outputs_of(None).into_iter().map(|output| output.name);
-    let names: indexmap::IndexSet<_> = wrong.map(|one| one.output.clone()).chain(free).collect();
+    let names: indexmap::IndexSet<_> = wrong.map(|one| one.output.clone()).chain(last).collect();
     names.into_iter().collect()
 }
 

@@ -2,7 +2,9 @@
 
 mod image;
 mod lines;
+pub mod map;
 mod number;
+mod port;
 mod structured;
 mod tensors;
 
@@ -10,6 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use port::Port;
 use twinsor_protocol::DType;
 use walkdir::WalkDir;
 
