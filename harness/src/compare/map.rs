@@ -49,7 +49,8 @@ fn collect(table: &Table, prefix: &str, entries: &mut Vec<Entry>, to: &mut Diagn
     for doc::Entry { key, node, .. } in table.entries() {
         let name = format!("{prefix}{key}");
         let is_entry = |own: &Table| {
-            own.entries().is_empty()
+            node.span.text().starts_with('{')
+                || own.entries().is_empty()
                 || own.get("layer").is_some_and(|layer| layer.table().is_err())
                 || ["reshape", "permute"].iter().any(|key| own.get(key).is_some())
         };
@@ -93,7 +94,9 @@ impl Entry {
             let near = closest(layer, layers.keys().map(String::as_str));
             let near = near.map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
             let error = self.span.error(format!("the model has no layer `{layer}` that computes"));
-            return Err(error.help(near + STARTER));
+            let swapped = "the file goes on the left of `=`, and the layer on the right";
+            let help = if layer.ends_with(".npy") { swapped.into() } else { near + STARTER };
+            return Err(error.help(help));
         };
         let found = self.output.or((names.len() == 1).then_some(0)).and_then(|at| names.get(at));
         found.map(String::as_str).ok_or_else(|| {
@@ -119,6 +122,7 @@ fn shape_of(golden: &Golden, name: &String) -> String {
 fn integers(node: &Node) -> Result<Vec<i64>> {
     let one = |item: &Node| match item.value {
         Value::Int(value) => Ok(value),
+        Value::Float(value) if value.fract() == 0.0 => Ok(value as i64),
         _ => Err(item.expected("a whole number")),
     };
     node.items().iter().map(one).collect()

@@ -53,13 +53,11 @@ pub(super) fn account(outcome: &Outcome) -> Vec<String> {
 }
 
 fn tensor(difference: &Difference, is_first_of_several: bool) -> Vec<String> {
-    let step = match &difference.step {
-        Some(step) if is_first_of_several => {
-            format!(" (step {}, {}: the first to diverge)", step.number, step.op)
-        }
-        Some(step) => format!(" (step {}, {})", step.number, step.op),
-        None => String::new(),
-    };
+    let step = difference.step.as_ref().map_or(String::new(), |step| {
+        let layer = step.layer.as_ref().map(|path| format!(" in {path}")).unwrap_or_default();
+        let rank = if is_first_of_several { ": the first to diverge" } else { "" };
+        format!(" (step {}, {}{layer}{rank})", step.number, step.op)
+    });
     let details = difference.elements.iter().flat_map(elements);
     let details = details.chain(difference.hints.iter().map(|hint| format!("hint: {hint}")));
     [format!("{}{step} {}", difference.output, difference.message)]

@@ -216,8 +216,8 @@ fn case_stamp(project: &Project, case: &Case, runner: &str, command_line: &Overr
 
 /// What the results of `case` depend on. The inputs are described, since their bytes take long to make.
 pub(super) fn content(case: &Case) -> impl Debug {
-    let Case { seed, inputs, steps, outputs, grad, raises, train, .. } = case;
-    (seed, inputs, steps, outputs, grad, raises, train)
+    let Case { seed, inputs, steps, outputs, grad, raises, train, alone, .. } = case;
+    (seed, inputs, steps, outputs, grad, raises, train, alone)
 }
 
 pub(super) fn tolerances(

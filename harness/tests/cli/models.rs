@@ -88,6 +88,8 @@ fn mistakes_in_a_map_are_never_green(project: &Project) {
         ("t4 = { layer = \"blocks.2.norm\", permute = [0, 0, 1] }", 2, "each axis once"),
         ("t4 = { layer = \"blocks.2.norm\", permute = [1, 0] }", 1, "does not permute"),
         ("t4 = { layer = \"blocks.2.norm\", reshape = [3, -1] }", 1, "does not reshape"),
+        ("t4 = { laeyr = \"embed\" }", 2, "did you mean `layer`?"),
+        ("embed = \"t4.npy\"", 2, "the file goes on the left"),
         ("t4 = {}", 2, "a module path"),
         ("t2 = \"blocks.1.qkv\"", 1, "it is [24, 2, 5], and the layer's is [2, 5, 24]"),
     ] {

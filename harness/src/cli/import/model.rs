@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use indexmap::IndexMap;
+use indicatif::DecimalBytes;
 use serde::Deserialize;
 use serde_json::json;
 use twinsor_protocol::{DType, Tensor};
@@ -14,7 +15,7 @@ use crate::arrays::safetensors;
 use crate::cli::Exit;
 use crate::doc::{Diagnostic, Diagnostics, Result};
 use crate::project::Project;
-use crate::text::{counted, quoted, rough, shown};
+use crate::text::{counted, quoted, shown};
 use crate::tree::write_atomically;
 use crate::{case, say};
 
@@ -104,10 +105,9 @@ pub fn run(Args { source, out, force }: Args) -> Exit {
     write_atomically(&data_file, &data)?;
     write_atomically(&case_file, text.as_bytes())?;
 
-    let (steps, layers) = (counted(model.run.len(), "step"), model.layers().len());
-    say!("wrote {}: {steps} in {}", shown(&case_file), counted(layers, "layer"));
-    let (tensors, size) = (counted(model.tensors.len(), "tensor"), data.len() as f64 / 1e6);
-    say!("wrote {}: {tensors}, {} MB", shown(&data_file), rough(size));
+    say!("wrote {}: {}", shown(&case_file), counted(model.run.len(), "step"));
+    let (tensors, size) = (counted(model.tensors.len(), "tensor"), DecimalBytes(data.len() as u64));
+    say!("wrote {}: {tensors}, {size}", shown(&data_file));
     say!("to run it: twinsor verify {}", quoted(&shown(&case_file)));
     Ok(ExitCode::SUCCESS)
 }
