@@ -13,6 +13,7 @@ mod models;
 mod opinfo;
 mod ops;
 mod reporting;
+mod script;
 mod training;
 mod verify;
 
