@@ -9,6 +9,8 @@ mod expectations;
 mod faults;
 mod formats;
 mod goldens;
+mod models;
+mod opinfo;
 mod ops;
 mod reporting;
 mod script;
