@@ -14,6 +14,15 @@ default:
 verify *args: build
     @target/release/twinsor verify "$@"
 
+# Verify the suite, and PyTorch's own samples of its ops.
+verify-all *args: build
+    @target/release/twinsor import opinfo
+    @target/release/twinsor verify cases imported/opinfo "$@"
+
+# Import MiniLM and ResNet-18 from Hugging Face, verify them, and trace a planted fault in each.
+verify-models: build
+    @scripts/verify-models
+
 # Verify vulkan on lavapipe 26, under the validation layer. Needs micromamba, mamba or conda.
 verify-vulkan *args: build
     @runners/vulkan/scripts/lavapipe26 --validated target/release/twinsor verify --runner vulkan "$@"
