@@ -27,6 +27,8 @@ pub struct Entry {
     pub selector: Selector,
     /// Part of the name of the driver or device that it holds for.
     driver: Option<String>,
+    /// Patterns, one of which the runner's own words must match.
+    messages: Vec<String>,
     max_error: Option<f64>,
     reason: String,
 }
@@ -81,7 +83,9 @@ impl Entry {
 
     /// Whether it describes `outcome`, given that it selects the case.
     pub fn explains(&self, outcome: &Outcome) -> bool {
+        let said = |pattern: &String| matches(pattern, &outcome.message);
         self.verdict == outcome.verdict
+            && (self.messages.is_empty() || self.messages.iter().any(said))
             && self.max_error.is_none_or(|bound| outcome.max_error() <= bound)
     }
 }
@@ -149,11 +153,13 @@ fn entry(kind: &'static str, position: usize, node: &Node, to: &mut Diagnostics)
     let own: &[&str] = if kind == "known" { &["max_error", "verdict"] } else { &[] };
     table.check_keys(
         &format!("[[{kind}]]"),
-        &[&SELECTORS[..], &["reason", "driver"], own].concat(),
+        &[&SELECTORS[..], &["reason", "driver", "message"], own].concat(),
         &[],
         to,
     );
-    if SELECTORS.iter().all(|key| table.get(key).is_none()) {
+    // A known failure must also fail once it passes, and then there is no message to find it by.
+    let is_by_message = kind != "known" && table.get("message").is_some();
+    if !is_by_message && SELECTORS.iter().all(|key| table.get(key).is_none()) {
         to.push(
             node.span
                 .error("this entry would list every case")
@@ -217,6 +223,7 @@ fn entry(kind: &'static str, position: usize, node: &Node, to: &mut Diagnostics)
         selector,
         reason: to.keep(reason)?,
         driver: driver?,
+        messages: list(table, "message", text, to),
         max_error: max_error?,
     })
 }

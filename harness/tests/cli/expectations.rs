@@ -76,3 +76,19 @@ fn mistakes_in_the_file_are_listed_together() {
         ],
     );
 }
+
+#[test]
+fn a_decline_can_be_listed_by_what_the_runner_says() {
+    let project = Project::with(&["right", "unsupported"]);
+    let said = project.run("verify --json").result("a/unsupported")["message"].to_string();
+    let entry = format!("[[unsupported]]\nreason = 'a'\nmessage = ['other', {}*\"]\n", &said[..4]);
+    project.write(FILE, &entry);
+    project.run("verify").expect(0, &["1/1 identical", "1 unsupported"]);
+    project.run("expect --runner scripted").expect(0, &[]);
+    assert_eq!(project.read(FILE), entry);
+    project.shell("BEHAVE=rejected twinsor verify").expect(1, &["0/2 identical"]);
+    project.write(FILE, "[[unsupported]]\nreason = 'a'\nmessage = 'other*'");
+    project.run("verify").expect(1, &["does not list this"]);
+    project.write(FILE, "[[known]]\nreason = 'a'\nmessage = 'other*'");
+    project.run("verify").expect(2, &["would list every case"]);
+}
