@@ -1,8 +1,10 @@
-"""Stand-ins for the f64 kernels of PyTorch that are too far off to give the truth."""
+"""Where PyTorch's f64 kernels, called as the program calls them, would not give the truth."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +24,40 @@ def hardsigmoid_backward(grad_output: Tensor, self: Tensor) -> Tensor:
     return torch.where(self.abs() < 3, grad_output / 6, 0.0)
 
 
+def cdist_backward(grad_output: Tensor, x1: Tensor, x2: Tensor, p: float, cdist: Tensor) -> Any:
+    """The kernel finds the largest difference by equality with `cdist`, which noise would spoil."""
+    cdist = torch.ops.aten._cdist_forward(x1, x2, p, None) if p == math.inf else cdist
+    return torch.ops.aten._cdist_backward(grad_output, x1, x2, p, cdist)
+
+
+def pdist_backward(grad_output: Tensor, self: Tensor, p: float, pdist: Tensor) -> Any:
+    pdist = torch.ops.aten._pdist_forward(self, p) if p == math.inf else pdist
+    return torch.ops.aten._pdist_backward(grad_output, self, p, pdist)
+
+
+def defaults_of_dtype(name: str, args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments whose defaults depend on the dtype, and so would be others in f64."""
+    x = args.get("self")
+    if name not in ("nan_to_num", "linalg_lstsq", "linalg_pinv") or not isinstance(x, Tensor):
+        return {}
+    if not (x.is_floating_point() or x.is_complex()):
+        return {}
+    limits = torch.finfo(x.dtype)
+    cutoff = limits.eps * max(x.shape[-2:], default=1)
+    if name == "nan_to_num":
+        found: dict[str, Any] = {"posinf": limits.max, "neginf": limits.min}
+    elif name == "linalg_lstsq":
+        found = {"rcond": cutoff}
+    else:
+        # An `atol` above zero takes the place of the default.
+        rtol = torch.tensor(cutoff, dtype=torch.float64, device=x.device)
+        found = {"rtol": rtol if args.get("atol") is None else rtol * (args["atol"] <= 0)}
+    return {key: value for key, value in found.items() if args.get(key) is None}
+
+
 CORRECTED: dict[object, Callable[..., Tensor]] = {
     torch.ops.aten.log1p.default: log1p,
     torch.ops.aten.hardsigmoid_backward.default: hardsigmoid_backward,
+    torch.ops.aten._cdist_backward.default: cdist_backward,
+    torch.ops.aten._pdist_backward.default: pdist_backward,
 }

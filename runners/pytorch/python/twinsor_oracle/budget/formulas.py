@@ -26,12 +26,21 @@ NORMS = {
     f"native_{kind}_norm{way}" for kind in ("layer", "group", "batch") for way in ("", "_backward")
 }
 
+# So is `a * (1 - t) + b * t`, beside the decomposition's `a + (b - a) * t`.
+BLENDS = {"upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"}
+
 # Their decompositions take memory in the square of the length.
 UNWIELDY = {"cumprod", "prod"}
 
 # Scaling by log2(e) before the maximum is taken off costs an error in proportion to the logit.
 # Past this much, that is a fault.
 MAX_LOGIT_ERROR = 2.0**-10
+
+# Two values of `grid_sampler`'s `interpolation_mode`.
+NEAREST, BICUBIC = 1, 2
+
+# A small cubic weight is what is left of terms up to this size.
+CUBIC_TERMS = 6
 
 
 def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any] | None:
@@ -42,10 +51,9 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
 
     def decomposed() -> Any:
         own = dict(args)
-        if name in NORMS:
-            own["input"] = jitter(
-                working(args["input"]), lambda eps, x: eps * x.abs(), args["input"]
-            )
+        if name in NORMS or name in BLENDS:
+            key = "input" if name in NORMS else "self"
+            own[key] = jitter(working(args[key]), lambda eps, x: eps * x.abs(), args[key])
         positional = [
             own.pop(arg.name)
             for arg in op._schema.arguments
@@ -94,7 +102,15 @@ def softmax_backward(name: str, args: Args, jitter: Jitter) -> Tensor:
         size = terms.abs().sum(dim, keepdim=True) / is_largest.sum(dim, keepdim=True)
         return eps * walk * size * is_largest
 
-    return jitter(terms - shares * terms.sum(dim, keepdim=True), residue, terms, y)
+    def detour(eps: float, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        """Flash attention takes this sum from its result, so the error of `grad` cannot cancel."""
+        sizes = (a.abs() @ b.abs()).view(y.shape)
+        return eps * (1 + math.sqrt(a.shape[-1]) / 4) * (y * sizes).sum(dim, keepdim=True)
+
+    total = terms.sum(dim, keepdim=True)
+    if "factors" in args:
+        total = jitter(total, detour, y, *args["factors"])
+    return jitter(terms - shares * total, residue, terms, y)
 
 
 def reduced(x: Tensor, args: Args) -> tuple[list[int], int]:
@@ -128,10 +144,59 @@ def variance(name: str, args: Args, jitter: Jitter) -> Any:
     return results if name.endswith("mean") else results[0]
 
 
+def grid_sample(name: str, args: Args, jitter: Jitter) -> Any:
+    """The kernel, with the error of `(grid + 1) * size / 2`.
+
+    The decomposition takes `floor` and `fmod` of one number, and noise would make them disagree.
+    """
+    grid = jitter(args["grid"], lambda eps, grid: eps * (1 + grid.abs()), args["grid"])
+    results = getattr(torch.ops.aten, name).default(**{**args, "grid": grid})
+    mode = args["interpolation_mode"]
+
+    def largest(x: Tensor) -> Tensor:
+        return x.abs().amax(list(range(2, x.dim())), keepdim=True)
+
+    def weights(eps: float, result: Tensor, weighted: Tensor) -> Tensor:
+        return torch.mul(largest(weighted) * (result != 0), eps * CUBIC_TERMS * (mode == BICUBIC))
+
+    def slopes(eps: float, grad: Tensor, x: Tensor) -> Tensor:
+        """A slope is a difference of weighted elements, and at a border those are all equal."""
+        scales = torch.tensor(x.shape[:1:-1]) / 2
+        share = eps * {NEAREST: 0, BICUBIC: CUBIC_TERMS}.get(mode, 1)
+        sizes: Tensor = (grad.abs() * largest(x)).sum(1).unsqueeze(-1) * scales
+        return sizes * share
+
+    if not name.endswith("backward"):
+        return jitter(results, weights, results, args["input"])
+    (to_input, to_grid), grad = results, args["grad_output"]
+    return (
+        None if to_input is None else jitter(to_input, weights, to_input, grad),
+        None if to_grid is None else jitter(to_grid, slopes, grad, args["input"]),
+    )
+
+
+def logspace(name: str, args: Args, jitter: Jitter) -> Tensor:
+    """The decomposition works in f64, but a kernel may round the exponents."""
+    dtype = torch.promote_types(args.get("dtype") or torch.float32, torch.float32)
+    exponents = torch.linspace(args["start"], args["end"], args["steps"], dtype=dtype)
+    return torch.pow(args.get("base", 10.0), exponents)
+
+
+def histogram(name: str, args: Args, jitter: Jitter) -> Any:
+    """A density is divided by the difference of two rounded edges."""
+    if not args.get("density") or isinstance(args.get("bins"), Tensor):
+        return None
+    counts, edges = torch.ops.aten.histogram.bin_ct(**{**args, "density": False})
+    return counts / counts.sum() / edges.diff(), edges
+
+
 OWN: dict[str, Callable[[str, Args, Jitter], Any]] = {
     **dict.fromkeys(("add", "sub", "rsub"), scaled),
     **dict.fromkeys(("_softmax", "_log_softmax"), softmax),
     **dict.fromkeys(("var", "std", "var_mean", "std_mean"), variance),
     **dict.fromkeys(("_softmax_backward_data", "_log_softmax_backward_data"), softmax_backward),
+    **{f"grid_sampler_{rank}d{way}": grid_sample for rank in "23" for way in ("", "_backward")},
+    "histogram": histogram,
+    "logspace": logspace,
     "mean": mean,
 }

@@ -22,6 +22,9 @@ MAGNIFICATION = 256
 # Small results of these are as accurate as large ones.
 RELATIVE = {"prod", "cumprod"}
 
+# These are put together from eigenvectors, so each element errs in proportion to the largest.
+NORMWISE = {"linalg_polar", "linalg_matrix_sqrth"}
+
 
 def opaque(call: Call, run: Run) -> Results:
     args = run.read(call)
@@ -31,6 +34,10 @@ def opaque(call: Call, run: Run) -> Results:
     eps = run.model.working(call.dtype).eps
     is_local = torch.Tag.pointwise in call.op.tags or call.name in RELATIVE
     growth = 0 if torch.Tag.pointwise in call.op.tags else math.sqrt(terms(args, values)) / 2
+    if call.name.removesuffix("_backward").endswith("_aa"):
+        # An antialiasing filter's weights come from positions as large as the image.
+        images = [leaf for leaf in (*leaves(args), *values) if isinstance(leaf, Tensor)]
+        growth += max(max(image.shape[2:]) for image in images)
     signs = [run.signs(leaf) if is_float(leaf) else None for leaf in leaves(args)]
 
     def nudged(factor: float) -> Results:
@@ -61,7 +68,9 @@ def opaque(call: Call, run: Run) -> Results:
         change = finite(near - value)
         change *= (far - value).abs() >= 4 * change.abs()
         size = finite(value).abs()
-        if not is_local:
+        if call.name in NORMWISE:
+            size += size.amax((-2, -1), keepdim=True)
+        elif not is_local:
             size += finite(size[size > 0].median()) * ((size > 0) | (change != 0))
         return run.shake(value + change, size * eps * (FUNCTION_ERROR + growth))
 

@@ -36,7 +36,7 @@ def arithmetic(call: Call, run: Run) -> Results:
 
 
 def accumulation(call: Call, run: Run) -> Results:
-    """A sum of gradients. In another order, each term meets a partial sum that it does not cancel."""
+    """A sum of gradients. In another order, a term meets a partial sum that it does not cancel."""
     args = promoted(call, run)
     smaller = finite(torch.minimum(args["self"].abs(), args["other"].abs()))
     return [run.shake(first(call.invoke(args)), smaller * FORMATS[call.dtype].eps)]

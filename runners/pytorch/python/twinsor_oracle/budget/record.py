@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from . import exact, ties
+from .corrections import defaults_of_dtype
 from .formats import FORMATS, finite, same
 from .formulas import formula
 from .opaque import opaque
@@ -43,6 +44,8 @@ class Recorder(TorchDispatchMode):
         self.kept: list[Tensor] = []
         # The ops whose formulas are being recorded.
         self.enclosing: list[Any] = []
+        # The operands of each product of matrices, by the storage of its result.
+        self.factors: dict[int, list[Tensor]] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -73,7 +76,7 @@ class Recorder(TorchDispatchMode):
         if twin is not None and isinstance(args[0], Tensor):
             with self:
                 return args[0].copy_(twin(*args, **kwargs))
-        return self.call(op, name, named)
+        return self.call(op, name, {**named, **defaults_of_dtype(name, named)})
 
     def ref(self, tensor: Any, is_result: bool = False) -> Any:
         if not isinstance(tensor, Tensor):
@@ -147,6 +150,8 @@ class Recorder(TorchDispatchMode):
             result.untyped_storage()._cdata in addresses for result in tensors
         ):
             return returned
+        if name in ("mm", "bmm") and returned.layout == torch.strided:
+            self.factors[returned.untyped_storage()._cdata] = [args["self"], args["mat2"]]
         inherited = max((ref.state for ref in refs), default=State.EXACT)
         rule, state = choose(op, name, {**args, **before}, results, inherited)
         if (
@@ -171,6 +176,9 @@ class Recorder(TorchDispatchMode):
 
     def composite(self, call: Call, args: Args, results: Results) -> Rule | None:
         """Records the op's formula, if it has one that gives results of the same shapes."""
+        if is_attention_backward(call.name):
+            factors = self.factors.get(args["grad_output"].untyped_storage()._cdata)
+            args = {**args, "factors": factors} if factors else args
         compute = (
             None if call.op in self.enclosing else formula(call.op, call.name, args, self.jitter)
         )
@@ -216,6 +224,12 @@ class Recorder(TorchDispatchMode):
             result = value.clone()
             self.add(call, [result], State.OPEN)
         return result
+
+
+def is_attention_backward(name: str) -> bool:
+    """Whether a call is the softmax in the gradient of attention's formula."""
+    node = torch._C._current_autograd_node() if name == "_softmax_backward_data" else None
+    return node is not None and node.name().startswith("SafeSoftmax")
 
 
 def functional(op: Any, name: str) -> Any:
