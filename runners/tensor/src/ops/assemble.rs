@@ -105,18 +105,20 @@ impl Tensor {
         for (axis, &[before, after]) in (0..self.rank()).rev().zip(pairs) {
             let (length, widest) = (self.shape()[axis] as i64, before.max(after));
             let count = length.saturating_add(before).saturating_add(after);
+            let kept = length + before.min(0).saturating_add(after.min(0));
             let possible = match padding {
-                Padding::Constant(_) => length + before.min(0).saturating_add(after.min(0)) >= 0,
+                Padding::Constant(_) => kept >= 0,
                 Padding::Reflect => count > 0 && widest < length,
                 Padding::Replicate => count > 0 && length > 0,
-                Padding::Circular => count >= 0 && widest <= length,
+                Padding::Circular => (kept > 0 || count == 0) && widest <= length,
             };
             ensure!(possible, "pad", "{self:?} is too short for the widths {widths:?}");
             let from = |at: usize| match (padding, at as i64 - before) {
                 (Padding::Constant(_), at) => at,
                 (Padding::Reflect, at) => at.abs().min(2 * (length - 1) - at.abs()),
                 (Padding::Replicate, at) => at.clamp(0, length - 1),
-                (Padding::Circular, at) => at.rem_euclid(length),
+                // What was cut off does not come round again.
+                (Padding::Circular, at) => (at + before.min(0)).rem_euclid(kept) - before.min(0),
             };
             let x: &Tensor = padded.as_ref().unwrap_or(self);
             padded = Some(x.rearranged("pad", axis, count as usize, fill, from)?);

@@ -159,6 +159,11 @@ impl Tensor {
     pub fn batch_norm(&self, options: BatchNorm) -> Result<Tensor> {
         const OP: &str = "batch_norm";
         let BatchNorm { weight, bias, running, training, momentum, eps } = options;
+        if self.count() == 0 {
+            // PyTorch checks no shapes here, and only keeps the parameters in the graph.
+            let y = weight.map_or_else(|| self.duplicate(), |by| self.mul(by.select(0, 0)?))?;
+            return bias.map_or(Ok(y.clone()), |bias| y.add(bias.select(0, 0)?));
+        }
         let [batch, channels, area] = self.channels(OP)?;
         let statistics = running.into_iter().flatten().map(Some);
         self.check_parameters(OP, &[channels], statistics.chain([weight, bias]))?;
@@ -166,7 +171,7 @@ impl Tensor {
         let unit = if training {
             let by_channel = x.transpose(0, 1)?;
             let rows = by_channel.reshape_to(&[channels, batch * area])?;
-            if let Some(running) = running.filter(|_| self.count() > 0) {
+            if let Some(running) = running {
                 let seen = [rows.detach().average(&[1])?, rows.detach().variance(&[1], 1.0)?];
                 for (old, new) in running.map(Tensor::detach).iter().zip(seen) {
                     let kept = old.wide()?.mul(1.0 - momentum)?;

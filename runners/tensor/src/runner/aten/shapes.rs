@@ -10,7 +10,7 @@ use crate::{DType, Padding, Scalar, Tensor, Value};
 pub(super) fn call(op: &str, args: &Args) -> Found {
     let dim = || args.int("dim");
     // An in-place op of these would change the layout of its target, not the elements.
-    if op != args.op && matches!(op, "t" | "transpose" | "squeeze" | "unsqueeze") {
+    if op != args.op && matches!(op, "t" | "transpose" | "squeeze" | "unsqueeze" | "detach") {
         return Ok(None);
     }
     let pieces = match op {
@@ -29,18 +29,22 @@ fn single(op: &str, args: &Args) -> Found {
     one(match op {
         "reshape" => args.this()?.reshape(&args.ints("shape")?),
         "view" => args.this()?.view(&args.ints("size")?),
+        "reshape_as" => args.this()?.reshape(&sizes_of(args.get("other")?)),
+        "view_as" => args.this()?.view(&sizes_of(args.get("other")?)),
         "flatten" => args.this()?.flatten(args.int("start_dim")?, args.int("end_dim")?),
         "squeeze" => args.this()?.squeeze(args.maybe("dim", Args::list)?.as_deref()),
         "unsqueeze" => args.this()?.unsqueeze(dim()?),
         "permute" => args.this()?.permute(&args.ints("dims")?),
         "transpose" => args.this()?.transpose(args.int("dim0")?, args.int("dim1")?),
         "t" => args.this()?.t(),
-        "expand" => args.this()?.expand(&args.ints("size")?),
+        "expand" | "broadcast_to" => args.this()?.expand(&args.ints("size")?),
+        "expand_as" => args.this()?.expand_to(args.get("other")?.shape()),
+        "detach" => Ok(args.this()?.detach()),
         "slice" => {
             let [start, end] = ["start", "end"].map(|key| args.optional(key, Step::int));
             args.this()?.slice(dim()?, start?, end?, args.int("step")?)
         }
-        "narrow" => args.this()?.narrow(dim()?, args.int("start")?, args.int("length")?),
+        "narrow" => args.this()?.narrow(dim()?, start(args)?, args.int("length")?),
         "select" => args.this()?.select(dim()?, args.int("index")?),
 
         "clone" => Ok(in_format(args, args.this()?.duplicate()?)?),
@@ -71,6 +75,11 @@ fn single(op: &str, args: &Args) -> Found {
         "full" | "zeros" | "ones" => {
             let (shape, value) = (resolve_shape("full", &args.ints("size")?)?, fill(op, args)?);
             Tensor::full(args.device(), &shape, value, args.dtype_or(value.dtype())?)
+        }
+        "new_full" | "new_zeros" | "new_ones" => {
+            let shape = resolve_shape("full", &args.ints("size")?)?;
+            let dtype = args.dtype_or(args.this()?.dtype())?;
+            Tensor::full(args.device(), &shape, fill(op, args)?, dtype)
         }
         "full_like" | "zeros_like" | "ones_like" => {
             let like = args.this()?;
@@ -114,8 +123,23 @@ fn single(op: &str, args: &Args) -> Found {
     })
 }
 
+fn sizes_of(x: &Tensor) -> Vec<i64> {
+    x.shape().iter().map(|&size| size as i64).collect()
+}
+
+/// A `start` that is a tensor makes the host wait for the device.
+fn start(args: &Args) -> Read<i64> {
+    match args.value("start")? {
+        Value::Scalar(_) => args.int("start"),
+        Value::Tensor(x) if x.rank() > 0 || x.dtype().is_float() || x.dtype() == DType::Bool => {
+            reject(format!("the start {x:?} is not a 0-d integer"))
+        }
+        Value::Tensor(x) => Ok(bytemuck::pod_read_unaligned(&x.to(DType::I64)?.to_bytes()?)),
+    }
+}
+
 fn fill(op: &str, args: &Args) -> Read<Scalar> {
-    match op.trim_end_matches("_like") {
+    match op.trim_start_matches("new_").trim_end_matches("_like") {
         "zeros" => Ok(0.0.into()),
         "ones" => Ok(1.0.into()),
         _ => args.scalar("fill_value"),
