@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +36,7 @@ class Step:
     op: Any
     args: dict[str, Any]
     returned: Any = None
+    requires_grad: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Result:
 
     step: Step
     path: tuple[int, ...]
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.step.requires_grad
 
 
 def items(value: Any, path: tuple[int, ...] = ()) -> list[tuple[tuple[int, ...], Any]]:
@@ -82,8 +89,17 @@ class Recorder(TorchDispatchMode):
                 if not (is_placed and name in PLACEMENT)
             },
         )
+        name = op.overloadpacket.__name__
+        is_factory = name.endswith("_like") or name.startswith("new_")
+        step.requires_grad = not is_factory and any(one.requires_grad for one in operands(step))
+        if name in ("detach", "detach_") and not step.requires_grad:
+            # Python's factories add these, and no backend should need the op for that.
+            result = op(*args, **kwargs)
+            self.sources[id(result)] = (result, step.args["self"])
+            return result
         generator = torch.get_rng_state()
-        step.returned = op(*args, **kwargs)
+        with lazy_signs():
+            step.returned = op(*args, **kwargs)
         has_drawn = not torch.equal(generator, torch.get_rng_state())
         self.objection = self.objection or objection(op, has_drawn)
         self.steps.append(step)
@@ -103,6 +119,14 @@ class Recorder(TorchDispatchMode):
             known = Input(name, value.detach().clone(), strides, value.requires_grad)
             self.sources[id(value)] = (value, known)
         return self.sources[id(value)][1]
+
+
+@contextmanager
+def lazy_signs() -> Iterator[None]:
+    """Inside a dispatch mode, a composite op's own `conj` would be ignored, as in `hfftn`."""
+    exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+    with exclude(keys.Conjugate, False), exclude(keys.Negative, False):
+        yield
 
 
 def objection(op: Any, has_drawn: bool) -> str | None:

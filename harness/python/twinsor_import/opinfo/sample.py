@@ -36,7 +36,7 @@ def convert(entry: Any, sample: Any) -> Json:
     if not grad or not replays(inputs, steps, outputs, grad):
         grad = []
         if not replays(inputs, steps, outputs, grad):
-            raise LeftOut("depends on how its inputs share or skip memory")
+            raise LeftOut("gives other results when run as a case")
     return {
         "run": run,
         "inputs": {names[one]: describe(one) for one in inputs},
@@ -50,7 +50,9 @@ def record(entry: Any, sample: Any) -> tuple[Recorder, list[tuple[Any, Tensor]]]
     recorder = Recorder()
     try:
         with torch.inference_mode(), recorder:
-            returned = settled(entry.name, sample, entry(sample.input, *sample.args, **sample.kwargs))
+            returned = settled(
+                entry.name, sample, entry(sample.input, *sample.args, **sample.kwargs)
+            )
             values = [as_real(value) for _, value in items(returned)]
     except LeftOut:
         raise
@@ -78,7 +80,7 @@ def as_tensor(value: Any) -> Tensor:
 def replays(
     inputs: list[Input], steps: list[Step], outputs: dict[Result, Tensor], grad: list[Input]
 ) -> bool:
-    """Whether the case, run as the oracle runs it, gives the sample's results and these gradients."""
+    """Whether the case, run as the oracle runs it, gives the sample's results and gradients."""
     scope: dict[Input | Step, Any] = {
         one: laid_out(one).requires_grad_(one in grad) for one in inputs
     }

@@ -61,7 +61,7 @@ class Names(dict[object, str]):
 
     def outputs(self, results: list[Result]) -> list[str] | None:
         """None where they are all that the steps return."""
-        names = []
+        names: list[str] = []
         for step in self.steps:
             own = [result for result in results if result.step is step]
             is_whole = own and len(own) == len(items(step.returned))
