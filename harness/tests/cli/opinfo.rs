@@ -18,7 +18,7 @@ fn ids(project: &Project, selection: &str) -> Vec<String> {
 #[test]
 fn samples_become_cases_that_run_only_on_request() {
     let project = Project::with(&["right"]);
-    let ops = "--op F.softmax --op __rsub__ --op T --op t --op linalg.eigh --op fft.hfft2 \
+    let ops = "--op F.softmax --op softsign --op T --op t --op linalg.eigh --op fft.hfft2 \
                --op bernoulli --op empty_like --op linalg.eig --op embedding";
     project.run(&format!("import opinfo {ops}")).expect(
         0,
@@ -27,6 +27,7 @@ fn samples_become_cases_that_run_only_on_request() {
     let file = |name: &str| project.read(&format!("imported/opinfo/{name}.toml"));
     // A composite op stays whole, and a number takes the overload for Scalars.
     assert!(file("softmax").contains("run = \"y = softmax(x, dim=0)\"\ngrad = [\"x\"]\n"));
+    assert!(file("nn.functional.softsign").contains("add.Scalar(abs, other=1)"));
     assert!(file("Tensor.T").contains("numpy_T(x)") && file("t").contains("y = t(x)"));
     // Over three axes, its result depends on a lazy conjugate.
     assert!(file("fft.hfft2").contains("dim=[-3, -2, -1]"));
@@ -95,6 +96,7 @@ fn the_library_is_excused_only_from_ops_that_it_lacks() {
         let listed = entries.filter_map(|entry| entry.get("op")?.as_array()).flatten();
         let listed: BTreeSet<_> = listed.map(|op| op.as_str().unwrap()).collect();
         assert!(listed.contains("linalg_svd"));
-        assert_eq!(listed.intersection(&has).collect::<Vec<_>>(), [""; 0].each_ref(), "{runner}");
+        let both: Vec<_> = listed.intersection(&has).collect();
+        assert!(both.is_empty(), "take {both:?} out of {runner}.toml");
     }
 }
