@@ -22,8 +22,8 @@ MAGNIFICATION = 256
 # Small results of these are as accurate as large ones.
 RELATIVE = {"prod", "cumprod"}
 
-# These are put together from eigenvectors, so each element errs in proportion to the largest.
-NORMWISE = {"linalg_polar", "linalg_matrix_sqrth"}
+# These are made of singular vectors, so each element errs in proportion to the largest.
+NORMWISE = {"linalg_pinv", "linalg_polar", "linalg_matrix_sqrth"}
 
 
 def opaque(call: Call, run: Run) -> Results:
