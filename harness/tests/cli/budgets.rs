@@ -10,8 +10,9 @@ fn sound_answers_pass_and_faulty_ones_fail() {
     let (project, mut answers, mut wanted) = (Project::new(), serde_json::Map::new(), Vec::new());
     for (name, entry) in table {
         let mut case = entry.as_table().unwrap().clone();
-        let [form, right, wrong, warning] =
-            ["form", "right", "wrong", "warning"].map(|key| json!(case.remove(key)));
+        let [form, right, wrong, warning, may_warn] =
+            ["form", "right", "wrong", "warning", "may_warn"].map(|key| json!(case.remove(key)));
+        let part = warning.as_str().or(may_warn.as_str()).map(String::from);
         for (kind, list) in [("right", right), ("wrong", wrong)] {
             for (at, values) in list.as_array().into_iter().flatten().enumerate() {
                 let id = format!("{name}/{kind}{at}");
@@ -20,22 +21,23 @@ fn sound_answers_pass_and_faulty_ones_fail() {
                     id.clone(),
                     json!({ form[0].as_str().unwrap(): [form[1], form[2], values] }),
                 );
-                wanted.push((id, kind == "wrong", warning.as_str().map(String::from)));
+                wanted.push((id, kind == "wrong", part.clone(), warning.is_null()));
             }
         }
     }
     project.write("answers.json", json!(answers).to_string());
     let run = project.run("verify --json").expect(1, &[]);
-    let is_as_wanted = |(id, is_wrong, warning): &&(String, bool, Option<String>)| {
-        let result = run.result(id);
-        let verdicts: &[&str] =
-            if *is_wrong { &["different"] } else { &["exact", "close", "partial"] };
-        let warned = result.get("warnings").map(ToString::to_string);
-        verdicts.contains(&result["verdict"].as_str().unwrap())
-            && warning
-                .as_ref()
-                .map_or(warned.is_none(), |part| warned.is_some_and(|text| text.contains(part)))
-    };
+    let is_as_wanted =
+        |(id, is_wrong, part, may_be_silent): &&(String, bool, Option<String>, bool)| {
+            let result = run.result(id);
+            let verdicts: &[&str] =
+                if *is_wrong { &["different"] } else { &["exact", "close", "partial"] };
+            let warned = result.get("warnings").map(ToString::to_string);
+            verdicts.contains(&result["verdict"].as_str().unwrap())
+                && warned.map_or(*may_be_silent, |text| {
+                    part.as_ref().is_some_and(|part| text.contains(part))
+                })
+        };
     let others: Vec<_> = wanted
         .iter()
         .filter(|one| !is_as_wanted(one))
