@@ -76,11 +76,6 @@ fn single(op: &str, args: &Args) -> Found {
             let (shape, value) = (resolve_shape("full", &args.ints("size")?)?, fill(op, args)?);
             Tensor::full(args.device(), &shape, value, args.dtype_or(value.dtype())?)
         }
-        "new_full" | "new_zeros" | "new_ones" => {
-            let shape = resolve_shape("full", &args.ints("size")?)?;
-            let dtype = args.dtype_or(args.this()?.dtype())?;
-            Tensor::full(args.device(), &shape, fill(op, args)?, dtype)
-        }
         "full_like" | "zeros_like" | "ones_like" => {
             let like = args.this()?;
             Tensor::full(args.device(), like.shape(), fill(op, args)?, args.dtype_or(like.dtype())?)
@@ -139,7 +134,7 @@ fn start(args: &Args) -> Read<i64> {
 }
 
 fn fill(op: &str, args: &Args) -> Read<Scalar> {
-    match op.trim_start_matches("new_").trim_end_matches("_like") {
+    match op.trim_end_matches("_like") {
         "zeros" => Ok(0.0.into()),
         "ones" => Ok(1.0.into()),
         _ => args.scalar("fill_value"),
