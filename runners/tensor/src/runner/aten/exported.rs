@@ -15,6 +15,7 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
         "new_full" => filled(args.scalar("fill_value")?),
         "dropout" if op == args.op => match args.number("p")? {
             p if !(0.0..=1.0).contains(&p) => reject(format!("{p} is no probability")),
+            1.0 if args.flag("train")? => one(args.get("input")?.mul(0)),
             p if p > 0.0 && args.flag("train")? => args.decline("train"),
             _ => one(Ok(args.get("input")?.clone())),
         },
