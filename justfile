@@ -15,7 +15,7 @@ verify *args: build
     @target/release/twinsor verify "$@"
 
 # Verify the suite, and PyTorch's own samples of its ops.
-verify-all *args: build
+verify-all *args: build test-packages
     @target/release/twinsor import opinfo
     @target/release/twinsor verify cases imported/opinfo "$@"
 
