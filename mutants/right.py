@@ -123,7 +123,9 @@ def attention(
     scale: Any = None,
 ) -> Any:
     """As flash attention rounds: base 2, weights in the inputs' dtype, and the division last."""
-    scores = working(q) @ working(k).mT * ((scale or q.shape[-1] ** -0.5) * LOG2_E)
+    k, v = (part.repeat_interleave(q.shape[-3] // part.shape[-3], -3) for part in (k, v))
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    scores = working(q) @ working(k).mT * (scale * LOG2_E)
     scores = scores if attn_mask is None else scores + attn_mask * LOG2_E
     scores = scores + torch.full_like(scores, -math.inf).triu(1) if causal else scores
     most = scores.amax(-1, keepdim=True).nan_to_num(neginf=0)

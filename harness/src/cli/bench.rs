@@ -82,7 +82,7 @@ pub fn run(Args { selection, choice, threads, duration, peer_device, json }: Arg
     bar.finish_and_clear();
     if is_all_benches {
         let ids = cases.iter().filter_map(|case| Some(case.id.split_once('/')?.1));
-        crate::tree::prune(&pipeline.project.golden().join(BENCHES), ids, None);
+        crate::tree::prune(&pipeline.project.golden().join(BENCHES), ids, &[]);
     }
 
     warn(results.iter().map(|result| &result.outcome));

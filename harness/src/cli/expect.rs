@@ -62,9 +62,15 @@ pub fn run(Args { selection, choice, reason, frozen, jobs }: Args) -> Exit {
         let own = outcomes.iter().filter(|outcome| outcome.runner == member.name);
         let seen: Vec<Seen> = session.cases.iter().zip(own).collect();
         let path = session.pipeline.project.expected(&member.name);
-        let entries = listed.as_ref().map_or(&[][..], |listed| &listed.entries);
+        let mut entries = listed.map(|listed| listed.entries).unwrap_or_default();
+        // A run of all of cases/ says nothing about the imported samples.
+        let is_sample = |id: &String| id.split('/').next() == Some("opinfo");
+        entries.retain(|entry| {
+            let ids = &entry.selector.ids;
+            !session.is_whole || ids.is_empty() || !ids.iter().all(is_sample)
+        });
         let update = Update {
-            entries,
+            entries: &entries,
             hello: &member.hello,
             seen: &seen,
             is_whole: session.is_whole,

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 
-use crate::case::{BENCHES, Case, Selection};
+use crate::case::{Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::judge::{Expectations, Outcome};
 use crate::project::{Project, Torch};
@@ -183,13 +183,13 @@ impl Session {
     pub fn prune(&self) {
         let Pipeline { project, goldens, members, .. } = &self.pipeline;
         // Those are no part of such a run.
-        let benches = project.root.join(BENCHES).is_dir().then_some(BENCHES);
+        let spared = project.on_request();
         let current = members.iter().map(|(member, _)| project.current(&member.name));
         for tree in current
             .chain(goldens.oracle.as_ref().map(|_| project.golden()))
             .filter(|_| self.is_whole)
         {
-            crate::tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()), benches);
+            crate::tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()), &spared);
         }
     }
 }

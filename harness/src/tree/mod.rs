@@ -98,15 +98,14 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().map_err(|cause| Diagnostic::io("write", path, cause))
 }
 
-/// Removes the files of cases that no longer exist. Files that we did not write stay, and so does
-/// the folder `spared`.
-pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: Option<&str>) {
+/// Removes the files of cases that no longer exist. Files that we did not write stay, and so do
+/// the folders `spared`.
+pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: &[String]) {
     let live: HashSet<_> = ids.map(|id| path(tree, id)).collect();
-    let spared = spared.map(|folder| tree.join(folder));
-    let entries = WalkDir::new(tree).min_depth(1).contents_first(true).into_iter().flatten();
-    for entry in
-        entries.filter(|entry| spared.as_ref().is_none_or(|at| !entry.path().starts_with(at)))
-    {
+    let spared: Vec<_> = spared.iter().map(|folder| tree.join(folder)).collect();
+    let tops = fs::read_dir(tree).into_iter().flatten().flatten().map(|top| top.path());
+    let walk = |top| WalkDir::new(top).follow_root_links(false).contents_first(true);
+    for entry in tops.filter(|top| !spared.contains(top)).flat_map(walk).flatten() {
         // What cannot be removed only takes up room.
         if entry.file_type().is_dir() {
             let _ = fs::remove_dir(entry.path());

@@ -51,6 +51,13 @@ fn samples_become_cases_that_run_only_on_request() {
     assert!(run.last_line().starts_with(&format!("{0}/{0} identical", imported.len())));
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
 
+    // A run of all of cases/ leaves their goldens and their expectations alone.
+    let listed = "[[unsupported]]\nreason = \"none\"\nid = \"opinfo\"\nop = \"t\"\n";
+    project.write("oracle/expected/scripted.toml", listed);
+    project.shell("twinsor verify && twinsor expect --runner scripted").expect(0, &[]);
+    assert!(project.path("oracle/golden/opinfo/softmax/1.safetensors").exists());
+    assert_eq!(project.read("oracle/expected/scripted.toml"), listed);
+
     // A second import restores what is missing, bit for bit, and keeps all that is the user's.
     let (softmax, t) = (file("softmax"), file("t"));
     let data = || fs::read_dir(project.path("imported/opinfo/data")).unwrap().count();
