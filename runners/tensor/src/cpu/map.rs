@@ -15,6 +15,10 @@ enum Input<'a, T> {
 
 /// `views` are those among `operands`, in order.
 pub(super) fn map<T: Lane>(op: MapOp, operands: &[Operand], views: &[Source], mut out: Target) {
+    #[cfg(target_arch = "x86_64")]
+    if super::stream::suits::<T>(op, views, &out) {
+        return super::stream::map::<T>(op, views, out);
+    }
     let (count, mut views) = (out.layout.count(), views.iter());
     let inputs: Vec<_> = (operands.iter())
         .filter_map(|operand| match operand {

@@ -14,6 +14,8 @@ mod matmul;
 mod memory;
 mod reduce;
 mod rows;
+#[cfg(target_arch = "x86_64")]
+mod stream;
 mod strided;
 
 use std::ops::Range;
