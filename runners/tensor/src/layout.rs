@@ -27,9 +27,10 @@ impl Layout {
     }
 
     pub fn is_contiguous(&self) -> bool {
-        let dense = contiguous_strides(&self.shape);
-        self.count() == 0
-            || (0..self.rank()).all(|a| self.shape[a] == 1 || self.strides[a] == dense[a])
+        let mut axes = self.shape.iter().zip(&self.strides).rev();
+        let widen =
+            |dense: usize, (&len, &stride)| (len == 1 || stride == dense).then(|| dense * len);
+        self.count() == 0 || axes.try_fold(1, widen).is_some()
     }
 
     /// One past the last storage position that the view touches; `None` if that overflows.

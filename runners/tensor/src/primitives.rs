@@ -1,5 +1,7 @@
 //! The backend's primitives on tensors, outside the graph. Empty operands stop here.
 
+use std::borrow::Cow;
+
 use crate::backend::{Backend, Class, MapOp, Operand, PutOp, ReduceOp, RowOp, Rows, View};
 use crate::error::{ensure, refuse};
 use crate::layout::broadcast_shapes;
@@ -40,7 +42,12 @@ pub(crate) fn map(
     dtype: DType,
 ) -> Result<Tensor> {
     let tensors = || operands.iter().filter_map(|operand| operand.tensor());
-    let shape = tensors().try_fold(vec![], |shape, x| broadcast_shapes(name, &shape, x.shape()))?;
+    let mut shape = Cow::Borrowed(tensors().next().map_or(&[][..], Tensor::shape));
+    for x in tensors().skip(1) {
+        if x.shape() != &*shape {
+            shape = broadcast_shapes(name, &shape, x.shape())?.into();
+        }
+    }
     let out = Tensor::empty(name, one_device(name, tensors())?, dtype, &shape)?;
     out.write(name, op, class, operands)?;
     Ok(out)
@@ -56,19 +63,20 @@ impl Tensor {
         operands: &[&Value],
     ) -> Result<()> {
         let device = one_device(name, operands.iter().filter_map(|x| x.tensor()).chain([self]))?;
-        let stretch = |operand: &&Value| match operand {
-            Value::Scalar(_) => Ok(Layout::contiguous(&[], 0)),
-            Value::Tensor(x) => match x.layout.broadcast_to(self.shape()) {
-                Some(layout) => Ok(layout),
-                None => refuse!(name, "{x:?} does not broadcast to {:?}", self.shape()),
-            },
-        };
-        let layouts = operands.iter().map(stretch).collect::<Result<Vec<_>>>()?;
+        let mut stretched = [None, None, None];
+        for (layout, operand) in stretched.iter_mut().zip(operands) {
+            if let Some(x) = operand.tensor().filter(|x| x.shape() != self.shape()) {
+                *layout = x.layout.broadcast_to(self.shape());
+                ensure!(layout.is_some(), name, "{x:?} does not broadcast to {:?}", self.shape());
+            }
+        }
         if self.count() == 0 {
             return Ok(());
         }
-        let operands = operands.iter().zip(&layouts).map(|(operand, layout)| match operand {
-            Value::Tensor(x) => Operand::View(View { layout, ..x.raw() }),
+        let operands = operands.iter().zip(&stretched).map(|(operand, layout)| match operand {
+            Value::Tensor(x) => {
+                Operand::View(View { layout: layout.as_ref().unwrap_or(&x.layout), ..x.raw() })
+            }
             Value::Scalar(number) => Operand::Constant(number.bits(class)),
         });
         device.backend().map(op, class, &operands.collect::<Vec<_>>(), self.raw())

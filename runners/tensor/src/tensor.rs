@@ -16,8 +16,8 @@ pub struct Tensor {
     device: Device,
     dtype: DType,
     pub(crate) storage: Arc<Storage>,
-    /// Its offset counts from the start of the buffer, guards included.
-    pub(crate) layout: Layout,
+    /// Its offset counts from the start of the buffer, guards included. Clones share it.
+    pub(crate) layout: Arc<Layout>,
     /// Present if gradients flow through this tensor.
     pub(crate) node: Option<Arc<Node>>,
 }
@@ -44,7 +44,7 @@ impl Tensor {
         }
         let storage = device.storage("an input", storage.len(), Some(storage))?;
         layout.offset = layout.offset.min(elements) + storage.start / dtype.size();
-        Ok(Self { device: device.clone(), dtype, storage, layout, node: None })
+        Ok(Self { device: device.clone(), dtype, storage, layout: layout.into(), node: None })
     }
 
     /// A new contiguous tensor for `op` to write.
@@ -58,7 +58,7 @@ impl Tensor {
         let bytes = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
         let Some(bytes) = bytes else { refuse!(op, "shape {shape:?} is too large") };
         let storage = device.storage(op, bytes, None)?;
-        let layout = Layout::contiguous(shape, storage.start / dtype.size());
+        let layout = Layout::contiguous(shape, storage.start / dtype.size()).into();
         Ok(Self { device: device.clone(), dtype, storage, layout, node: None })
     }
 
@@ -125,9 +125,9 @@ impl Tensor {
     }
 
     /// Another view of the same storage, outside the graph.
-    pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+    pub(crate) fn with_layout(&self, layout: impl Into<Arc<Layout>>) -> Self {
         let (device, storage) = (self.device.clone(), self.storage.clone());
-        Self { device, dtype: self.dtype, storage, layout, node: None }
+        Self { device, dtype: self.dtype, storage, layout: layout.into(), node: None }
     }
 
     /// The same bits as another dtype of the same size, outside the graph.

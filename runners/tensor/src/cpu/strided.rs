@@ -39,11 +39,17 @@ pub(super) struct Axes {
 
 impl Axes {
     pub fn new(layout: &Layout, axes: Range<usize>) -> Self {
-        let Layout { shape, strides, .. } =
-            Layout::coalesce(&[&layout.select_axes(axes)]).remove(0);
-        let mut merged = shape.into_iter().zip(strides).rev();
-        let (length, stride) = merged.next().unwrap_or((1, 1));
-        Self { outer: merged.collect(), length, stride }
+        // As `Layout::coalesce`, but with no allocation for one run: a small op is mostly overhead.
+        let all = axes.rev().map(|axis| (layout.shape[axis], layout.strides[axis]));
+        let mut all = all.filter(|&(length, _)| length != 1);
+        let (mut last, mut outer) = (all.next().unwrap_or((1, 1)), Vec::new());
+        for (length, stride) in all {
+            match outer.last_mut().unwrap_or(&mut last) {
+                (inner, step) if stride == *inner * *step => *inner *= length,
+                _ => outer.push((length, stride)),
+            }
+        }
+        Self { outer, length: last.0, stride: last.1 }
     }
 
     pub fn all(layout: &Layout) -> Self {

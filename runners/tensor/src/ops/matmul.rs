@@ -3,7 +3,7 @@
 use super::not_bool;
 use crate::error::{ensure, named, refuse};
 use crate::layout::broadcast_shapes;
-use crate::{DType, Result, Scalar, Tensor};
+use crate::{DType, Layout, Result, Scalar, Tensor};
 
 impl Tensor {
     /// A vector counts as one row or column, and leading axes broadcast.
@@ -115,10 +115,10 @@ fn split(shape: &[usize], is_left: bool) -> Option<(&[usize], Option<usize>, usi
 
 /// The last two axes swapped, outside the graph.
 fn flipped(x: &Tensor) -> Tensor {
-    let (mut flipped, last) = (x.detach(), x.rank() - 1);
-    flipped.layout.shape.swap(last - 1, last);
-    flipped.layout.strides.swap(last - 1, last);
-    flipped
+    let (mut flipped, last) = (Layout::clone(&x.layout), x.rank() - 1);
+    flipped.shape.swap(last - 1, last);
+    flipped.strides.swap(last - 1, last);
+    x.with_layout(flipped)
 }
 
 /// The usual call of [`Tensor::linear`] as one step of the graph, since in a small model the steps
