@@ -35,6 +35,8 @@ class Trial:
     # The largest share of a budget that a passing case uses, and the first case that fails.
     used: float
     first: str
+    # Why the trial proves nothing, if so.
+    flaw: str = ""
 
 
 def trial(name: str, seed: int) -> Trial:
@@ -60,8 +62,9 @@ def trial(name: str, seed: int) -> Trial:
         results = json.loads(done.stdout)["results"]
         found = Trial(name, len(results), [0, 0, 0], 0.0, "")
         for result in results:
-            if result["verdict"] not in ("exact", "close", "different") or "message" in result:
-                sys.exit(f"{name}: {result['case']}: {result['verdict']}: {result['message']}")
+            if result["verdict"] not in ("exact", "close") and "differences" not in result:
+                found.flaw = found.flaw or f"{result['case']}: {result['message']}"
+                continue
             file, theirs = f"{result['case']}.safetensors", (False, False)
             if result["verdict"] != "exact":
                 theirs = peers.refusals(
@@ -72,7 +75,7 @@ def trial(name: str, seed: int) -> Trial:
             found.first = found.first or (result["case"] if result["failed"] else "")
         # A variant that changes no bit anywhere proves nothing by passing.
         if name in RIGHT and all(result["verdict"] == "exact" for result in results):
-            sys.exit(f"{name}: this gives PyTorch's own bits in every case")
+            found.flaw = "it gives PyTorch's own bits in every case"
         return found
 
 
@@ -97,7 +100,9 @@ def main() -> int:
             counts = "  ".join(
                 f"{count:>{len(rule)}}" for count, rule in zip(found.failures, RULES)
             )
-            if found.name in WRONG:
+            if found.flaw:
+                note = f"BROKEN: {found.flaw}"
+            elif found.name in WRONG:
                 note = "" if found.failures[0] else "MISSED"
             else:
                 note = (
@@ -115,9 +120,8 @@ def main() -> int:
             sum(found.failures[at] > 0 for found in group) for group in (wrong, right)
         )
         print(f"{rule:<14}{f'{caught}/{len(wrong)}':<20}{refused}/{len(right)}")
-    return any(not found.failures[0] for found in wrong) or any(
-        found.failures[0] for found in right
-    )
+    is_judged_well = (bool(found.failures[0]) == (found.name in WRONG) for found in trials)
+    return any(found.flaw for found in trials) or not all(is_judged_well)
 
 
 if __name__ == "__main__":

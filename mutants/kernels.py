@@ -40,11 +40,14 @@ def raw(names: str, formula: Formula, ops: str = "") -> Variant:
 
 
 def floats(names: str, formula: Formula, ops: str = "") -> Variant:
-    """The same for float tensors of one dtype that are not empty, with halves widened."""
+    """The same for float tensors of one dtype that are not empty, with halves widened.
+
+    A call that asks for a result of another dtype is left to PyTorch.
+    """
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         tensors = [arg for arg in args if isinstance(arg, Tensor) and arg.dtype != torch.int64]
-        if not tensors or tensors[0] is not args[0]:
+        if not tensors or tensors[0] is not args[0] or kwargs.get("dtype"):
             return NotImplemented
         dtype = tensors[0].dtype
         if not dtype.is_floating_point or any(t.dtype != dtype or not t.numel() for t in tensors):
@@ -59,8 +62,12 @@ def floats(names: str, formula: Formula, ops: str = "") -> Variant:
 
 def composed(name: str, formula: Formula) -> Variant:
     """An op as a small library writes it: from other ops, with the gradient that follows."""
-    kernel = floats(name, formula).kernels[name]
-    return Variant({name: lambda **args: kernel(*args.values())}, [name], is_above_autograd=True)
+    positional = floats(name, formula).kernels[name]
+
+    def kernel(**args: Any) -> Any:
+        return NotImplemented if args.get("dtype") else positional(*args.values())
+
+    return Variant({name: kernel}, [name], is_above_autograd=True)
 
 
 def reduction(names: str, formula: Formula, ops: str = "") -> Variant:
@@ -119,10 +126,15 @@ def layer_norm(
         scale = rstd(var, eps)
         y = x * scale - mean * scale if folds else (x - mean) * scale
         # PyTorch's backward kernel reads all three as contiguous.
-        parts = (y if weight is None else y * weight + bias, mean, scale)
+        parts = (affine(y, weight, bias), mean, scale)
         return tuple(part.contiguous() for part in parts)
 
     return floats("native_layer_norm", kernel, "layer_norm")
+
+
+def affine(y: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    y = y if weight is None else y * weight
+    return y if bias is None else y + bias
 
 
 def in_order(terms: Tensor) -> Tensor:

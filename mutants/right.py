@@ -12,6 +12,7 @@ from torch import Tensor
 from .kernels import (
     Formula,
     Variant,
+    affine,
     composed,
     floats,
     in_order,
@@ -103,7 +104,7 @@ def welford(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def later_ties_first(op: Any) -> Formula:
     def kernel(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("stable"):
+        if kwargs.get("stable") or not x.dim():
             return NotImplemented
         rest = args[1:] if op is aten.topk else args
         dim = rest[0] if rest else -1
@@ -153,6 +154,8 @@ def unfolded_convolution(
     shape = aten.convolution(
         x, weight, bias, stride, padding, dilation, False, [0, 0], groups
     ).shape
+    # A list of one stands for both axes.
+    stride, padding, dilation = ((list(part) * 2)[:2] for part in (stride, padding, dilation))
     columns = torch.nn.functional.unfold(x, weight.shape[2:], dilation, padding, stride).unflatten(
         1, (groups, -1)
     )
@@ -174,7 +177,7 @@ def plain_layer_norm(x: Tensor, shape: Any, weight: Any, bias: Any, eps: float, 
     dims = list(range(-len(shape), 0))
     centered = x - x.mean(dims, keepdim=True)
     y = centered / ((centered * centered).mean(dims, keepdim=True) + eps).sqrt()
-    return y if weight is None else y * weight + bias
+    return affine(y, weight, bias)
 
 
 def plain_gelu(x: Tensor, approximate: str) -> Tensor:
@@ -185,9 +188,21 @@ def plain_gelu(x: Tensor, approximate: str) -> Tensor:
 def plain_cross_entropy(
     x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, smoothing: float
 ) -> Any:
-    if weight is not None or smoothing or reduction:
+    if weight is not None or smoothing or reduction or target.dim() != x.dim() - 1 or x.dim() < 2:
         return NotImplemented
-    return (x.logsumexp(1) - x.gather(1, target[:, None])[:, 0]) * (target != ignored)
+    is_kept = target != ignored
+    chosen = x.gather(1, (target * is_kept)[:, None])[:, 0]
+    return torch.where(is_kept, x.logsumexp(1) - chosen, 0)
+
+
+def reciprocal(b: Any) -> Any:
+    """Python refuses to divide by a zero that is no tensor."""
+    return 1 / b if isinstance(b, Tensor) or b else math.copysign(math.inf, b)
+
+
+def welford_variance(x: Tensor, correction: float | None = None) -> Tensor:
+    freedom = x.shape[-1] - (1 if correction is None else correction)
+    return welford(x)[1] * (x.shape[-1] * reciprocal(max(freedom, 0)))
 
 
 def in_double(names: str) -> Variant:
@@ -210,7 +225,7 @@ RIGHT = {
         "mean", lambda x: in_order(x) * (1 / x.shape[-1]), "mean rms_norm"
     ),
     "cumsum in the terms' precision": floats(
-        "cumsum", lambda x, dim, **_: torch.from_numpy(np.cumsum(x.numpy(), dim))
+        "cumsum", lambda x, dim, **_: torch.from_numpy(np.cumsum(x.numpy(), dim)).view(x.shape)
     ),
     "matmul in order": product(lambda a, b: in_order(terms(a, b))),
     "matmul in reverse": product(lambda a, b: in_order(terms(a, b).flip(-1))),
@@ -231,7 +246,9 @@ RIGHT = {
     "exp through exp2": floats("exp", lambda x: (x * LOG2_E).exp2()),
     "log through log2": floats("log", lambda x: x.log2() * math.log(2)),
     "division by the reciprocal": floats(
-        "div", lambda a, b, **mode: NotImplemented if mode else a * (1 / b), "div mean log sqrt"
+        "div",
+        lambda a, b, **mode: NotImplemented if mode else a * reciprocal(b),
+        "div mean log sqrt",
     ),
     "sqrt through rsqrt": floats("sqrt", lambda x: 1 / x.rsqrt()),
     "functions 2 ULP high": functions(torch.ones_like),
@@ -273,9 +290,7 @@ RIGHT = {
     ),
     "layer_norm in two passes": layer_norm(two_pass, lambda var, eps: 1 / (var + eps).sqrt()),
     "layer_norm by Welford, with the scale folded": layer_norm(welford, folds=True),
-    "var by Welford": reduction(
-        "var", lambda x, **_: welford(x)[1] * (x.shape[-1] / (x.shape[-1] - 1))
-    ),
+    "var by Welford": reduction("var", welford_variance),
     "attention as flash kernels round it": raw(
         "_scaled_dot_product_flash_attention_for_cpu", attention, "scaled_dot_product_attention"
     ),

@@ -50,7 +50,7 @@ class AboveAutograd(TorchFunctionMode):
         self.variant = variant
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not isinstance(op, OpOverload):
+        if not isinstance(op, OpOverload) or op.overloadpacket.__name__ not in self.variant.kernels:
             return op(*args, **kwargs or {})
         # In the order of the schema.
         named = {arg.name: kwargs[arg.name] for arg in op._schema.arguments}

@@ -76,16 +76,22 @@ def half_accumulator(x: Tensor, *args: Any, **kwargs: Any) -> Any:
 
 
 def last_of_ties(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    return NotImplemented if dim is None else x.shape[dim] - 1 - x.flip(dim).argmax(dim, keepdim)
+    if dim is None or not x.dim():
+        return NotImplemented
+    return x.shape[dim] - 1 - x.flip(dim).argmax(dim, keepdim)
 
 
 def unstable_sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    if not x.dim():
+        return NotImplemented
     values, indices = x.flip(dim).sort(dim=dim, descending=descending, stable=True)
     return values, x.shape[dim] - 1 - indices
 
 
 def repeated_index(x: Tensor, *args: Any) -> Any:
     """The index of each value is looked up, so ties all get the first."""
+    if not x.dim() or not x.numel():
+        return NotImplemented
     values, _ = aten.topk(x, *args)
     dim = (args[1] if len(args) > 1 else -1) % x.dim()
     hits = (values.unsqueeze(dim + 1) == x.unsqueeze(dim)) | (
@@ -230,9 +236,9 @@ PRECISION = {
     ),
     "integers add as doubles": raw(
         "add",
-        lambda a, b, **_: (
+        lambda a, b, alpha=1: (
             (a.double() + b).long()
-            if a.dtype == torch.result_type(a, b) == torch.int64
+            if alpha == 1 and a.dtype == torch.result_type(a, b) == torch.int64
             else NotImplemented
         ),
     ),
@@ -308,7 +314,7 @@ SPECIAL = {
     ),
     "mul loses the sign of zero": floats("mul", lambda a, b: a * b + 0.0),
     "copysign goes by a comparison": floats(
-        "copysign", lambda a, b: torch.where(b < 0, -a.abs(), a.abs())
+        "copysign", lambda a, b: torch.where(torch.as_tensor(b) < 0, -a.abs(), a.abs())
     ),
     "matmul skips zeros": product(
         lambda a, b: torch.where(a.unsqueeze(-2) == 0, 0, terms(a, b)).sum(-1)
