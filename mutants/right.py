@@ -200,7 +200,7 @@ def reciprocal(b: Any) -> Any:
     return 1 / b if isinstance(b, Tensor) or b else math.copysign(math.inf, b)
 
 
-def welford_variance(x: Tensor, correction: float | None = None) -> Tensor:
+def welford_variance(x: Tensor, correction: float | None = None) -> Any:
     freedom = x.shape[-1] - (1 if correction is None else correction)
     return welford(x)[1] * (x.shape[-1] * reciprocal(max(freedom, 0)))
 
