@@ -11,20 +11,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from .. import Json, Refusal
+from ..dtypes import DTYPES
 from .graph import Result, Step, Stored
-
-DTYPES = {
-    torch.float64: "f64",
-    torch.float32: "f32",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.int64: "i64",
-    torch.int32: "i32",
-    torch.int16: "i16",
-    torch.int8: "i8",
-    torch.uint8: "u8",
-    torch.bool: "bool",
-}
 
 # Words that are values in a case.
 RESERVED = {"None", "True", "False", "true", "false", "null", "inf", "nan", *DTYPES.values()}

@@ -8,20 +8,8 @@ import torch
 from torch import Tensor
 
 from .. import Json
+from ..dtypes import DTYPES
 from .calls import Input, LeftOut
-
-DTYPES = {
-    torch.float64: "f64",
-    torch.float32: "f32",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.int64: "i64",
-    torch.int32: "i32",
-    torch.int16: "i16",
-    torch.int8: "i8",
-    torch.uint8: "u8",
-    torch.bool: "bool",
-}
 
 # The few samples beyond this would take most of the oracle's time.
 MAX_ELEMENTS = 1 << 18

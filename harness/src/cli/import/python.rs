@@ -25,7 +25,8 @@ macro_rules! sources {
 }
 pub(super) use sources;
 
-const SHARED: Sources = sources!["__main__.py", "twinsor_import/__init__.py"];
+const SHARED: Sources =
+    sources!["__main__.py", "twinsor_import/__init__.py", "twinsor_import/dtypes.py"];
 
 /// A running importer. It has the user's working directory and stderr, and ends when dropped.
 pub struct Importer {
