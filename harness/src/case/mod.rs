@@ -65,6 +65,12 @@ impl Case {
         ops.into_iter().collect()
     }
 
+    /// What the results depend on. The inputs are described, since their bytes take long to make.
+    pub fn content(&self) -> impl std::fmt::Debug {
+        let Self { seed, inputs, steps, outputs, grad, raises, train, alone, .. } = self;
+        (seed, inputs, steps, outputs, grad, raises, train, alone)
+    }
+
     /// The numbers for the tensor `name` of this case.
     pub fn random(&self, name: &str) -> Random {
         Random::new(&self.id, self.seed, name)

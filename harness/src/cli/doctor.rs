@@ -13,8 +13,11 @@ use crate::say;
 use crate::text::{counted, shown};
 use crate::tree::Oracle;
 
+#[derive(clap::Args)]
+pub struct Args {}
+
 /// Goes on past every fault, and fails if `twinsor verify` would not start.
-pub fn run() -> Exit {
+pub fn run(_: Args) -> Exit {
     let mut errors = Diagnostics::default();
     say!("twinsor  {}", env!("CARGO_PKG_VERSION"));
     let project = Project::required(&mut errors).unwrap_or_else(|error| {

@@ -2,12 +2,15 @@
 
 mod bench;
 mod compare;
+mod completions;
 mod devices;
 mod doctor;
 mod expect;
+mod fuzz;
 mod generate;
 mod import;
 mod infer;
+mod init;
 mod list;
 mod merge;
 mod new;
@@ -16,7 +19,9 @@ mod port;
 mod report;
 mod roundtrip;
 mod session;
+mod setup;
 mod show;
+mod shrink;
 mod verify;
 
 use std::process::ExitCode;
@@ -48,6 +53,10 @@ enum Command {
     Report(report::Args),
     /// Join the reports of the shards of a run into those of the whole run
     Merge(merge::Args),
+    /// Reduce a failing case to a small one that fails in the same way
+    Shrink(shrink::Args),
+    /// Run random programs on a runner, and write those that fail as case files
+    Fuzz(fuzz::Args),
     /// Time cases inside each runner, beside PyTorch, if the results are right
     Bench(bench::Args),
     /// Run and time a TorchScript module, and hold its result against a golden
@@ -70,8 +79,14 @@ enum Command {
     Devices(devices::Args),
     /// Send known patterns into device memory and back
     Roundtrip(roundtrip::Args),
-    /// Check the project, PyTorch and the runners
-    Doctor,
+    /// Make this folder a project, with a starter runner and the shipped suite
+    Init(init::Args),
+    /// Provide PyTorch for this project
+    Setup(setup::Args),
+    /// Check the project, PyTorch and the runners, or that one runner keeps to the protocol
+    Doctor(doctor::Args),
+    /// Print the completion script for a shell
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -91,7 +106,12 @@ pub fn main() -> ExitCode {
         Command::Expect(args) => expect::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Roundtrip(args) => roundtrip::run(args),
-        Command::Doctor => doctor::run(),
+        Command::Shrink(args) => shrink::run(args),
+        Command::Fuzz(args) => fuzz::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Setup(args) => setup::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     exit.unwrap_or_else(|errors| {
         eprint!("{errors}");

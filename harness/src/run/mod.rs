@@ -1,12 +1,14 @@
 //! Runners: finding, starting, supervising and talking to them.
 
 mod alone;
+pub mod conformance;
 mod fingerprint;
 mod launch;
 mod layers;
 mod process;
 mod program;
 mod reply;
+mod request;
 mod roster;
 mod runner;
 mod training;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use twinsor_protocol::wire::{self, Hello, InputHeader, RequestHeader, Status};
+use twinsor_protocol::wire::{self, Hello, RequestHeader, Status};
 use twinsor_protocol::{Tensor, Timing};
 
 use super::process::{Process, Stop};
@@ -83,18 +83,7 @@ impl Runner {
     ) -> Reply {
         let mut process = self.ready()?;
         self.requests += 1;
-        let header = RequestHeader {
-            id: self.requests,
-            kind: kind.into(),
-            case: case.into(),
-            payload: program.inputs.iter().map(|input| input.storage.len() as u64).sum(),
-            inputs: program.inputs.iter().map(InputHeader::from).collect(),
-            steps: program.steps.clone(),
-            backward: program.backward.clone(),
-            outputs: program.outputs.iter().chain(&program.unchanged).cloned().collect(),
-            timing,
-            training: program.training.clone(),
-        };
+        let header = RequestHeader { timing, ..program.header(self.requests, kind, case) };
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
             fields.extend(extra);

@@ -211,13 +211,7 @@ fn settings(project: &Project, runner: &str) -> String {
 }
 
 fn case_stamp(project: &Project, case: &Case, runner: &str, command_line: &Overrides) -> String {
-    stamp((content(case), tolerances(project, case, runner, command_line)))
-}
-
-/// What the results of `case` depend on. The inputs are described, since their bytes take long to make.
-pub(super) fn content(case: &Case) -> impl Debug {
-    let Case { seed, inputs, steps, outputs, grad, raises, train, alone, .. } = case;
-    (seed, inputs, steps, outputs, grad, raises, train, alone)
+    stamp((case.content(), tolerances(project, case, runner, command_line)))
 }
 
 pub(super) fn tolerances(

@@ -1,0 +1,11 @@
+//! `twinsor setup`.
+
+use super::Exit;
+use crate::doc::Diagnostic;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Exit {
+    Err(Diagnostic::new("`setup` is not built yet").into())
+}

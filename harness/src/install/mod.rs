@@ -1,0 +1,1 @@
+//! What a `twinsor` outside its checkout carries with it.

@@ -1,0 +1,1 @@
+//! The search for small failing cases: shrinking and fuzzing.

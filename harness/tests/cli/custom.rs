@@ -1,0 +1,1 @@
+//! Custom ops, `prepare` and in-place steps.

@@ -1,0 +1,1 @@
+//! `init`, `setup` and completions.

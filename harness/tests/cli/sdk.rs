@@ -1,0 +1,1 @@
+//! The SDKs, and the commands that help with writing a runner.

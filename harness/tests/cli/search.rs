@@ -1,0 +1,1 @@
+//! `shrink` and `fuzz`.
