@@ -16,7 +16,7 @@ from .formulas import Jitter
 from .measure import allowance, outputs_of, slack, spreads
 from .orders import Selection, selections
 from .record import Recorder
-from .replay import Kind, Study
+from .replay import Kind, Run, Study
 from .tape import Ref, State
 
 
@@ -61,7 +61,7 @@ def judge(
                 room = slack(tape, models, recorder.ref(selection.operand))
                 settle(selection, room, refs, judgement)
         inexact = {name: ref for name, ref in refs.items() if ref.state is not State.EXACT}
-        truths = outputs_of(Study(tape, Model()), inexact, Kind.TRUTH) if inexact else {}
+        truths = outputs_of(Run(Study(tape, Model()), Kind.TRUTH), inexact) if inexact else {}
         truths = {name: truths.get(name, golden[name].double()) for name in refs}
         budgeted = set()
         for model in models:

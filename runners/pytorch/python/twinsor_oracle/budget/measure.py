@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .formats import F32, FORMATS, Model, finite, same
+from .pointwise import function
 from .replay import Kind, Run, Study
 from .tape import Ref, State, Tape
 from .ties import REORDERINGS
@@ -55,11 +56,8 @@ class Spread:
             self.rounded = value
 
 
-def outputs_of(
-    study: Study, refs: dict[str, Ref], kind: Kind, number: int = 0
-) -> dict[str, Tensor]:
-    run = Run(study, kind, number)
-    run.play(study.tape.calls)
+def outputs_of(run: Run, refs: dict[str, Ref]) -> dict[str, Tensor]:
+    run.play(run.study.tape.calls)
     return {name: run.view(ref).to(torch.float64, copy=True) for name, ref in refs.items()}
 
 
@@ -70,7 +68,8 @@ def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]
     if not refs:
         return {}
     study = Study(tape, model)
-    found = {name: Spread(value) for name, value in outputs_of(study, refs, Kind.CLEAN).items()}
+    clean = outputs_of(Run(study, Kind.CLEAN), refs)
+    found = {name: Spread(value) for name, value in clean.items()}
     if any(call.has_ties for call in tape.calls):
         study.arbitrary_runs = REORDERINGS
     counts = {
@@ -79,12 +78,19 @@ def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]
         Kind.FLUSHED: 3 * model.flushes,
         Kind.ARBITRARY: study.arbitrary_runs,
     }
+    is_one_function = len(tape.calls) == 1 and tape.calls[0].rule is function
+    is_spanned = False
     for kind, number in each(counts):
+        if is_spanned and kind in (Kind.BY_VALUE, Kind.BY_POSITION):
+            continue
+        run = Run(study, kind, number)
         try:
-            values = outputs_of(study, refs, kind, number)
+            values = outputs_of(run, refs)
         except (RuntimeError, IndexError):
             # The noise changed a shape, or made a matrix singular.
             continue
+        # Where only the result is shaken, the two biased runs have taken it to either side.
+        is_spanned |= is_one_function and kind is Kind.BIASED and run.draws == 1
         for name, value in values.items():
             if kind is Kind.ROUNDED and refs[name].dtype in FORMATS:
                 # The output's own rounding is no deviation: it has one right result.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -43,18 +44,34 @@ class Study:
     arbitrary_runs: int = 0
 
 
+class Chance:
+    """The random numbers of one run."""
+
+    def __init__(self, seed: str) -> None:
+        self.random = random.Random(seed)
+        self.generator = torch.Generator().manual_seed(self.random.getrandbits(32))
+        # One key for the whole run, so that a value is rounded the same way wherever it is read.
+        self.rounding_key = self.key()
+
+    def key(self) -> int:
+        return self.random.getrandbits(63) | 1
+
+
 class Run:
     def __init__(self, study: Study, kind: Kind, number: int = 0) -> None:
         self.study, self.model, self.kind, self.number = study, study.model, kind, number
         self.is_noisy = kind in (Kind.BIASED, Kind.BY_VALUE, Kind.BY_POSITION)
-        self.random = random.Random(f"{kind.name} {number}")
-        self.generator = torch.Generator().manual_seed(self.random.getrandbits(32))
-        # One key for the whole run, so that a value is rounded the same way wherever it is read.
-        self.rounding_key = self.key()
+        # How many times noise has been drawn.
+        self.draws = 0
         self.has_flushed = False
         self.storages = dict(study.tape.initial)
         for index in study.tape.overwritten & self.storages.keys():
             self.storages[index] = self.storages[index].clone().resize_(study.tape.sizes[index])
+
+    @cached_property
+    def chance(self) -> Chance:
+        """Made when first needed, since seeding takes longer than a small op."""
+        return Chance(f"{self.kind.name} {self.number}")
 
     def play(self, calls: list[Call]) -> None:
         for call in calls:
@@ -132,16 +149,18 @@ class Run:
         amplitude = finite(size * share).clamp_(min=format.least).masked_fill_(is_exact, 0)
         # A narrower compute format may be reached by cutting bits off, which is biased.
         is_cut = self.kind is Kind.BIASED and format is self.model.compute
-        signs = -1.0 if is_cut else hashed(size, self.rounding_key)
+        signs = -1.0 if is_cut else hashed(size, self.chance.rounding_key)
+        self.draws += 1
         return size.add_(amplitude * signs).clamp_(min=0).copysign_(value)
 
     def signs(self, value: Tensor) -> Tensor:
         """1 or -1 for each element: the side to which one call errs in this run."""
+        self.draws += 1
         if self.kind is Kind.BIASED:
             return torch.full_like(value, (-1.0) ** self.number).mul_(1 - 2 * value.signbit())
         if self.kind is Kind.BY_VALUE:
-            return hashed(value, self.key())
-        bits = torch.randint(2, value.shape, generator=self.generator, dtype=torch.int8)
+            return hashed(value, self.chance.key())
+        bits = torch.randint(2, value.shape, generator=self.chance.generator, dtype=torch.int8)
         return bits.mul_(2).sub_(1).double()
 
     def shake(self, value: Tensor, amplitude: Tensor) -> Tensor:
@@ -156,9 +175,6 @@ class Run:
         if self.kind is not Kind.ARBITRARY:
             return value
         return torch.where(is_arbitrary, torch.nan if is_float(value) else ~value, value)
-
-    def key(self) -> int:
-        return self.random.getrandbits(63) | 1
 
 
 def hashed(values: Tensor, key: int) -> Tensor:

@@ -39,7 +39,7 @@ def selection(call: Call, run: Run) -> Results:
     dim = args.get("dim", -1)
     length = args["self"].shape[dim]
     order = (
-        torch.randperm(length, generator=run.generator)
+        torch.randperm(length, generator=run.chance.generator)
         if run.number
         else torch.arange(length).flip(0)
     )
