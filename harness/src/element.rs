@@ -141,7 +141,15 @@ impl Format {
     }
 
     /// The nearest number of this format, ties to even.
+    #[inline]
     pub fn round(self, value: f64) -> f64 {
+        if self.digits == f32::MANTISSA_DIGITS as i32 {
+            return (value as f32).into();
+        }
+        self.round_by_ulp(value)
+    }
+
+    fn round_by_ulp(self, value: f64) -> f64 {
         let ulp = self.ulp(value);
         let rounded = (value / ulp).round_ties_even() * ulp;
         if rounded.abs() > self.max() { f64::INFINITY.copysign(value) } else { rounded }
@@ -170,7 +178,7 @@ mod tests {
         #[test]
         fn rounding_agrees_with_the_hardware(mantissa in -2.0..2.0f64, exponent in -160..140) {
             let value = libm::ldexp(mantissa, exponent);
-            prop_assert_eq!(Format::of(DType::F32).unwrap().round(value), f64::from(value as f32));
+            prop_assert_eq!(Format::of(DType::F32).unwrap().round_by_ulp(value), f64::from(value as f32));
         }
     }
 }

@@ -9,6 +9,7 @@ mod cli;
 mod compare;
 mod doc;
 mod element;
+mod files;
 mod install;
 mod judge;
 mod project;

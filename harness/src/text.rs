@@ -12,6 +12,17 @@ macro_rules! say {
     }};
 }
 
+/// Prints what a program will read, which must not be cut short in silence by a full disk.
+pub fn print_whole(text: &str) -> crate::doc::Result<()> {
+    use std::io::{ErrorKind, Write};
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(crate::doc::Diagnostic::new(format!("cannot write to stdout: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// `text` with its unseen characters spelled out, so that a runner's message or a file's name
 /// cannot steer what shows it.
 pub fn visible(text: &str) -> Cow<'_, str> {

@@ -1,5 +1,7 @@
 //! NumPy's `.npy`, in either order of axes and of bytes.
 
+use std::io::Read;
+
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use twinsor_protocol::{DType, Input, contiguous_strides, element_count};
 
@@ -97,6 +99,18 @@ fn stored(kind: TypeChar, size: usize, name: impl FnOnce() -> String) -> Stored 
         (TypeChar::Complex, 16) => Stored::Complex(DType::F64),
         _ => Stored::Opaque { name: name(), size },
     }
+}
+
+/// Where the elements of a file of `length` bytes start, their dtype and their shape, if they can
+/// be used as they lie.
+pub fn plain(file: impl Read, length: u64) -> Option<(usize, DType, Vec<usize>)> {
+    let mut bytes = Vec::new();
+    file.take(2 * MAX_HEADER as u64).read_to_end(&mut bytes).ok()?;
+    let Header { stored, shape, is_fortran, swapped, start, file_bytes, .. } =
+        Header::read(&bytes).ok()?;
+    let Stored::Plain(dtype) = stored else { return None };
+    let is_plain = !is_fortran && swapped.is_none() && file_bytes as u64 == length;
+    is_plain.then_some((start, dtype, shape))
 }
 
 pub fn read(mut bytes: Vec<u8>) -> Result<Array, String> {

@@ -87,40 +87,27 @@ pub fn load(
     if targets.iter().any(|target| matches!(target, Target::Part(part) if is_of_a_bench(part))) {
         files.extend(case_files(&folders.benches, folders, to));
     }
-    let mut places = HashMap::new();
-    let mut cases = Vec::new();
-    let mut hits: Vec<Vec<String>> = vec![Vec::new(); targets.len()];
-    for (path, stem) in &files {
-        let Some(root) = doc::read(path, to) else { continue };
-        let visit = |id: &str, span: &Span, to: &mut Diagnostics| {
-            check_unique(id, span, &mut places, to);
-            let mut is_wanted = targets.is_empty();
-            for (target, hits) in targets.iter().zip(&mut hits) {
-                let is_hit = match target {
-                    Target::Files(paths, only) => {
-                        paths.contains(path) && only.is_none_or(|only| only == id)
-                    }
-                    Target::Part(part) => has_part(id, part),
-                };
-                hits.extend(is_hit.then(|| id.to_string()));
-                is_wanted |= is_hit;
-            }
-            let is_excluded = |part: &String| {
-                has_part(id, part)
-                    || Path::new(part).canonicalize().is_ok_and(|at| path.starts_with(at))
-            };
-            is_wanted && !selection.excluded.iter().any(is_excluded)
-        };
-        for mut case in (File { root: &root, path, stem, sweeps }).cases(visit, to) {
-            if !path.starts_with(&folders.cases) && !path.starts_with(&folders.benches) {
-                // The id depends on the file or folder that was named, so that is named again.
-                let depth = stem.matches('/').count().saturating_sub(1);
-                let named = path.ancestors().nth(depth).unwrap_or(path);
-                case.selector = format!("{}#{}", shown(named), case.id);
-            }
-            cases.push(case);
-        }
-    }
+    let expand = |is_read: &dyn Fn(&String) -> bool, to: &mut Diagnostics| {
+        expand(
+            files.iter().filter(|(_, stem)| is_read(stem)),
+            &targets,
+            folders,
+            sweeps,
+            selection,
+            to,
+        )
+    };
+    // Whole ids, as a failure's rerun has them, need only their own files.
+    let whole = || {
+        let ids = &selection.targets;
+        let is_own = |stem: &String| ids.iter().any(|id| Path::new(id).starts_with(stem));
+        let mut own = Diagnostics::default();
+        let (cases, hits) = expand(&is_own, &mut own);
+        let is_each = ids.iter().zip(&hits).all(|(id, hits)| hits.contains(id));
+        (is_each && !own.has_errors()).then_some((cases, hits))
+    };
+    let is_by_id = !targets.is_empty() && targets.iter().all(|one| matches!(one, Target::Part(_)));
+    let (mut cases, hits) = is_by_id.then(whole).flatten().unwrap_or_else(|| expand(&|_| true, to));
     let mut chosen = std::collections::HashSet::new();
     for ((text, target), hits) in selection.targets.iter().zip(&targets).zip(&hits) {
         match target {
@@ -142,6 +129,52 @@ pub fn load(
     cases.retain(|case| targets.is_empty() || chosen.contains(case.id.as_str()));
     filter(&mut cases, selection, to);
     cases
+}
+
+/// The cases of `files` that some target hits, and the ids that each target hits.
+fn expand<'a>(
+    files: impl Iterator<Item = (&'a PathBuf, &'a String)>,
+    targets: &[Target],
+    folders: &Folders,
+    sweeps: &Sweeps,
+    selection: &Selection,
+    to: &mut Diagnostics,
+) -> (Vec<Case>, Vec<Vec<String>>) {
+    let mut places = HashMap::new();
+    let mut cases = Vec::new();
+    let mut hits: Vec<Vec<String>> = vec![Vec::new(); targets.len()];
+    let excluded: Vec<_> =
+        selection.excluded.iter().filter_map(|part| Path::new(part).canonicalize().ok()).collect();
+    for (path, stem) in files {
+        let is_excluded = excluded.iter().any(|at| path.starts_with(at));
+        let has_file =
+            |target: &Target| matches!(target, Target::Files(paths, _) if paths.contains(path));
+        let has_file: Vec<_> = targets.iter().map(has_file).collect();
+        let Some(root) = doc::read(path, to) else { continue };
+        let visit = |id: &str, span: &Span, to: &mut Diagnostics| {
+            check_unique(id, span, &mut places, to);
+            let mut is_wanted = targets.is_empty();
+            for ((target, hits), has_file) in targets.iter().zip(&mut hits).zip(&has_file) {
+                let is_hit = match target {
+                    Target::Files(_, only) => *has_file && only.is_none_or(|only| only == id),
+                    Target::Part(part) => has_part(id, part),
+                };
+                hits.extend(is_hit.then(|| id.to_string()));
+                is_wanted |= is_hit;
+            }
+            is_wanted && !is_excluded && !selection.excluded.iter().any(|part| has_part(id, part))
+        };
+        for mut case in (File { root: &root, path, stem, sweeps }).cases(visit, to) {
+            if !path.starts_with(&folders.cases) && !path.starts_with(&folders.benches) {
+                // The id depends on the file or folder that was named, so that is named again.
+                let depth = stem.matches('/').count().saturating_sub(1);
+                let named = path.ancestors().nth(depth).unwrap_or(path);
+                case.selector = format!("{}#{}", shown(named), case.id);
+            }
+            cases.push(case);
+        }
+    }
+    (cases, hits)
 }
 
 /// The cases of a file that is given as text.

@@ -1,21 +1,23 @@
 //! `twinsor compare`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::SystemTime;
 
 use super::Exit;
 use super::report::Reporting;
-use super::session::{Fixed, default_jobs, parse_amount};
+use super::session::{Fixed, parse_amount};
+use crate::case::escape;
 use crate::compare::Trees;
 use crate::doc::{Diagnostic, Diagnostics, suggest};
+use crate::files::Stamp;
 use crate::judge::{Outcome, Verdict};
 use crate::project::{Pair, Paths, Project};
 use crate::report::{Anonymiser, Detail, Details, Record, Room, Summary, Terminal};
 use crate::run::Launch;
 use crate::text::{quoted, shown};
 use crate::tolerance::{ADAPTERS, Overrides, Settings};
-use crate::verify::in_order;
+use crate::verify::{default_jobs, in_order};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,7 +92,7 @@ pub fn run(args: Args) -> Exit {
         publisher.avoid(&pair.golden);
         publisher.avoid(&pair.current);
     }
-    publisher.discard();
+    publisher.discard()?;
     let (mut terminal, mut outcomes) = (Terminal::new(0, json), Vec::new());
     let (mut details, mut room) = (Details::default(), Room::default());
     for (name, pair) in &pairs {
@@ -111,7 +113,7 @@ pub fn run(args: Args) -> Exit {
             terminal.case([&outcome]);
             outcomes.push(outcome);
         };
-        let started = SystemTime::now();
+        let earlier = pair.current_command.as_ref().map(|_| stamps(&pair.current));
         if let Err(failure) = generate(pair, args.frozen, &project.root) {
             emit((*failure, Detail::default()));
             continue;
@@ -121,7 +123,9 @@ pub fn run(args: Args) -> Exit {
             current: pair.current.clone(),
             paths: project.config.compare.and(&pair.paths).and(&own),
             overrides: vec![&project.config.tolerance, &pair.tolerance, &command_line],
-            images: publisher.diffs().map(|folder| folder.join(name)),
+            images: publisher
+                .diffs()
+                .map(|folder| (publisher.folder.0.clone(), folder.join(escape(name)))),
         };
         let files = trees.files()?;
         if files.is_empty() {
@@ -135,10 +139,11 @@ pub fn run(args: Args) -> Exit {
         let compare = |_: &mut (), file: &PathBuf| {
             let (mut outcome, detail) = trees.compare(file);
             let path = trees.current.join(file).components().collect::<PathBuf>();
-            if pair.current_command.is_some() && is_older(&path, started) {
-                outcome.warnings.push(
-                    "current_command did not write this file, so it is from an earlier run".into(),
-                );
+            let before = earlier.as_ref().and_then(|stamps| stamps.get(&path));
+            if !outcome.failed && before.is_some() && before == Stamp::of(&path).as_ref() {
+                let message =
+                    "current_command did not write this file, so it is from an earlier run";
+                outcome = Outcome { case: outcome.case, ..Outcome::new(Verdict::Error, message) };
             }
             Ok::<_, Diagnostic>((outcome, detail))
         };
@@ -230,8 +235,8 @@ fn generate(pair: &Pair, frozen: bool, root: &Path) -> Result<(), Box<Outcome>> 
     Ok(())
 }
 
-/// By more than the two seconds that some file systems round to.
-fn is_older(path: &Path, time: SystemTime) -> bool {
-    let modified = std::fs::metadata(path).and_then(|metadata| metadata.modified());
-    modified.is_ok_and(|modified| time.duration_since(modified).is_ok_and(|age| age.as_secs() >= 2))
+/// Of the files at or below `root`.
+fn stamps(root: &Path) -> HashMap<PathBuf, Stamp> {
+    let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter().flatten();
+    entries.filter_map(|entry| Some((entry.path().into(), Stamp::of(entry.path())?))).collect()
 }

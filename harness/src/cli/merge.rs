@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn run(Args { shards, reporting }: Args) -> Exit {
     let mut errors = Diagnostics::default();
-    let publisher = reporting.open(&Project::nearest(&mut errors))?;
+    let mut publisher = reporting.open(&Project::nearest(&mut errors))?;
     let mut parts = Vec::new();
     for path in &shards {
         match Record::read(path) {
@@ -37,7 +37,7 @@ pub fn run(Args { shards, reporting }: Args) -> Exit {
             == target
     };
     if !shards.iter().any(is_target) {
-        publisher.discard();
+        publisher.discard()?;
     }
     errors.finish()?;
     publisher.replay(merge(parts)?)

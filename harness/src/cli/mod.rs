@@ -23,6 +23,7 @@ mod setup;
 mod show;
 mod shrink;
 mod verify;
+mod watch;
 
 use std::process::ExitCode;
 

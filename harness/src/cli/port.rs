@@ -25,7 +25,7 @@ pub fn compare(paths: [&Path; 3], frozen: bool, fixed: &Fixed, reporting: Report
     let json = reporting.json;
     let mut publisher = reporting.open(&project)?;
     publisher.avoid(folder);
-    publisher.discard();
+    publisher.discard()?;
     let entries = map::read(map, &mut errors);
     errors.finish()?;
     let (golden, own) = golden_of(model, frozen)?;

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use super::Exit;
 use crate::doc::{Diagnostic, Diagnostics};
+use crate::files::Lock;
 use crate::project::Project;
 use crate::report::{Baseline, Folder, Record, Terminal, View, annotations};
 use crate::say;
-use crate::text::{printable, shown};
+use crate::text::{print_whole, printable, shown};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +17,7 @@ pub struct Args {
     reporting: Reporting,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]
 pub struct Reporting {
     /// The folder of the reports [default: reports/ in the project]
@@ -45,6 +46,8 @@ pub struct Publisher {
     is_stored: bool,
     /// Why the folder is left alone.
     obstacle: Option<Diagnostic>,
+    /// Keeps other runs out of the folder, once that exists.
+    lock: Option<Lock>,
 }
 
 pub fn run(Args { reporting }: Args) -> Exit {
@@ -62,11 +65,16 @@ pub fn run(Args { reporting }: Args) -> Exit {
 }
 
 impl Reporting {
+    pub fn folder(&self, project: &Project) -> PathBuf {
+        self.reports.clone().unwrap_or(project.reports())
+    }
+
     /// Reads the baseline, which may lie in the very folder that is about to be written.
     pub fn open(self, project: &Project) -> Result<Publisher, Diagnostic> {
         let is_optional = !project.exists && self.reports.is_none();
         let is_chosen = !project.exists || self.reports.is_some();
-        let folder = Folder(self.reports.unwrap_or(project.reports()));
+        let folder = Folder(self.folder(project));
+        let lock = folder.0.is_dir().then(|| Lock::new(&folder.0, false).ok()).flatten();
         let obstacle = is_chosen.then(|| folder.foreign_file()).flatten().map(|file| {
             Diagnostic::io("write reports in", &folder.0, format!("its {file} is not Twinsor's"))
                 .help("choose another folder with --reports")
@@ -86,15 +94,21 @@ impl Reporting {
             is_optional,
             is_stored: false,
             obstacle,
+            lock,
         })
     }
 }
 
 impl Publisher {
-    pub fn discard(&self) {
-        if self.obstacle.is_none() {
-            self.folder.discard();
+    /// Removes the reports of an earlier run, so that they cannot pass for those of one that fails to end.
+    pub fn discard(&mut self) -> Result<(), Diagnostic> {
+        if self.lock.is_none() && !self.is_optional {
+            self.lock = Some(Lock::new(&self.folder.0, false)?);
         }
+        if self.obstacle.is_none() {
+            self.obstacle = self.folder.discard().err();
+        }
+        self.obstacle.clone().filter(|_| !self.is_optional).map_or(Ok(()), Err)
     }
 
     /// The folder for pictures of how images differ, if any may be written.
@@ -146,7 +160,7 @@ impl Publisher {
             written?;
         }
         if self.json {
-            say!("{}", summary.trim_end());
+            print_whole(&summary)?;
         }
         match view.exit_code() {
             2 => Err(Diagnostic::new("nothing was compared: every case was declined").into()),

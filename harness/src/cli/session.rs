@@ -1,9 +1,11 @@
 //! What the commands that run cases share: their flags, and all that is checked before a case runs.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 
 use crate::case::{Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
+use crate::files::{Lock, check_below};
 use crate::judge::{Expectations, Outcome};
 use crate::project::{Project, Torch};
 use crate::report::{RunnerInfo, Shard};
@@ -11,10 +13,7 @@ use crate::run::{Choice, Launch, Race, Roster};
 use crate::text::shown;
 use crate::tolerance::{Overrides, Settings};
 use crate::tree::{Goldens, Oracle};
-use crate::verify::{Pipeline, Worker, in_order, shard};
-
-/// Each worker has a process of every runner and of the oracle, which takes some 400 MB.
-const MAX_DEFAULT_JOBS: usize = 8;
+use crate::verify::{Pipeline, Worker, default_jobs, in_order, shard};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Work {
@@ -58,10 +57,6 @@ impl Fixed {
     }
 }
 
-pub fn default_jobs() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_JOBS)
-}
-
 pub fn parse_amount(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
@@ -100,6 +95,9 @@ pub struct Session {
     pub workers: Vec<Worker>,
     /// Whether the cases are all that the project has.
     pub is_whole: bool,
+    /// Whether the workers' oracles outlive `verify`.
+    pub keeps_oracles: bool,
+    locks: Vec<Lock>,
 }
 
 impl Session {
@@ -139,6 +137,7 @@ impl Session {
             members,
             command_line: Overrides::command_line(fixed.settings()),
             command: "verify",
+            repeat: 1,
             made_by: Default::default(),
             flags,
         };
@@ -165,18 +164,59 @@ impl Session {
             runners,
             workers,
             is_whole: selection.is_everything() && work.shard.is_none(),
+            keeps_oracles: false,
+            locks: Vec::new(),
         })
+    }
+
+    /// Leaves only some of the cases, and some of the runners by name.
+    pub fn narrow(&mut self, is_case: impl Fn(&Case) -> bool, is_runner: impl Fn(&str) -> bool) {
+        let before = self.cases.len();
+        self.cases.retain(is_case);
+        self.is_whole &= self.cases.len() == before;
+        self.positions = (0..self.cases.len()).collect();
+        self.workers.truncate(self.cases.len());
+        let members = &mut self.pipeline.members;
+        for at in (0..members.len()).rev() {
+            if !is_runner(&members[at].0.name) {
+                let (member, _) = members.remove(at);
+                self.runners.retain(|runner| runner.name != member.name);
+                self.workers.iter_mut().for_each(|worker| drop(worker.runners.remove(at)));
+            }
+        }
+    }
+
+    /// Waits for the runners' trees, and holds them from then on. Shards share them, since no two
+    /// write the same file. The order rules out a deadlock.
+    pub fn lock(&mut self) -> Result<(), Diagnostic> {
+        let Pipeline { project, members, .. } = &self.pipeline;
+        check_below(&project.reports(), &project.verdicts().join("*"))?;
+        let trees: BTreeSet<_> =
+            members.iter().map(|(one, _)| project.current(&one.name)).collect();
+        for tree in trees.iter().skip(self.locks.len()) {
+            check_below(tree.parent().unwrap_or(tree), &tree.join("*"))?;
+            self.locks.push(Lock::new(tree, self.shard.is_some())?);
+        }
+        Ok(())
     }
 
     /// Runs every case. `each` sees the outcomes of one case after another.
     pub fn verify(&mut self, mut each: impl FnMut(&[Outcome])) -> Result<Vec<Outcome>, Diagnostic> {
-        let mut all = Vec::new();
-        let work = |worker: &mut Worker, case: &Case| self.pipeline.verify(worker, case);
-        in_order(std::mem::take(&mut self.workers), &self.cases, work, |outcomes| {
+        self.lock()?;
+        let mut all = Vec::with_capacity(self.cases.len() * self.pipeline.members.len());
+        let work = |worker: &mut &mut Worker, case: &Case| self.pipeline.verify(worker, case);
+        let ended = in_order(self.workers.iter_mut().collect(), &self.cases, work, |outcomes| {
             each(&outcomes);
             all.extend(outcomes);
-        })?;
-        Ok(all)
+        });
+        // All at once, since each may take a while to exit.
+        std::thread::scope(|scope| {
+            for runner in self.workers.iter_mut().flat_map(|worker| worker.runners.drain(..)) {
+                scope.spawn(move || drop(runner));
+            }
+        });
+        self.workers.retain(|_| self.keeps_oracles);
+        ended.map(|()| all)
     }
 
     /// After a run of everything, removes the files of cases that are gone.

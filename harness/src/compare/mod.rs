@@ -1,6 +1,7 @@
 //! Two trees of files that any program made.
 
 mod image;
+mod large;
 mod lines;
 pub mod map;
 mod number;
@@ -17,6 +18,7 @@ use twinsor_protocol::DType;
 use walkdir::WalkDir;
 
 use crate::doc::Diagnostic;
+use crate::files::{check_below, is_unfinished};
 use crate::judge::{Outcome, Verdict};
 use crate::project::Paths;
 use crate::report::Detail;
@@ -41,8 +43,8 @@ pub struct Trees<'a> {
     pub paths: Paths,
     /// From the weakest to the strongest.
     pub overrides: Vec<&'a Overrides>,
-    /// Where the diff images go.
-    pub images: Option<PathBuf>,
+    /// The folder of reports, and the one in it where the diff images go.
+    pub images: Option<(PathBuf, PathBuf)>,
 }
 
 /// One file, as it was read.
@@ -82,7 +84,9 @@ impl Trees<'_> {
             for entry in WalkDir::new(root).follow_links(true) {
                 // What cannot be walked is listed, and fails when it is read.
                 let path = match &entry {
-                    Ok(entry) if entry.file_type().is_dir() => continue,
+                    Ok(entry) if entry.file_type().is_dir() || is_unfinished(entry.path()) => {
+                        continue;
+                    }
                     Ok(entry) => entry.path(),
                     Err(error) => error.path().unwrap_or(root),
                 };
@@ -128,26 +132,30 @@ impl Trees<'_> {
         let adapter = self.adapter(name).ok_or_else(|| {
             format!("no adapter reads {name}; choose one with --adapter 'PATTERN=NAME', or leave it out with --ignore")
         })?;
+        let settings = Settings { overrides: &self.overrides, adapter };
+        if let Some(compared) = large::compare(golden, current, &settings) {
+            return compared;
+        }
         let (golden, current) = (Side::read(golden)?, Side::read(current)?);
         let is_exact = golden.bytes == current.bytes;
-        let settings = Settings { overrides: &self.overrides, adapter };
         let mut outcome = match adapter {
             "text" => lines::compare(&golden, &current, &settings, lines::of_text)?,
             "csv" => lines::compare(&golden, &current, &settings, structured::csv)?,
             "json" => lines::compare(&golden, &current, &settings, structured::json)?,
-            "png" => image::compare(
-                &golden,
-                &current,
-                &settings,
-                self.images.as_ref().map(|folder| folder.join(format!("{name}.diff.png"))),
-                detail,
-            )?,
+            "png" => image::compare(&golden, &current, &settings, self.picture(name)?, detail)?,
             _ => return tensors::compare(golden, current, &settings, detail),
         };
         if !outcome.failed {
             outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };
         }
         Ok(outcome)
+    }
+
+    /// Where the diff of the image `name` goes.
+    fn picture(&self, name: &str) -> Result<Option<PathBuf>, String> {
+        let Some((reports, folder)) = &self.images else { return Ok(None) };
+        let path = folder.join(format!("{name}.diff.png"));
+        check_below(reports, &path).map(|()| Some(path)).map_err(|error| error.message)
     }
 
     fn adapter(&self, name: &str) -> Option<&'static str> {

@@ -13,6 +13,10 @@ use crate::report::{Detail, Portrait};
 use crate::tolerance::Rule;
 use crate::tree::{Golden, RECORD_KEY};
 
+/// What a file that holds one tensor calls it.
+pub(super) const ARRAY: &str = "the array";
+pub(super) const FILE: &str = "the file";
+
 pub(super) fn compare(
     mut golden: Side,
     mut current: Side,
@@ -90,11 +94,11 @@ fn read(side: &mut Side, adapter: &str) -> Result<Contents, String> {
     let plain = |arrays: IndexMap<String, Array>| Contents { arrays, metadata: Default::default() };
     let contents = match adapter {
         "safetensors" => safetensors::read(&bytes),
-        "npy" => npy::read(bytes).map(|array| plain([("the array".into(), array)].into())),
+        "npy" => npy::read(bytes).map(|array| plain([(ARRAY.into(), array)].into())),
         "npz" => npz::read(&bytes).map(plain),
         _ => {
             let tensor = Tensor { dtype: DType::U8, shape: vec![bytes.len()], data: bytes };
-            Ok(plain([("the file".into(), Array { declared: "bytes".into(), tensor })].into()))
+            Ok(plain([(FILE.into(), Array { declared: "bytes".into(), tensor })].into()))
         }
     };
     contents.map_err(|cause| side.unreadable(cause))

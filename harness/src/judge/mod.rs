@@ -8,6 +8,7 @@ mod model;
 mod order;
 mod outcome;
 mod script;
+mod tally;
 mod tensor;
 mod training;
 
@@ -16,7 +17,10 @@ use std::collections::BTreeSet;
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Entry, Expectations, Selector};
 pub use outcome::{Outcome, Verdict};
-pub use tensor::{Comparison, Difference, Elements, NAMED, compare, describe, looseness};
+pub use tally::Tally;
+pub use tensor::{
+    Comparison, Difference, Elements, NAMED, compare, describe, looseness, too_loose,
+};
 use twinsor_protocol::{DType, Tensor};
 
 use self::tensor::StepName;

@@ -88,6 +88,13 @@ impl Difference {
     pub fn new(output: &str, message: impl Into<String>) -> Self {
         Self { output: output.into(), message: message.into(), ..Self::default() }
     }
+
+    /// In the elements of a tensor that `kind` describes.
+    pub(super) fn of(output: &str, kind: &str, elements: Elements) -> Self {
+        let Elements { bad, count, .. } = elements;
+        let message = format!("differs in {bad} of the {count} elements of {kind}");
+        Self { elements: Some(elements), ..Self::new(output, message) }
+    }
 }
 
 pub fn describe(tensor: &Tensor) -> String {
@@ -141,18 +148,9 @@ pub fn compare(
         passing_atol,
         tolerance: tolerance.describe(reference.budget.is_some()),
     };
-    let message = format!(
-        "differs in {} of the {} elements of {}",
-        bad.len(),
-        elements.count,
-        describe(golden)
-    );
     let hints = hint::for_elements(golden, current, &bad, has_poison);
-    Comparison::Different(Box::new(Difference {
-        elements: Some(elements),
-        hints,
-        ..Difference::new(name, message)
-    }))
+    let difference = Difference::of(name, &describe(golden), elements);
+    Comparison::Different(Box::new(Difference { hints, ..difference }))
 }
 
 /// A warning, if a tensor of zeros would pass for one that is not.
@@ -175,10 +173,14 @@ pub fn looseness(name: &str, reference: Reference, tolerance: &Tolerance) -> Opt
     };
     let is_loose = (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
         && (0..count(golden)).any(is_real);
-    is_loose.then(|| format!("`{name}` is judged so loosely that all zeros would pass"))
+    is_loose.then(|| too_loose(name))
 }
 
-fn at_worst(
+pub fn too_loose(name: &str) -> String {
+    format!("`{name}` is judged so loosely that all zeros would pass")
+}
+
+pub(super) fn at_worst(
     reference: Reference,
     current: &Tensor,
     tolerance: &Tolerance,
@@ -222,12 +224,13 @@ fn passing(
             }
         },
     );
-    let round_up = |value: f64| {
-        let two_digits = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
-        let mut steps = (0..12).map(|step| two_digits(value * (1.0 + 0.01 * f64::from(step))));
-        steps.find(|rounded| *rounded > value).unwrap_or(value)
-    };
     (round_up(rtol), round_up(atol))
+}
+
+pub(super) fn round_up(value: f64) -> f64 {
+    let two_digits = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
+    let mut steps = (0..12).map(|step| two_digits(value * (1.0 + 0.01 * f64::from(step))));
+    steps.find(|rounded| *rounded > value).unwrap_or(value)
 }
 
 #[cfg(test)]

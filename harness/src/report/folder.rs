@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Details, Summary, View, html, junit, markdown};
 use crate::doc::{Diagnostic, Result};
-use crate::tree::write_atomically;
+use crate::files::write_atomically;
 
 const SUMMARY: &str = "summary.json";
 const DETAILS: &str = "details.json";
@@ -78,11 +78,12 @@ impl Record {
 }
 
 impl Folder {
-    /// Removes the reports of an earlier run, so that they cannot pass for those of one that fails to end.
-    pub fn discard(&self) {
-        for (file, _) in FILES {
-            let _ = fs::remove_file(self.0.join(file));
-        }
+    /// The summary goes first, since it marks a folder as complete.
+    pub fn discard(&self) -> Result<()> {
+        let paths = FILES.into_iter().map(|(file, _)| self.0.join(file));
+        paths.filter(|path| path.symlink_metadata().is_ok()).try_for_each(|path| {
+            fs::remove_file(&path).map_err(|cause| Diagnostic::io("replace", &path, cause))
+        })
     }
 
     /// A file with the name of a report that some other program wrote.

@@ -20,6 +20,21 @@ pub struct Fingerprint(BTreeMap<String, String>);
 impl Fingerprint {
     /// Of the program, and of each other file that its command names. What those load is not seen.
     pub fn of(launch: &Launch, root: &Path) -> Self {
+        let entry = |path: PathBuf| {
+            let name = path.strip_prefix(root).unwrap_or(&path).to_str()?.into();
+            Some((name, digest(&path).ok()?))
+        };
+        Self(
+            Self::places(launch)
+                .into_iter()
+                .filter(|path| path.is_file())
+                .filter_map(entry)
+                .collect(),
+        )
+    }
+
+    /// Where those files are, or would be if the command names one that is not built yet.
+    pub fn places(launch: &Launch) -> Vec<PathBuf> {
         let words: Vec<String> =
             launch.words.iter().map(|word| word.to_string_lossy().into()).collect();
         let words = match &words[..] {
@@ -31,15 +46,12 @@ impl Fingerprint {
         let folder = launch.folder.clone().unwrap_or(std::env::current_dir().unwrap_or_default());
         // A file that the shell writes, as in `2> log`, changes on every run.
         let is_written = |at: usize| at > 0 && words[at - 1].ends_with('>');
-        let locate = |word: &String| -> Option<PathBuf> {
-            Some(folder.join(word)).filter(|path| path.is_file()).or_else(|| on_path(word))
-        };
-        let entry = |path: PathBuf| {
-            let name = path.strip_prefix(root).unwrap_or(&path).to_str()?.into();
-            Some((name, digest(&path).ok()?))
+        let locate = |word: &String| match folder.join(word) {
+            path if path.is_file() => Some(path),
+            path => on_path(word).or(Some(path).filter(|path| !path.exists())),
         };
         let read = words.iter().enumerate().filter(|(at, _)| !is_written(*at));
-        Self(read.filter_map(|(_, word)| entry(locate(word)?)).collect())
+        read.filter_map(|(_, word)| locate(word)).collect()
     }
 
     /// The first file that has changed or gone since.

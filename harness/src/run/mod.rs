@@ -3,6 +3,7 @@
 mod alone;
 pub mod conformance;
 mod fingerprint;
+mod group;
 mod launch;
 mod layers;
 mod process;

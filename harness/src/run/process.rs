@@ -2,14 +2,15 @@
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use twinsor_protocol::wire::MAX_LINE_BYTES;
+
+use super::group::Group;
 
 /// Bytes of stderr that are kept, and the lines of them that a result shows.
 const LOG_BYTES: usize = 1 << 14;
@@ -22,9 +23,6 @@ const PULSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long a child gets to exit by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The process groups to end if the harness is interrupted.
-static LIVE: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
-
 pub struct Process {
     child: Child,
     stdin: Option<ChildStdin>,
@@ -33,7 +31,8 @@ pub struct Process {
     /// What has come on stdout and is not taken yet.
     inbox: Vec<u8>,
     log: Vec<u8>,
-    is_reaped: bool,
+    /// `None` once the child and its own children have been ended.
+    group: Option<Group>,
 }
 
 /// Why the bytes that were waited for did not come.
@@ -48,17 +47,9 @@ pub enum Stop {
 impl Process {
     /// Starts `command` in a process group of its own, so that its children end with it.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        static HANDLER: Once = Once::new();
-        HANDLER.call_once(|| drop(ctrlc::set_handler(interrupt)));
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0);
-        let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut child = command.spawn()?;
-        live.push(Pid::from_child(&child));
-        drop(live);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let group = Group::new()?;
+        let mut child = group.spawn(command)?;
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let process = Self {
@@ -68,7 +59,7 @@ impl Process {
             stderr,
             inbox: Vec::new(),
             log: Vec::new(),
-            is_reaped: false,
+            group: Some(group),
         };
         let pipes = [
             process.stdin.as_ref().map(AsFd::as_fd),
@@ -130,10 +121,14 @@ impl Process {
     }
 
     pub fn has_exited(&self) -> bool {
-        // It is left unreaped, so that the id of its group cannot pass to another process.
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        self.is_reaped
+        self.group.is_none()
             || !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), options), Ok(None))
+    }
+
+    /// Whether it has exited with code 0.
+    pub fn has_succeeded(&mut self) -> bool {
+        self.child.try_wait().is_ok_and(|status| status.is_some_and(|status| status.success()))
     }
 
     /// Closes its stdin and lets it exit, or else ends it. Says how it ended.
@@ -157,11 +152,9 @@ impl Process {
     }
 
     pub fn kill(&mut self) {
-        if !std::mem::replace(&mut self.is_reaped, true) {
-            let group = Pid::from_child(&self.child);
-            let _ = kill_process_group(group, Signal::KILL);
+        if self.group.take().is_some() {
+            // It may have left the group.
             let _ = self.child.kill();
-            LIVE.lock().unwrap_or_else(PoisonError::into_inner).retain(|live| *live != group);
             let _ = self.child.wait();
         }
     }
@@ -177,9 +170,15 @@ impl Process {
         pipes.extend(
             self.stdin.as_ref().filter(|_| for_room).map(|pipe| PollFd::new(pipe, PollFlags::OUT)),
         );
-        let is_dead = poll(&mut pipes, Some(&PULSE)) == Ok(0) && self.has_exited();
+        let _ = poll(&mut pipes, Some(&PULSE));
+        let is_ready = |at: usize| pipes.get(at).is_some_and(|pipe| !pipe.revents().is_empty());
+        let (has_output, has_log) = (is_ready(0), is_ready(1));
+        let is_dead = !has_output && self.has_exited();
         let before = self.inbox.len();
-        self.receive();
+        drain(&mut self.stdout, &mut self.inbox);
+        if has_log {
+            self.receive();
+        }
         if is_dead && self.inbox.len() == before { Err(Stop::Closed) } else { Ok(()) }
     }
 
@@ -209,13 +208,4 @@ fn drain(pipe: &mut Option<impl Read>, to: &mut Vec<u8>) {
 
 fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-}
-
-fn interrupt() {
-    // The lock is held to the end, so that no worker starts another runner.
-    let live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
-    for group in live.iter() {
-        let _ = kill_process_group(*group, Signal::KILL);
-    }
-    std::process::exit(130);
 }

@@ -8,6 +8,9 @@ use twinsor_protocol::{Tensor, element_count};
 
 use crate::text::clipped;
 
+/// 8 GiB.
+pub const MAX_PAYLOAD_BYTES: u64 = 1 << 33;
+
 pub type Tensors = IndexMap<String, Tensor>;
 
 #[derive(Debug, Default)]
@@ -61,8 +64,8 @@ pub fn parse_header(line: &[u8], id: u64) -> Result<(ReplyHeader, Map<String, Va
     if header.id != id {
         return Err(format!("the reply is to request {}, but this is request {id}", header.id));
     }
-    let mut total = 0u64;
-    for (at, output) in header.outputs.iter().enumerate() {
+    let (mut total, mut names) = (0u64, std::collections::HashSet::new());
+    for output in &header.outputs {
         let (name, dtype, shape) = (&output.name, output.dtype, &output.shape);
         let bytes = element_count(shape).and_then(|count| count.checked_mul(dtype.size()));
         if bytes.is_none_or(|bytes| bytes as u64 != output.bytes) {
@@ -72,7 +75,7 @@ pub fn parse_header(line: &[u8], id: u64) -> Result<(ReplyHeader, Map<String, Va
                 output.bytes
             ));
         }
-        if header.outputs[..at].iter().any(|earlier| earlier.name == *name) {
+        if !names.insert(name) {
             return Err(format!("the reply has `{name}` twice"));
         }
         total = total.saturating_add(output.bytes);
@@ -81,6 +84,11 @@ pub fn parse_header(line: &[u8], id: u64) -> Result<(ReplyHeader, Map<String, Va
         return Err(format!(
             "the reply's payload is {} bytes, but its outputs add up to {total}",
             header.payload
+        ));
+    }
+    if total > MAX_PAYLOAD_BYTES {
+        return Err(format!(
+            "the reply's payload is {total} bytes, and a message holds at most {MAX_PAYLOAD_BYTES}"
         ));
     }
     Ok((header, fields))

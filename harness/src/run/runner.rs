@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 use twinsor_protocol::wire::{self, Hello, RequestHeader, Status};
 use twinsor_protocol::{Tensor, Timing};
 
@@ -17,25 +18,61 @@ const LEAST_START_TIME: Duration = Duration::from_secs(20);
 /// Starts in a row that may fail before the runner is given up.
 const MAX_FAILED_STARTS: usize = 3;
 
+/// After this many requests in a row have ended or stalled a process, the runner is asked whether
+/// it can answer anything at all.
+const PROBE_AFTER: usize = 5;
+
+/// What a pipe holds.
+const PIPE_BYTES: usize = 1 << 16;
+
+#[derive(Serialize)]
+struct Extended<'a> {
+    #[serde(flatten)]
+    header: RequestHeader,
+    #[serde(flatten)]
+    extra: Option<&'a Map<String, Value>>,
+}
+
 pub struct Runner {
     launch: Launch,
     process: Option<Process>,
     requests: u64,
-    /// The case that this process answered last.
-    previous: Option<String>,
-    failed_starts: Vec<Fault>,
+    /// Whether the process has been sent a request.
+    is_used: bool,
+    failed_starts: usize,
+    deaths: usize,
+    /// Why it is not started any more.
+    given_up: Option<Fault>,
 }
 
 impl Runner {
     /// The process starts when it is first needed.
     pub fn new(launch: Launch) -> Self {
-        Self { launch, process: None, requests: 0, previous: None, failed_starts: Vec::new() }
+        Self {
+            launch,
+            process: None,
+            requests: 0,
+            is_used: false,
+            failed_starts: 0,
+            deaths: 0,
+            given_up: None,
+        }
+    }
+
+    /// Whether earlier requests may have left their mark on the process that takes the next.
+    pub fn is_used(&self) -> bool {
+        self.is_used && self.process.is_some()
+    }
+
+    /// Ends the process at once. The next request starts another.
+    pub fn kill(&mut self) {
+        self.process.take().iter_mut().for_each(Process::kill);
     }
 
     /// Starts the process and reads its first message. The cause is `Unsupported` if the runner
     /// itself says that it is unavailable.
     pub fn start(&mut self) -> Result<Hello, Fault> {
-        (self.process, self.previous) = (None, None);
+        (self.process, self.is_used) = (None, false);
         let mut process = Process::spawn(&mut self.launch.command()).map_err(|error| {
             Fault::new(
                 Cause::Crash,
@@ -84,17 +121,17 @@ impl Runner {
         let mut process = self.ready()?;
         self.requests += 1;
         let header = RequestHeader { timing, ..program.header(self.requests, kind, case) };
-        let mut header = json!(header);
-        if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
-            fields.extend(extra);
-        }
+        let mut line = serde_json::to_vec(&Extended { header, extra: extra.as_object() })
+            .expect("a header's keys are text");
+        line.push(b'\n');
         // The time that the runner is told to spend is not held against it.
         let spent = timing.map_or(0.0, |timing| timing.warmup + timing.duration);
         let limit = self.launch.timeout + Duration::from_secs_f64(spent);
-        let exchanged =
-            exchange(&mut process, &format!("{header}\n"), program, self.requests, limit);
+        let exchanged = exchange(&mut process, &line, program, self.requests, limit);
         let log = process.take_log();
-        let previous = self.previous.replace(case.into());
+        self.is_used = true;
+        let has_died = exchanged.as_ref().is_err_and(|fault| fault.cause != Cause::Error);
+        self.deaths = if has_died { self.deaths + 1 } else { 0 };
         let reply = match exchanged {
             // After an error the device may be lost, and the next case must not pay for that.
             Ok(Err(fault))
@@ -106,41 +143,54 @@ impl Runner {
                 self.process = Some(process);
                 reply
             }
-            Err(mut fault) => {
+            Err(fault) => {
                 process.kill();
-                if let (Cause::Crash, Some(previous)) = (fault.cause, previous) {
-                    fault.message += &format!("; the case before was {previous}");
-                }
                 Err(fault)
             }
         };
+        if self.deaths == PROBE_AFTER {
+            self.probe();
+        }
         reply.map_err(|fault| Fault { log, ..fault })
+    }
+
+    /// Gives up a runner that dies even of a request that it need only decline. It would else cost
+    /// a start or a timeout for each case that is left.
+    fn probe(&mut self) {
+        let fault = self.ask("probe", "", &Program::default(), Value::Null).err();
+        self.given_up = fault.filter(|_| self.deaths > 0).map(|fault| Fault {
+            cause: Cause::Crash,
+            message: format!(
+                "not run: the runner failed {PROBE_AFTER} times in a row, and then on an empty request of an unknown kind too: {}",
+                fault.message
+            ),
+            ..fault
+        });
+        self.kill();
     }
 
     /// A process that is waiting for a request.
     fn ready(&mut self) -> Result<Process, Fault> {
         if let Some(mut process) = self.process.take() {
-            if process.unread().is_empty() && !process.has_exited() {
-                process.take_log();
+            // One that has died since its last answer is kept, so that its death is reported.
+            if process.unread().is_empty() && !process.has_succeeded() {
+                if !process.has_exited() {
+                    process.take_log();
+                }
                 return Ok(process);
             }
             process.kill();
         }
-        if self.failed_starts.len() < MAX_FAILED_STARTS {
-            match self.start().map(|_| self.process.take()) {
-                Ok(Some(process)) => {
-                    self.failed_starts.clear();
-                    return Ok(process);
-                }
-                other => self.failed_starts.extend(other.err()),
-            }
-        }
-        let last = self.failed_starts.last().cloned().unwrap_or(Fault::new(Cause::Crash, ""));
-        Err(Fault {
-            cause: Cause::Crash,
-            message: format!("the runner does not start: {}", last.message),
-            ..last
-        })
+        self.given_up.clone().map_or(Ok(()), Err)?;
+        let Err(fault) = self.start() else {
+            self.failed_starts = 0;
+            return Ok(self.process.take().expect("it has just started"));
+        };
+        let message = format!("the runner does not start: {}", fault.message);
+        let fault = Fault { cause: Cause::Crash, message, ..fault };
+        self.failed_starts += 1;
+        self.given_up = (self.failed_starts == MAX_FAILED_STARTS).then(|| fault.clone());
+        Err(fault)
     }
 }
 
@@ -185,15 +235,18 @@ fn greet(process: &mut Process, limit: Duration) -> Result<Hello, Fault> {
 /// The outer error means that the stream is out of step.
 fn exchange(
     process: &mut Process,
-    line: &str,
+    line: &[u8],
     program: &Program,
     id: u64,
     limit: Duration,
 ) -> Result<Reply, Fault> {
     let deadline = Instant::now() + limit;
-    for part in
-        [line.as_bytes()].into_iter().chain(program.inputs.iter().map(|input| &input.storage[..]))
-    {
+    let mut parts: Vec<_> = program.inputs.iter().map(|input| &input.storage[..]).collect();
+    parts.insert(0, line);
+    // One write wakes the runner once.
+    let joined =
+        (parts.iter().map(|part| part.len()).sum::<usize>() <= PIPE_BYTES).then(|| parts.concat());
+    for part in joined.as_deref().map_or(parts, |joined| vec![joined]) {
         process
             .send(part, deadline)
             .map_err(|stop| stopped(process, stop, limit, "before it had read the request"))?;

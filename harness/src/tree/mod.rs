@@ -5,9 +5,9 @@ mod oracle;
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use golden::{Golden, Order};
 pub use oracle::{Goldens, Oracle, Prepared};
@@ -16,6 +16,8 @@ use walkdir::WalkDir;
 
 use crate::arrays::safetensors;
 use crate::doc::{Diagnostic, Result};
+pub use crate::files::write_atomically;
+use crate::files::{check_below, is_unfinished};
 use crate::run::{Cause, Program, Reply, Tensors};
 
 /// The key of our record in a file's metadata.
@@ -24,6 +26,9 @@ pub const RECORD_KEY: &str = "twinsor";
 /// The version of the files of both trees.
 const FORMAT: u32 = 1;
 
+/// An unfinished file of this age was left by a run that was killed.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
 pub fn path(tree: &Path, id: &str) -> PathBuf {
     tree.join(format!("{id}.safetensors"))
 }
@@ -31,6 +36,7 @@ pub fn path(tree: &Path, id: &str) -> PathBuf {
 /// Writes what a runner answered, or removes an earlier answer if there is none now.
 pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>) -> Result<()> {
     let path = path(tree, id);
+    check_below(tree.parent().unwrap_or(tree), &path)?;
     let bytes = match answered {
         Some((program, Ok(answer))) => {
             let asked = answer
@@ -58,7 +64,20 @@ pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>
             };
         }
     };
-    write_atomically(&path, &bytes.map_err(|cause| Diagnostic::io("write", &path, cause))?)
+    let bytes = bytes.map_err(|cause| Diagnostic::io("write", &path, cause))?;
+    if renew(&path, &bytes) == Some(true) { Ok(()) } else { write_atomically(&path, &bytes) }
+}
+
+/// Gives the file the present time if it holds `bytes` already, which costs a tenth of replacing it.
+fn renew(path: &Path, bytes: &[u8]) -> Option<bool> {
+    use rustix::fs::{Mode, OFlags, Timespec, Timestamps, UTIME_NOW};
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mut file = fs::File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let mut old = vec![0; bytes.len() + 1];
+    let length = file.read(&mut old).ok()?;
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let times = Timestamps { last_access: now, last_modification: now };
+    Some(old[..length] == *bytes && rustix::fs::futimens(&file, &times).is_ok())
 }
 
 /// What each runner answered when it last ran the case `id`, unless the golden is newer.
@@ -80,28 +99,10 @@ pub fn stored_answers(current: &Path, golden: &Path, id: &str) -> Vec<(String, T
     answers
 }
 
-/// A reader sees the old file or the new one, never a part.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        // A file keeps its mode. A link is replaced, not written through.
-        let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
-        let folder = path.parent().unwrap_or(Path::new("."));
-        if old.is_none() {
-            fs::create_dir_all(folder)?;
-        }
-        let mode = old.map_or(fs::Permissions::from_mode(0o666), |old| old.permissions());
-        let mut file =
-            tempfile::Builder::new().prefix(".twinsor-").permissions(mode).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|cause| Diagnostic::io("write", path, cause))
-}
-
 /// Removes the files of cases that no longer exist. Files that we did not write stay, and so do
 /// the folders `spared`.
 pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: &[String]) {
-    let live: HashSet<_> = ids.map(|id| path(tree, id)).collect();
+    let live: HashSet<_> = ids.map(|id| path(tree, id).into_os_string()).collect();
     let spared: Vec<_> = spared.iter().map(|folder| tree.join(folder)).collect();
     let tops = fs::read_dir(tree).into_iter().flatten().flatten().map(|top| top.path());
     let walk = |top| WalkDir::new(top).follow_root_links(false).contents_first(true);
@@ -109,13 +110,18 @@ pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: &[Stri
         // What cannot be removed only takes up room.
         if entry.file_type().is_dir() {
             let _ = fs::remove_dir(entry.path());
-        } else if !live.contains(entry.path())
+        } else if !live.contains(entry.path().as_os_str())
             && entry.file_type().is_file()
-            && is_ours(entry.path())
+            && (is_ours(entry.path()) || is_abandoned(entry.path()))
         {
             let _ = fs::remove_file(entry.path());
         }
     }
+}
+
+fn is_abandoned(path: &Path) -> bool {
+    let age = || fs::metadata(path).and_then(|file| file.modified()).ok()?.elapsed().ok();
+    is_unfinished(path) && age().is_some_and(|age| age > ABANDONED)
 }
 
 fn is_ours(path: &Path) -> bool {

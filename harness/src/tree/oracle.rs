@@ -122,7 +122,8 @@ impl Goldens {
         };
         let prepared = generate(runner, case, program, record);
         if let Ok((_, golden)) = &prepared {
-            super::write_atomically(
+            crate::files::write_below(
+                &self.tree,
                 &path,
                 &golden.to_bytes().map_err(|cause| Diagnostic::io("write", &path, cause))?,
             )?;

@@ -225,7 +225,7 @@ pub(super) fn tolerances(
 }
 
 /// `Debug` is stable enough, since a stamp is only compared by the harness that made it.
-pub(super) fn stamp(value: impl Debug) -> String {
+pub fn stamp(value: impl Debug) -> String {
     let mut digest = blake3::Hasher::new();
     write!(digest, "{value:?}").expect("a hasher takes any bytes");
     digest.finalize().to_hex()[..STAMP_DIGITS].into()

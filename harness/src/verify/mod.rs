@@ -1,16 +1,20 @@
 //! The pipeline: each case through the oracle, the runners and the judge.
 
 mod details;
+mod failed;
 mod ledger;
 mod schedule;
 pub mod shard;
+mod trial;
 mod update;
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-pub use ledger::{Ledger, Recorder, Standing};
-pub use schedule::in_order;
+pub use failed::Failed;
+pub use ledger::{Ledger, Recorder, Standing, stamp};
+pub use schedule::{default_jobs, in_order};
+use trial::{Ready, Trial};
 pub use update::{Seen, Update};
 
 use crate::case::Case;
@@ -31,14 +35,25 @@ pub struct Pipeline {
     /// The command of a rerun, and its flags besides those that choose the case and the runner.
     pub command: &'static str,
     pub flags: String,
+    /// How many times each runner gets each case.
+    pub repeat: usize,
     /// The versions of PyTorch that made the goldens used so far.
     pub made_by: Mutex<BTreeSet<String>>,
 }
 
 /// The processes of one thread.
 pub struct Worker {
-    oracle: Option<Runner>,
+    pub oracle: Option<Runner>,
     pub runners: Vec<Runner>,
+    /// The case that the runners had last.
+    earlier: Option<Ready>,
+}
+
+impl Drop for Worker {
+    /// PyTorch takes half a second to exit in good order, and the oracle has nothing to save.
+    fn drop(&mut self) {
+        self.oracle.iter_mut().for_each(Runner::kill);
+    }
 }
 
 impl Pipeline {
@@ -47,7 +62,9 @@ impl Pipeline {
         let fresh =
             || self.members.iter().map(|(member, _)| Runner::new(member.launch.clone())).collect();
         let sets = [started].into_iter().chain(std::iter::repeat_with(fresh));
-        sets.take(jobs.min(cases)).map(|runners| Worker { oracle: None, runners }).collect()
+        sets.take(jobs.min(cases))
+            .map(|runners| Worker { oracle: None, runners, earlier: None })
+            .collect()
     }
 
     pub fn judge<'a>(&'a self, case: &'a Case, runner: &'a str) -> Judge<'a> {
@@ -55,6 +72,11 @@ impl Pipeline {
             overrides: [&self.project.config.tolerance, &case.tolerance, &self.command_line],
             runner,
         }
+    }
+
+    /// As text, which is equal for equal settings.
+    pub fn tolerances(&self, case: &Case, runner: &str) -> String {
+        ledger::tolerances(&self.project, case, runner, &self.command_line)
     }
 
     /// The golden of `case`. It has budgets for the runners here and for any that the settings
@@ -77,19 +99,32 @@ impl Pipeline {
 
     /// One outcome for each runner.
     pub fn verify(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Outcome>> {
-        let prepared = self.prepare(worker, case)?;
-        if let Ok((_, golden)) = &prepared {
-            let mut versions = self.made_by.lock().unwrap_or_else(PoisonError::into_inner);
-            versions.insert(golden.record.provenance.torch.clone());
-        }
-        let one = |(at, runner): (usize, &mut Runner)| match &prepared {
-            Ok((program, golden)) => {
-                let reply = runner.run(&case.id, program, &golden.tensors);
-                self.outcome(at, case, Ok((program, golden, &reply)))
+        let ready = match self.prepare(worker, case)? {
+            Ok(prepared) => Ready::new(case, prepared),
+            Err(fault) => {
+                return (0..self.members.len())
+                    .map(|at| self.outcome(at, case, Err(&fault)))
+                    .collect();
             }
-            Err(fault) => self.outcome(at, case, Err(fault)),
         };
-        worker.runners.iter_mut().enumerate().map(one).collect()
+        let version = ready.golden.record.provenance.torch.clone();
+        self.made_by.lock().unwrap_or_else(PoisonError::into_inner).insert(version);
+        let earlier = worker.earlier.as_ref();
+        let one = |(at, runner): (usize, &mut Runner)| {
+            let (member, _) = &self.members[at];
+            let judge = self.judge(case, &member.name);
+            let trial = Trial { judge, case: &ready, earlier, repeat: self.repeat };
+            let tried = trial.run(runner, |outcome| !self.excuse(at, case, outcome.clone()).failed);
+            let mut outcome =
+                self.store(at, case, Some((&ready.program, &tried.reply)), tried.outcome)?;
+            if let Some(earlier) = earlier.filter(|_| tried.needs_earlier && outcome.failed) {
+                outcome.rerun = self.rerun(&[&earlier.selector, &case.selector], Some(member));
+            }
+            Ok(outcome)
+        };
+        let outcomes = worker.runners.iter_mut().enumerate().map(one).collect();
+        worker.earlier = Some(ready);
+        outcomes
     }
 
     /// Stores and judges the reply of the runner at `member`. The error is the oracle's.
@@ -99,17 +134,31 @@ impl Pipeline {
         case: &Case,
         ran: std::result::Result<(&Program, &Golden, &Reply), &Fault>,
     ) -> Result<Outcome> {
-        let (member, expectations) = &self.members[member];
-        let answered = ran.ok().map(|(program, _, reply)| (program, reply));
-        tree::write_current(&self.project.current(&member.name), &case.id, answered)?;
-        let judge = self.judge(case, &member.name);
-        let mut outcome = ran.map_or_else(oracle_error, |(program, golden, reply)| {
+        let judge = self.judge(case, &self.members[member].0.name);
+        let outcome = ran.map_or_else(oracle_error, |(program, golden, reply)| {
             judge.judge(program, golden, reply)
         });
-        if let Some(expectations) = expectations {
+        self.store(member, case, ran.ok().map(|(program, _, reply)| (program, reply)), outcome)
+    }
+
+    fn store(
+        &self,
+        at: usize,
+        case: &Case,
+        answered: Option<(&Program, &Reply)>,
+        outcome: Outcome,
+    ) -> Result<Outcome> {
+        let (member, _) = &self.members[at];
+        tree::write_current(&self.project.current(&member.name), &case.id, answered)?;
+        Ok(self.label(self.excuse(at, case, outcome), case, Some(member)))
+    }
+
+    /// `outcome` as the expectations file of the runner at `at` sees it.
+    fn excuse(&self, at: usize, case: &Case, mut outcome: Outcome) -> Outcome {
+        if let (member, Some(expectations)) = &self.members[at] {
             expectations.apply(case, &member.hello, &mut outcome);
         }
-        Ok(self.label(outcome, case, Some(member)))
+        outcome
     }
 
     /// Says whose outcome it is, and how to get a failure again.
@@ -119,18 +168,23 @@ impl Pipeline {
         outcome.runner = member.map(|member| member.name.clone()).unwrap_or_default();
         if outcome.failed {
             outcome.source = format!("{}:{}", case.file, case.line);
-            let (command, flags) = match member {
-                Some(member) => (self.command, format!(" {}{}", member.arguments, self.flags)),
-                None => ("generate", String::new()),
-            };
-            outcome.rerun = match quoted(&case.selector) {
-                selector if case.selector.starts_with('-') => {
-                    format!("{command}{flags} -- {selector}")
-                }
-                selector => format!("{command} {selector}{flags}"),
-            };
+            outcome.rerun = self.rerun(&[&case.selector], member);
         }
         outcome
+    }
+
+    /// The arguments that run these cases, one after the other in one process.
+    fn rerun(&self, selectors: &[&String], member: Option<&Member>) -> String {
+        let (command, mut flags) = match member {
+            Some(member) => (self.command, format!(" {}{}", member.arguments, self.flags)),
+            None => ("generate", String::new()),
+        };
+        flags += if selectors.len() > 1 { " -j 1" } else { "" };
+        let words = selectors.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(" ");
+        match selectors.iter().any(|text| text.starts_with('-')) {
+            true => format!("{command}{flags} -- {words}"),
+            false => format!("{command} {words}{flags}"),
+        }
     }
 }
 

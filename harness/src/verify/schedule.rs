@@ -1,8 +1,16 @@
 //! Work in parallel, with results in order.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
+
+/// Each worker has a process of every runner and of the oracle, which takes some 400 MB.
+const MAX_DEFAULT_JOBS: usize = 8;
+
+pub fn default_jobs() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_JOBS)
+}
 
 /// Gives the items out to one thread for each of `workers`, and calls `emit` with the results in
 /// the items' order. The first error ends the work.

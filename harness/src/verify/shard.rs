@@ -1,7 +1,7 @@
 //! Which cases a shard takes, and what ties the shards of one run together.
 
 use super::Pipeline;
-use super::ledger::{stamp, tolerances};
+use super::ledger::stamp;
 use crate::case::Case;
 use crate::doc::decode_text;
 use crate::report::Shard;
@@ -33,11 +33,11 @@ pub fn assign(ids: &[&str], shards: usize) -> Vec<usize> {
 
 /// `cases` are those of the whole run.
 pub fn describe(pipeline: &Pipeline, cases: &[Case], (index, count): (usize, usize)) -> Shard {
-    let Pipeline { project, members, command_line, flags, .. } = pipeline;
+    let Pipeline { project, members, flags, .. } = pipeline;
     let contents: Vec<_> =
         cases.iter().map(|case| (&case.id, &case.tags, case.content())).collect();
     let settings = members.iter().map(|(member, _)| {
-        let own = cases.iter().map(|case| tolerances(project, case, &member.name, command_line));
+        let own = cases.iter().map(|case| pipeline.tolerances(case, &member.name));
         let expected = std::fs::read(project.expected(&member.name)).ok();
         (
             stamp(Vec::from_iter(own)),

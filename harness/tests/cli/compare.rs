@@ -213,3 +213,18 @@ fn pairs_are_generated_and_each_adapter_has_its_own_tolerance() {
     project.run("compare demo").expect(1, &["current_command failed"]);
     project.run("compare dmeo").expect(2, &["did you mean `demo`?"]);
 }
+
+#[test]
+fn large_arrays_are_compared_in_little_memory() {
+    let project = Project::bare();
+    let make = "import numpy as np; x = np.linspace(-1, 1, 20_000_000, dtype='f4').reshape(4000, -1); \
+        np.save('g', x); np.save('near', np.nextafter(x, 2)); x[3999, 7] += 1; x[2, 0] = np.nan; np.save('far', x)";
+    project.shell(&format!("$PYTHON -c \"{make}\"")).expect(0, &[]);
+    // Either file alone is larger than this.
+    let compare =
+        |file| project.shell(&format!("ulimit -d 65536; twinsor compare g.npy {file} --json"));
+    compare("g.npy").expect(0, &[]).has("g.npy", "exact", "");
+    compare("near.npy").expect(0, &[]).has("g.npy", "close", "");
+    let run = compare("far.npy").expect(1, &["2 of the 20000000 elements of f32[4000, 5000]"]);
+    run.has("g.npy", "different", "\"first_bad\":[[2,0],[3999,7]],\"worst\":{\"index\":[2,0]");
+}

@@ -8,6 +8,7 @@ mod compare;
 mod custom;
 mod expectations;
 mod faults;
+mod files;
 mod formats;
 mod goldens;
 mod install;
@@ -15,6 +16,7 @@ mod models;
 mod opinfo;
 mod ops;
 mod reporting;
+mod reruns;
 mod script;
 mod sdk;
 mod search;
@@ -23,7 +25,8 @@ mod verify;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -88,17 +91,17 @@ impl Project {
         fs::read_to_string(self.path(file)).unwrap()
     }
 
-    /// Runs a shell line in which `twinsor` is the binary under test.
-    fn shell(&self, line: &str) -> Run {
+    /// A shell line in which `twinsor` is the binary under test.
+    fn command(&self, line: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_twinsor")).parent().unwrap();
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
-        let output = Command::new("sh")
-            .args(["-c", line])
-            .env("PATH", path)
-            .env("PYTHON", python())
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", line]).env("PATH", path).env("PYTHON", python()).current_dir(&self.0);
+        shell
+    }
+
+    fn shell(&self, line: &str) -> Run {
+        let output = self.command(line).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!stderr.contains("panicked"), "{stderr}");
@@ -108,6 +111,42 @@ impl Project {
     fn run(&self, arguments: &str) -> Run {
         self.shell(&format!("twinsor {arguments}"))
     }
+
+    /// Starts `twinsor` in the background, with all that it prints going to the file `log`.
+    fn start(&self, arguments: &str, log: &str) -> Background {
+        self.write(log, "");
+        Background(self.command(&format!("exec twinsor {arguments} >>{log} 2>&1")).spawn().unwrap())
+    }
+
+    /// Waits until `part` stands in `file` that many times, and gives the text.
+    #[track_caller]
+    fn await_text(&self, file: &str, part: &str, times: usize) -> String {
+        let text = || fs::read_to_string(self.path(file)).unwrap_or_default();
+        assert!(
+            eventually(|| text().matches(part).count() >= times),
+            "no {part:?} in:\n{}",
+            text()
+        );
+        text()
+    }
+}
+
+struct Background(Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The limit only keeps a test that fails from hanging.
+fn eventually(holds: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    holds()
 }
 
 impl Run {

@@ -10,6 +10,7 @@ import time
 
 CODES = {"f64": "d", "f32": "f", "f16": "e", "i64": "q", "i32": "i"}
 out = sys.stdout.buffer
+history = []
 
 
 def pack(dtype, values):
@@ -36,6 +37,12 @@ def reply(request, tensors, **fields):
 
 
 def misbehave(request, payload):
+    if os.environ.get("BEHAVE") == "dies":
+        with open("deaths.log", "a") as log:
+            print(request["kind"], file=log)
+        os._exit(4)
+    if not request["inputs"]:
+        return {"id": request["id"], "status": "unsupported"}, b""
     spec, name = request["inputs"][0], request["case"].split("/")[-1]
     name = os.environ.get("BEHAVE", name)
     x = list(struct.unpack(f"<{spec['bytes'] // 4}f", payload[: spec["bytes"]]))
@@ -43,6 +50,9 @@ def misbehave(request, payload):
     tensors = {"y": ("f32", spec["shape"], y), "x": ("f32", spec["shape"], x)}
     if name == "wrong" or (name == "goes_wrong" and request["id"] > 2):
         y[-1] += float(os.environ.get("ERROR", 1))
+    history.append(name)
+    if (name == "racy" and history.count(name) == 3) or name == "noisy":
+        y[-1] += history.count(name)
     if name == "writes_input":
         x[-1] = 0.5
     if name == "wrong_shape":
@@ -61,12 +71,26 @@ def misbehave(request, payload):
             print(os.environ.get("TWINSOR_DEVICE"), *threads, file=log)
     if name in ("unsupported", "rejected", "error"):
         return {"id": request["id"], "status": name, "message": "because \x1b[2J"}, b""
-    if name == "crash":
+    if name == "crash" or (name == "victim" and "poisons" in history):
         print("last words", file=sys.stderr, flush=True)
         os.kill(os.getpid(), signal.SIGSEGV)
     if name == "exits_leaving_a_child":
         subprocess.Popen(["sleep", "60"])
         os._exit(3)
+    if name == "hangs_with_a_child":
+        with open("pids", "w") as file:
+            print(os.getpid(), subprocess.Popen(["sleep", "600"]).pid, file=file)
+        time.sleep(600)
+    if name == "waits":
+        with open("waiting", "a") as file:
+            print("waiting", file=file)
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+    while name == "floods_forever":
+        sys.stderr.write("noise" * 10_000)
+    if name == "claims_a_terabyte":
+        header["outputs"] = [{"name": "y", "dtype": "u8", "shape": [1 << 40], "bytes": 1 << 40}]
+        header["payload"] = 1 << 40
     if name == "hang":
         time.sleep(600)
     if name == "prints":
@@ -98,3 +122,5 @@ for line in sys.stdin.buffer:
         send(*reply(request, given, omitted=omitted))
     else:
         send(*misbehave(request, payload))
+    if request["case"].endswith("/dies_after_answering"):
+        os.abort()

@@ -1,0 +1,74 @@
+//! `reports/verdicts/failed`: the cases whose last result on a runner failed, for `--failed`. It is
+//! a cache, so a file that cannot be read counts as empty.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Pipeline;
+use crate::case::Case;
+use crate::doc::{Diagnostic, Result};
+use crate::files::{Lock, write_below};
+use crate::judge::Outcome;
+use crate::project::Project;
+
+/// For each runner and id, the file or folder that selects the case, from the project's root.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Failed(BTreeMap<String, BTreeMap<String, PathBuf>>);
+
+impl Failed {
+    pub fn read(project: &Project) -> Self {
+        serde_json::from_slice(&std::fs::read(path(project)).unwrap_or_default())
+            .unwrap_or_default()
+    }
+
+    pub fn has(&self, runner: &str, id: &str) -> bool {
+        self.0.get(runner).is_some_and(|ids| ids.contains_key(id))
+    }
+
+    /// What selects them all, as far as it still exists.
+    pub fn targets(&self, project: &Project) -> Vec<String> {
+        let paths: BTreeSet<_> = self.0.values().flat_map(BTreeMap::values).collect();
+        let paths = paths.into_iter().map(|path| project.root.join(path));
+        paths
+            .filter(|path| path.exists())
+            .filter_map(|path| path.to_str().map(String::from))
+            .collect()
+    }
+
+    /// Takes in a run, whose `outcomes` are those of each runner for one of `cases` after another.
+    pub fn update(pipeline: &Pipeline, cases: &[Case], outcomes: &[Outcome]) -> Result<()> {
+        let Pipeline { project, members, .. } = pipeline;
+        let _lock = Lock::quiet(&project.verdicts())?;
+        let (before, mut failed) = (Self::read(project), Self::read(project));
+        let run: HashSet<_> = cases.iter().map(|case| &case.id).collect();
+        for (member, _) in members {
+            failed.0.entry(member.name.clone()).or_default().retain(|id, _| !run.contains(id));
+        }
+        for (case, outcomes) in cases.iter().zip(outcomes.chunks(members.len().max(1))) {
+            for outcome in outcomes.iter().filter(|outcome| outcome.failed) {
+                let own = failed.0.entry(outcome.runner.clone()).or_default();
+                own.insert(case.id.clone(), target(project, case));
+            }
+        }
+        failed.0.retain(|_, ids| !ids.is_empty());
+        if failed == before {
+            return Ok(());
+        }
+        let bytes = serde_json::to_vec(&failed);
+        let bytes = bytes.map_err(|cause| Diagnostic::io("write", &path(project), cause))?;
+        write_below(&project.reports(), &path(project), &bytes)
+    }
+}
+
+fn path(project: &Project) -> PathBuf {
+    project.verdicts().join("failed")
+}
+
+fn target(project: &Project, case: &Case) -> PathBuf {
+    let named = case.selector.strip_suffix(&format!("#{}", case.id)).unwrap_or(&case.file);
+    let path = std::path::absolute(named).unwrap_or(named.into());
+    let inside = path.strip_prefix(&project.root).unwrap_or(&path);
+    Path::new(&*inside.to_string_lossy()).into()
+}

@@ -1,0 +1,152 @@
+"""Times the harness beside its peers, as whole processes. See docs/speed.md."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+TWINSOR = str(REPOSITORY / "target/release/twinsor")
+VERIFY = [TWINSOR, "verify", "--runner", "cpu"]
+MIB = 1 << 20
+
+
+@dataclass
+class Job:
+    """A command, what it must print, and the folders that are removed before each run."""
+
+    words: list[str]
+    folder: Path
+    prints: str = ""
+    removes: tuple[str, ...] = ()
+    code: int = 0
+    # The largest resident set of it or any child, in MiB. That bounds the heap.
+    peak: float = 0.0
+
+    def run(self) -> float:
+        for name in self.removes:
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+        # So that no run pays for writing out the files of the one before.
+        os.sync()
+        with tempfile.TemporaryFile("w+") as log:
+            start = time.perf_counter()
+            child = subprocess.Popen(self.words, cwd=self.folder, stdout=log, stderr=log)
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - start
+            child.returncode = os.waitstatus_to_exitcode(status)
+            log.seek(0)
+            text = log.read()
+        if child.returncode != self.code or self.prints not in text:
+            sys.exit(f"{' '.join(self.words)} did not do its work:\n{text[-2000:]}")
+        self.peak = max(self.peak, usage.ru_maxrss / 1024)
+        return seconds
+
+
+# What was measured, its figures, its target, and whether that holds.
+Row = tuple[str, str, str, bool]
+
+
+def medians(rounds: int, *jobs: Job) -> list[float]:
+    """The jobs take turns, so that a change in the machine's speed meets them all."""
+    times = [[job.run() for job in jobs] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times)]
+
+
+def faster(work: str, ours: float, peer: float, target: float) -> Row:
+    figures = f"{ours:.3g} s against {peer:.3g} s: {peer / ours:.1f}x"
+    return work, figures, f"{target}x", peer / ours >= target
+
+
+def within(work: str, job: Job, target: int) -> Row:
+    return work, f"{job.peak:.0f} MiB", f"under {target} MiB", job.peak < target
+
+
+def unary_project(folder: Path, files: int) -> Path:
+    """Each file has 10,000 cases."""
+    (folder / "cases").mkdir(parents=True)
+    (folder / "twinsor.toml").touch()
+    text = f"{(HERE / 'unary.toml').read_text()}n = {list(range(1, 2001))}\n"
+    for number in range(files):
+        (folder / f"cases/unary{number}.toml").write_text(text)
+    return folder
+
+
+def unary(scratch: Path, rounds: int) -> Iterator[Row]:
+    folder, passes = unary_project(scratch / "unary", 1), "10000/10000 identical"
+    shutil.copy(HERE / "peer_test.py", folder)
+    peer = Job([sys.executable, "-m", "pytest", "-q", "peer_test.py"], folder, "10000 passed")
+    cold = Job(VERIFY, folder, passes, ("oracle", "reports"))
+    first = Job(VERIFY, folder, passes, ("oracle/current", "reports"))
+    pytest, *ours = medians(rounds, peer, cold, first, Job(VERIFY, folder, passes))
+    yield faster("10,000 cases, no goldens; pytest", ours[0], pytest, 1)
+    yield faster("goldens fresh, every result new; pytest", ours[1], pytest, 10)
+    yield faster("goldens fresh, results as before; pytest", ours[2], pytest, 10)
+
+
+def one_case(scratch: Path, rounds: int) -> Iterator[Row]:
+    """In the checkout, whose cache of verdicts has as many cases as were ever verified there."""
+    listed = subprocess.check_output(
+        [TWINSOR, "list", "--op", "softmax"], cwd=REPOSITORY, text=True
+    )
+    words = [*VERIFY, listed.splitlines()[0], "--reports", str(scratch / "reports")]
+    job = Job(words, REPOSITORY, "1/1 identical")
+    job.run()
+    times = medians(3 * rounds, job, Job([sys.executable, "-c", "import torch"], scratch))
+    yield faster("one case of the suite; import torch", times[0], times[1], 10)
+
+
+def compare(scratch: Path, rounds: int) -> Iterator[Row]:
+    script = [sys.executable, str(HERE / "arrays.py")]
+    Job([*script, "make"], scratch).run()
+    for name, is_close in [("same", True), ("near", True), ("one_wrong", False)]:
+        files = ["golden.npy", f"{name}.npy"]
+        job = Job([TWINSOR, "compare", *files], scratch, f"{is_close:d}/1", code=int(not is_close))
+        ours, peer = medians(3 * rounds, job, Job([*script, *files], scratch, str(is_close)))
+        yield faster(f"compare 256 MiB, {name}; NumPy", ours, peer, 6)
+    yield within("compare's memory", job, 64)
+
+
+def scale(scratch: Path, rounds: int) -> Iterator[Row]:
+    jobs = []
+    for files in (1, 10):
+        folder = unary_project(scratch / f"scale{files}", files)
+        Job([TWINSOR, "generate"], folder).run()
+        passes = f"{files}0000/{files}0000 identical"
+        jobs.append(Job(VERIFY, folder, passes, ("oracle/current", "reports")))
+    small, large = medians(rounds, *jobs)
+    figures = f"{large:.3g} s against {small:.3g} s: {large / small:.1f}x"
+    yield "100,000 cases; 10,000", figures, "at most 11x", large <= 11 * small
+    yield within("memory for 100,000 cases", jobs[1], 500)
+
+
+def main() -> int:
+    parts: dict[str, Callable[[Path, int], Iterator[Row]]]
+    parts = {"unary": unary, "one-case": one_case, "compare": compare, "scale": scale}
+    parser = argparse.ArgumentParser(prog="just bench-harness", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
+    args = parser.parse_args()
+    if args.rounds < 1 or not parts.keys() >= set(args.parts):
+        parser.error(f"the parts are {', '.join(parts)}, and it takes at least one round")
+    missed = 0
+    for name in args.parts or parts:
+        # On the checkout's disk, since /tmp may be memory.
+        with tempfile.TemporaryDirectory(dir=REPOSITORY / "target") as scratch:
+            for work, figures, target, holds in parts[name](Path(scratch), args.rounds):
+                print(f"{work:42}{figures:36}{target:15}{'' if holds else 'MISSED'}", flush=True)
+                missed += not holds
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
