@@ -203,11 +203,11 @@ fn pairs_are_generated_and_each_adapter_has_its_own_tolerance() {
     let project = pairs(&[("a.csv", b"1.0", b"1.5")]);
     let pair = "[pairs.demo]\ngolden = 'g'\ncurrent = 'c'\ngolden_command = 'echo 1.0 > g/a.txt'\ncurrent_command = ['sh', 'make.sh']\n";
     project.write("twinsor.toml", format!("[tolerance.adapter.csv]\natol = 1\n{pair}"));
-    project.write("make.sh", "echo chatter; echo 1.5 > c/a.txt");
+    project.write("make.sh", "echo chatter; echo 1.5 | tee c/a.csv > c/a.txt");
     let run = project.shell("cd g && twinsor compare --json").expect(1, &[]);
     run.has("demo/a.csv", "close", "");
     run.has("demo/a.txt", "different", "");
-    project.write("make.sh", "echo 1.0 > c/a.txt");
+    project.write("make.sh", "echo 1.0 | tee c/a.csv > c/a.txt");
     project.run("compare demo").expect(0, &["2/2 identical"]);
     project.write("make.sh", "exit 3");
     project.run("compare demo").expect(1, &["current_command failed"]);
