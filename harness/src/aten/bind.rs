@@ -23,6 +23,8 @@ pub enum Literal {
     /// All the items of a list that an earlier step returned under this name.
     Tensors(String),
     List(Vec<Literal>),
+    /// In a custom op's reference, one of its parameters that is no tensor.
+    Parameter(String, Type),
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +57,11 @@ struct Misfit {
 pub fn bind(call: &Call) -> Result<Bound> {
     let schemas = super::resolve(call.name)
         .map_err(|advice| call.span.error(format!("unknown op `{}`", call.name)).help(advice))?;
-    if let Some(Argument { keyword: Some(keyword), span, .. }) = unknown_keyword(call, &schemas) {
+    bind_among(call, &schemas)
+}
+
+pub fn bind_among(call: &Call, schemas: &[&'static Schema]) -> Result<Bound> {
+    if let Some(Argument { keyword: Some(keyword), span, .. }) = unknown_keyword(call, schemas) {
         let mut names: Vec<_> =
             schemas.iter().flat_map(|s| &s.params).map(|param| param.name).collect();
         names.sort_unstable();
@@ -64,7 +70,7 @@ pub fn bind(call: &Call) -> Result<Bound> {
         return Err(span.error(message).help(suggest(keyword, names)));
     }
     let (mut fits, mut misfits) = (Vec::new(), Vec::new());
-    for &schema in &schemas {
+    for &schema in schemas {
         match fit(call, schema) {
             Ok((cost, args)) => fits.push((cost, Bound { schema, args })),
             Err(misfit) => misfits.push(misfit),
@@ -77,7 +83,8 @@ pub fn bind(call: &Call) -> Result<Bound> {
     let signatures: Vec<_> = schemas.iter().map(|schema| schema.text).collect();
     let nearest = misfits.into_iter().rev().max_by_key(|misfit| misfit.progress);
     let error = nearest.map_or_else(|| call.span.error("no overload fits"), |misfit| misfit.error);
-    Err(error.help(format!("call it as one of:\n{}", signatures.join("\n"))))
+    let start = if schemas.len() == 1 { "call it as" } else { "call it as one of" };
+    Err(error.help(format!("{start}:\n{}", signatures.join("\n"))))
 }
 
 fn unknown_keyword<'a>(call: &Call<'a>, schemas: &[&Schema]) -> Option<&'a Argument> {
@@ -151,9 +158,23 @@ fn gather_sizes(arguments: &[Argument], schema: &Schema, positional: &[usize]) -
 }
 
 /// `value` in the form that `ty` has on the wire. Each change of form adds to `cost`.
-fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Option<Arg> {
+pub(super) fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Option<Arg> {
     if *value == Literal::None {
         return ty.is_optional.then_some(Arg::None);
+    }
+    if let Literal::Parameter(name, own) = value
+        && own.list.is_some() == ty.list.is_some()
+    {
+        let is_widened = match (own.kind, ty.kind) {
+            (Kind::Int | Kind::Float | Kind::Bool, Kind::Scalar) => false,
+            (Kind::Int | Kind::Scalar, Kind::Float) => true,
+            (Kind::Str, Kind::Int) if param.name == "reduction" => false,
+            (own, wanted) if own == wanted => false,
+            _ => return None,
+        };
+        *cost += usize::from(is_widened);
+        // The oracle looks it up by name, as it does a tensor.
+        return Some(Arg::Tensor(name.clone()));
     }
     if let Some(list) = ty.list {
         let item = Type { kind: ty.kind, is_optional: list.has_optional_items, list: None };
@@ -206,7 +227,7 @@ fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Option
     })
 }
 
-fn describe(param: &Param) -> String {
+pub(super) fn describe(param: &Param) -> String {
     let one = match param.ty.kind {
         Kind::Tensor => "a tensor".into(),
         Kind::Int if param.name == "reduction" => r#""none", "mean" or "sum""#.into(),

@@ -1,14 +1,15 @@
 //! ATen's vocabulary: the schema of every overload, and the binding of a call to one.
 
 mod bind;
+pub mod custom;
 mod schema;
 mod spelling;
 
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
 
-pub use bind::{Argument, Bound, Call, Literal, bind};
-pub use schema::{Kind, Param, Returned, Schema};
+pub use bind::{Argument, Bound, Call, Literal, bind, bind_among};
+pub use schema::{Kind, Param, Returned, Schema, Type};
 use twinsor_protocol::script;
 
 use crate::doc::closest;
@@ -72,11 +73,11 @@ pub fn resolve(typed: &str) -> Result<Vec<&'static Schema>, String> {
     }
 }
 
-/// The name that steps have for the op that a user means by `typed`.
+/// The name that steps have for the op that a user means by `typed`. Any custom op may exist.
 pub fn op_name(typed: &str) -> Result<&'static str, String> {
     match typed {
         script::OP => Ok(script::OP),
-        _ => resolve(typed).map(|schemas| schemas[0].op),
+        _ => custom::name(typed).map_or_else(|| resolve(typed).map(|schemas| schemas[0].op), Ok),
     }
 }
 
@@ -99,6 +100,7 @@ mod tests {
             ("F.relu", "relu"),
             ("torch.linalg.vector_norm", "linalg_vector_norm"),
             ("aten::sum.dim_IntList", "sum"),
+            ("torch.ops.my.attn", "my::attn"),
         ] {
             assert_eq!(op_name(typed), Ok(op));
         }

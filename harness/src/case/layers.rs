@@ -1,7 +1,6 @@
 //! What a model's case adds: the table `[layers]`, and the key `alone`.
 
-use twinsor_protocol::Step;
-
+use super::Case;
 use super::program::Program;
 use crate::doc::{Diagnostics, Entry, suggest};
 
@@ -57,10 +56,9 @@ pub fn parse(
 }
 
 /// Whether `alone` is set. A step's inputs must then still be there when the run has ended.
-pub fn alone(entry: &Entry, steps: &[Step], to: &mut Diagnostics) -> bool {
+pub fn alone(entry: &Entry, case: &Case, to: &mut Diagnostics) -> bool {
     let is_set = to.keep(entry.node.bool()).unwrap_or(false);
-    let writes = |op: &str| op.ends_with('_') && (!op.ends_with("__") || op.starts_with("__i"));
-    if let Some(step) = steps.iter().find(|step| is_set && writes(&step.op)) {
+    if let Some(step) = case.steps.iter().find(|step| is_set && case.writes(step)) {
         let error = entry.key_span.error(format!("`alone` does not go with `{}`", step.op));
         to.push(error.help("it overwrites a tensor that is compared; call the op that copies"));
     }

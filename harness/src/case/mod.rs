@@ -1,23 +1,29 @@
 //! Cases: from files to programs and input bytes.
 
 mod batches;
+mod build;
 mod csv;
+mod custom;
 mod file;
 mod files;
 mod fill;
 mod id;
+mod inherit;
 mod input;
+mod keys;
 mod layers;
 mod layout;
 mod matrix;
 mod optimizer;
 mod program;
 mod random;
+mod reference;
 pub mod script;
 mod select;
 mod syntax;
 mod train;
 
+pub use custom::CustomOp;
 pub use id::{escape, is_safe_name};
 pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};
@@ -25,8 +31,9 @@ pub use matrix::Sweeps;
 pub use random::Random;
 pub use select::{BENCHES, Folders, Selection, load, parse};
 pub use train::Train;
-use twinsor_protocol::{Input, Step};
+use twinsor_protocol::{Arg, Input, Step};
 
+use crate::aten::{self, Schema};
 use crate::tolerance::Overrides;
 
 /// A name with this ending stands for all the items of a returned list, until the oracle has
@@ -45,7 +52,11 @@ pub struct Case {
     pub tags: Vec<String>,
     pub seed: u64,
     pub inputs: Vec<InputSpec>,
+    /// What only the oracle runs, before `steps`. To those, its results are inputs.
+    pub prepare: Vec<Step>,
     pub steps: Vec<Step>,
+    /// The custom ops that either of them calls, and those that their references call.
+    pub custom: Vec<CustomOp>,
     /// What is compared, besides the gradients and the inputs.
     pub outputs: Vec<String>,
     pub grad: Vec<String>,
@@ -68,7 +79,45 @@ impl Case {
     /// What the results depend on. The inputs are described, since their bytes take long to make.
     pub fn content(&self) -> impl std::fmt::Debug {
         let Self { seed, inputs, steps, outputs, grad, raises, train, alone, .. } = self;
-        (seed, inputs, steps, outputs, grad, raises, train, alone)
+        let custom: Vec<_> = self.custom.iter().map(CustomOp::content).collect();
+        (seed, inputs, &self.prepare, steps, custom, outputs, grad, raises, train, alone)
+    }
+
+    /// The schema that `step` is bound to. A TorchScript call has none.
+    pub fn schema(&self, step: &Step) -> Option<&'static Schema> {
+        let custom = self.custom.iter().find(|op| op.name == step.op);
+        custom.map(|op| &op.signature.schema).or_else(|| {
+            aten::overloads(&step.op)?.iter().find(|schema| schema.overload == step.overload)
+        })
+    }
+
+    /// Whether `step` is an in-place one.
+    pub fn writes(&self, step: &Step) -> bool {
+        let op = &step.op;
+        match self.custom.iter().find(|custom| custom.name == *op) {
+            Some(custom) => custom.signature.schema.params.iter().any(|param| param.is_written),
+            None => op.ends_with('_') && (!op.ends_with("__") || op.starts_with("__i")),
+        }
+    }
+
+    /// The custom ops as PyTorch gets them, if there are any.
+    pub fn references(&self) -> Option<serde_json::Value> {
+        let ops = self.custom.iter().map(|op| (op.name.clone(), op.for_oracle()));
+        (!self.custom.is_empty()).then(|| ops.collect())
+    }
+
+    /// The results of `prepare` that runners get.
+    pub fn prepared(&self) -> Vec<String> {
+        let results = self.prepare.iter().flat_map(|step| &step.results);
+        results.filter(|name| self.sends(name)).cloned().collect()
+    }
+
+    /// Whether runners get this input or result of `prepare`: not if only `prepare` has use for it.
+    pub fn sends(&self, name: &str) -> bool {
+        let mut results = self.prepare.iter().flat_map(|step| &step.results);
+        reads(&self.steps, name)
+            || self.outputs.iter().chain(&self.grad).any(|own| overlaps(own, name))
+            || !(reads(&self.prepare, name) || results.any(|own| overlaps(own, name)))
     }
 
     /// The numbers for the tensor `name` of this case.
@@ -79,4 +128,23 @@ impl Case {
     pub fn materialize(&self) -> Vec<Input> {
         self.inputs.iter().map(|input| input.materialize(self.random(&input.name))).collect()
     }
+}
+
+fn reads(steps: &[Step], name: &str) -> bool {
+    fn has(arg: &Arg, name: &str) -> bool {
+        match arg {
+            Arg::Tensor(own) => overlaps(own, name),
+            Arg::List(items) => items.iter().any(|item| has(item, name)),
+            _ => false,
+        }
+    }
+    steps.iter().flat_map(|step| step.args.values()).any(|arg| has(arg, name))
+}
+
+/// Whether two names are the same, or are those of a list and of one of its items.
+fn overlaps(a: &str, b: &str) -> bool {
+    let holds = |list: &str, item: &str| {
+        list.ends_with(ALL_ITEMS) && item.starts_with(list.trim_end_matches('*'))
+    };
+    a == b || holds(a, b) || holds(b, a)
 }

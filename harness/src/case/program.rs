@@ -1,12 +1,13 @@
-//! From the statements of `run` to steps.
+//! From the statements of `run`, `prepare` or a reference to steps.
 
 use indexmap::IndexMap;
 use twinsor_protocol::Step;
 
 use super::ALL_ITEMS;
+use super::custom::Ops;
 use super::matrix::Point;
 use super::syntax::{self, Expr, Form, Statement};
-use crate::aten::{self, Argument, Call, Literal, Returned};
+use crate::aten::{self, Argument, Call, Kind, Literal, Returned, Schema, Type};
 use crate::doc::{Diagnostic, Diagnostics, Node, Result, Span, Value, suggest};
 use crate::element::{Number, parse_dtype};
 
@@ -24,15 +25,31 @@ enum Binding {
     List,
     /// Several results, as `name.0`, `name.1` and so on.
     Tuple(Vec<Returned>),
+    /// In a reference, a parameter that is no tensor.
+    Parameter(Type),
     /// The result of a line with an error. Its uses raise no more.
     Failed,
 }
 
+/// What the last line so far gives.
+pub struct Ending {
+    pub values: Vec<Literal>,
+    pub span: Span,
+    /// Whether it is a `return`.
+    pub is_explicit: bool,
+}
+
 pub struct Program<'a> {
     point: &'a Point<'a>,
+    ops: &'a Ops<'a>,
     scope: IndexMap<String, Binding>,
+    /// How many of the names were there before the first step.
     inputs: usize,
+    is_reference: bool,
     pub steps: Vec<Step>,
+    pub ending: Option<Ending>,
+    /// Whether a line has an error, and so no step.
+    pub has_failed: bool,
     temporaries: usize,
     hops: usize,
     /// Whether the current line uses the result of one with an error.
@@ -52,19 +69,59 @@ pub fn check_name(name: &str, span: &Span) -> Result<()> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(point: &'a Point<'a>, inputs: impl IntoIterator<Item = String>) -> Self {
+    pub fn new(
+        point: &'a Point<'a>,
+        ops: &'a Ops<'a>,
+        inputs: impl IntoIterator<Item = String>,
+    ) -> Self {
         let scope: IndexMap<_, _> =
             inputs.into_iter().map(|name| (name, Binding::Tensor)).collect();
         let inputs = scope.len();
         Self {
             point,
+            ops,
             scope,
             inputs,
+            is_reference: false,
             steps: Vec::new(),
+            ending: None,
+            has_failed: false,
             temporaries: 0,
             hops: 0,
             follows_error: false,
         }
+    }
+
+    /// Its names are the parameters of `schema`.
+    pub fn of_reference(point: &'a Point<'a>, ops: &'a Ops<'a>, schema: &Schema) -> Self {
+        let bound = |ty: Type| match (ty.kind, ty.list) {
+            (Kind::Tensor, None) => Binding::Tensor,
+            (Kind::Tensor, Some(_)) => Binding::List,
+            _ => Binding::Parameter(ty),
+        };
+        let scope =
+            schema.params.iter().map(|param| (param.name.into(), bound(param.ty))).collect();
+        let inputs = schema.params.len();
+        Self { scope, inputs, is_reference: true, ..Self::new(point, ops, []) }
+    }
+
+    /// The steps so far. To those that follow, their results are inputs.
+    pub fn end_preparation(&mut self) -> Vec<Step> {
+        self.inputs = self.scope.len();
+        std::mem::take(&mut self.steps)
+    }
+
+    /// What `name` holds, if a line assigns it one result.
+    pub fn variable(&self, name: &str) -> Option<Literal> {
+        self.scope.get_index_of(name).filter(|at| *at >= self.inputs)?;
+        <[_; 1]>::try_from(self.parts(name)).ok().map(|[only]| only)
+    }
+
+    /// Whether text from a matrix is a call, a name or a constant, and not just text.
+    pub fn is_code(&self, text: &str) -> bool {
+        text.contains(['(', '$'])
+            || self.scope.contains_key(text)
+            || RESERVED.contains(&text.trim_start_matches('-'))
     }
 
     /// Adds the lines of `run`. False if they could not even be read, so that the names that they
@@ -75,6 +132,7 @@ impl<'a> Program<'a> {
             for statement in statements {
                 (self.follows_error, self.hops) = (false, 0);
                 if let Err(error) = self.statement(&statement) {
+                    self.has_failed = true;
                     if !self.follows_error {
                         to.push(error);
                     }
@@ -108,7 +166,14 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn statement(&mut self, Statement { targets, unpacks, value }: &Statement) -> Result<()> {
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        let Statement { targets, unpacks, returns, value } = statement;
+        if self.ending.as_ref().is_some_and(|ending| ending.is_explicit) {
+            return Err(value.span.error("this line comes after `return`").help("move it up"));
+        }
+        if let Some(span) = returns {
+            return self.give(value, span);
+        }
         let resolved;
         let value = match &value.form {
             Form::Name(name) if name.starts_with('$') => {
@@ -152,12 +217,48 @@ impl<'a> Program<'a> {
                 return Err(targets[0].1.error(message).help("give each result a name, or `_`"));
             }
         };
+        let mut values = Vec::new();
         for (name, binding) in names.into_iter().zip(bindings) {
             step.results.extend(tensors(&name, &binding));
-            self.scope.insert(name, binding);
+            self.scope.insert(name.clone(), binding);
+            values.extend(self.parts(&name));
         }
         self.steps.push(step);
+        self.ending = Some(Ending { values, span: value.span.clone(), is_explicit: false });
         Ok(())
+    }
+
+    /// A `return`, which stands at `span`.
+    fn give(&mut self, value: &Expr, span: &Span) -> Result<()> {
+        if !self.is_reference {
+            let help = "give the result a name: `y = ...`";
+            return Err(span.error("only the reference of a custom op returns").help(help));
+        }
+        let values = match &value.form {
+            Form::List(items) => {
+                items.iter().map(|item| self.value(item)).collect::<Result<_>>()?
+            }
+            Form::Call(..) => {
+                self.holder(&value.form, &value.span).map(|name| self.parts(&name))?
+            }
+            Form::Name(name) if self.scope.contains_key(name) => self.parts(name),
+            _ => vec![self.value(value)?],
+        };
+        self.ending = Some(Ending { values, span: span.clone(), is_explicit: true });
+        Ok(())
+    }
+
+    /// Each of the results that `name` holds.
+    fn parts(&self, name: &str) -> Vec<Literal> {
+        match &self.scope[name] {
+            Binding::Tuple(parts) => {
+                let parts = parts.iter().enumerate();
+                parts.map(|(at, part)| literal(format!("{name}.{at}"), *part)).collect()
+            }
+            Binding::List => vec![Literal::Tensors(name.into())],
+            Binding::Parameter(ty) => vec![Literal::Parameter(name.into(), *ty)],
+            Binding::Tensor | Binding::Failed => vec![Literal::Tensor(name.into())],
+        }
     }
 
     fn temporary(&mut self) -> String {
@@ -192,8 +293,11 @@ impl<'a> Program<'a> {
             let value = self.value(expr)?;
             bound.push(Argument { keyword: keyword.clone(), value, span: expr.span.clone() });
         }
-        let aten::Bound { schema, args } =
-            aten::bind(&Call { name: &name, span, arguments: &bound })?;
+        let call = Call { name: &name, span, arguments: &bound };
+        let aten::Bound { schema, args } = match self.ops.schema(&name, span)? {
+            Some(custom) => aten::bind_among(&call, &[custom])?,
+            None => aten::bind(&call)?,
+        };
         let step = Step {
             op: schema.op.into(),
             overload: schema.overload.into(),
@@ -230,9 +334,11 @@ impl<'a> Program<'a> {
             Form::Index(whole, index) => {
                 let name = self.holder(&whole.form, &whole.span)?;
                 let item = format!("{name}.{index}");
-                match self.item(&name, *index, span)? {
-                    Returned::One => Literal::Tensor(item),
-                    Returned::List => Literal::Tensors(item),
+                match self.scope[&name] {
+                    Binding::Parameter(ty @ Type { list: Some(_), .. }) => {
+                        Literal::Parameter(item, Type { list: None, ..ty })
+                    }
+                    _ => literal(item, self.item(&name, *index, span)?),
                 }
             }
         })
@@ -262,6 +368,7 @@ impl<'a> Program<'a> {
         match &self.scope[name] {
             Binding::Tensor => Ok(Literal::Tensor(name.into())),
             Binding::List => Ok(Literal::Tensors(name.into())),
+            Binding::Parameter(ty) => Ok(Literal::Parameter(name.into(), *ty)),
             Binding::Tuple(parts) => {
                 let error = span.error(format!("this is {} results, not one", parts.len()));
                 Err(error.help("pick one with `[0]`, or give each a name: `a, b = ...`"))
@@ -283,6 +390,7 @@ impl<'a> Program<'a> {
                     .error(format!("there are only {} results", parts.len()))
                     .help("they count from 0")),
             },
+            Binding::Parameter(_) => Err(span.error("this is no list").help("remove the index")),
             Binding::Tensor => Err(span
                 .error("this is one tensor")
                 .help("to index it, call `select`, `slice` or `index`")),
@@ -305,8 +413,7 @@ impl<'a> Program<'a> {
                     .help("name a field of the table: `$key.field`"));
             }
             Value::Str(text) => {
-                let is_code = text.contains(['(', '$']) || self.scope.contains_key(text);
-                if !is_code && !RESERVED.contains(&text.trim_start_matches('-')) {
+                if !self.is_code(text) {
                     return Ok(Literal::Str(text.clone()));
                 }
                 self.hops += 1;
@@ -333,6 +440,10 @@ impl<'a> Program<'a> {
             Some((whole, _)) if self.scope.contains_key(whole) => {
                 format!("pick a result by its position: `{whole}[0]`")
             }
+            _ if self.is_reference => format!(
+                "{} A reference sees the arguments of its schema, and its own earlier lines",
+                sentence(suggest(name, names))
+            ),
             _ if self.scope.is_empty() => {
                 format!("add it to [inputs]: `{name} = {{ shape = [2, 3] }}`")
             }
@@ -354,6 +465,13 @@ fn is_constant(word: &str) -> bool {
     parse_dtype(word).is_some() || word.ends_with("_format") || word.contains("channels_last")
 }
 
+fn literal(name: String, returned: Returned) -> Literal {
+    match returned {
+        Returned::One => Literal::Tensor(name),
+        Returned::List => Literal::Tensors(name),
+    }
+}
+
 fn binding(returns: &[Returned]) -> Binding {
     match returns {
         [Returned::One] => Binding::Tensor,
@@ -364,7 +482,7 @@ fn binding(returns: &[Returned]) -> Binding {
 
 fn tensors(name: &str, bound: &Binding) -> Vec<String> {
     match bound {
-        Binding::Tensor | Binding::Failed => vec![name.into()],
+        Binding::Tensor | Binding::Parameter(_) | Binding::Failed => vec![name.into()],
         Binding::List => vec![format!("{name}{ALL_ITEMS}")],
         Binding::Tuple(parts) => {
             let parts = parts.chunks(1).enumerate();

@@ -156,13 +156,23 @@ fn has_part(id: &str, part: &str) -> bool {
 }
 
 fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
+    let steps = cases.iter().flat_map(|case| &case.steps);
+    let custom: indexmap::IndexSet<_> =
+        steps.map(|step| step.op.as_str()).filter(|op| op.contains("::")).collect();
+    // A file with an error gives no cases.
+    let has_errors = to.has_errors();
     let op = |typed: &String| {
-        to.keep(
-            crate::aten::op_name(typed)
-                .map_err(|help| Diagnostic::new(format!("unknown op `{typed}`")).help(help)),
-        )
+        let whole = custom.iter().find(|op| op.ends_with(&format!("::{typed}")));
+        to.keep(crate::aten::op_name(typed).map_err(|help| {
+            let help = whole.map_or(help, |op| format!("did you mean `{op}`?"));
+            Diagnostic::new(format!("unknown op `{typed}`")).help(help)
+        }))
     };
     let ops: Vec<_> = selection.ops.iter().filter_map(op).collect();
+    for op in ops.iter().filter(|op| !custom.contains(*op) && op.contains("::") && !has_errors) {
+        let error = Diagnostic::new(format!("no case runs the custom op `{op}`"));
+        to.push(error.help(doc::suggest(op, custom.iter().copied())));
+    }
     let known: indexmap::IndexSet<_> =
         cases.iter().flat_map(|case| &case.tags).map(String::as_str).collect();
     for tag in selection.tags.iter().filter(|tag| !known.contains(tag.as_str())) {

@@ -1,5 +1,7 @@
 //! The lines of `run`: Python's assignments and calls, and nothing else.
 
+use std::ops::Range;
+
 use crate::doc::{Diagnostic, Node, Result, Span};
 use crate::element::Number;
 
@@ -22,6 +24,8 @@ pub struct Statement {
     pub targets: Vec<(String, Span)>,
     /// Whether a comma makes the targets a tuple, even of one.
     pub unpacks: bool,
+    /// The place of the word `return`, if the line starts with it.
+    pub returns: Option<Span>,
     pub value: Expr,
 }
 
@@ -74,6 +78,18 @@ pub fn expression(node: &Node) -> Result<Expr> {
     if parser.peek().is_some() { Err(parser.unexpected("the end")) } else { Ok(expr) }
 }
 
+/// Where `range` of a node's text lies in the file, whose quotes and escapes it has lost.
+pub fn locate(node: &Node, range: Range<usize>) -> Span {
+    let (whole, raw, text) = (&node.span, node.span.text(), node.as_str().unwrap_or_default());
+    if let Some(base) = raw.find(text) {
+        return whole.part(base + range.start..base + range.end);
+    }
+    let wanted = &text[range.clone()];
+    let earlier = text[..range.start].matches(wanted).count();
+    let found = raw.match_indices(wanted).nth(earlier).filter(|_| !wanted.is_empty());
+    found.map_or_else(|| whole.clone(), |(at, _)| whole.part(at..at + wanted.len()))
+}
+
 impl<'a> Parser<'a> {
     /// The next character that is not blank or in a comment.
     fn peek(&mut self) -> Option<char> {
@@ -105,16 +121,8 @@ impl<'a> Parser<'a> {
         Some(self.take_while(|c| c.is_alphanumeric() || "_$.:".contains(c)))
     }
 
-    /// Where `start..self.at` of the text lies in the file, whose quotes and escapes it has lost.
     fn span(&self, start: usize) -> Span {
-        let (whole, raw) = (&self.node.span, self.node.span.text());
-        if let Some(base) = raw.find(self.text) {
-            return whole.part(base + start..base + self.at);
-        }
-        let wanted = &self.text[start..self.at];
-        let earlier = self.text[..start].matches(wanted).count();
-        let found = raw.match_indices(wanted).nth(earlier).filter(|_| !wanted.is_empty());
-        found.map_or_else(|| whole.clone(), |(at, _)| whole.part(at..at + wanted.len()))
+        locate(self.node, start..self.at)
     }
 
     fn unexpected(&mut self, wanted: &str) -> Diagnostic {
@@ -137,6 +145,14 @@ impl<'a> Parser<'a> {
 
     fn statement(&mut self) -> Result<Statement> {
         let start = self.at;
+        if self.name() == Some("return") {
+            let returns = Some(self.span(start));
+            if !matches!(self.peek(), Some('=' | ',')) {
+                let value = self.returned()?;
+                return Ok(Statement { targets: Vec::new(), unpacks: false, returns, value });
+            }
+        }
+        self.at = start;
         let (mut targets, mut unpacks) = (Vec::new(), false);
         let is_bracketed = self.eat('(');
         while let Some(name) = self.name() {
@@ -149,7 +165,22 @@ impl<'a> Parser<'a> {
         if targets.is_empty() || (is_bracketed && !self.eat(')')) || !self.eat('=') {
             (self.at, targets, unpacks) = (start, Vec::new(), false);
         }
-        Ok(Statement { targets, unpacks, value: self.expression()? })
+        Ok(Statement { targets, unpacks, returns: None, value: self.expression()? })
+    }
+
+    /// What follows `return`: one value, or else a list of them.
+    fn returned(&mut self) -> Result<Expr> {
+        let (start, mut items) = (self.at, Vec::new());
+        while !matches!(self.peek(), None | Some('\n' | ';')) {
+            items.push(self.expression()?);
+            if !self.eat(',') {
+                break;
+            }
+        }
+        Ok(match items.len() {
+            1 => items.remove(0),
+            _ => Expr { form: Form::List(items), span: self.span(start) },
+        })
     }
 
     fn expression(&mut self) -> Result<Expr> {

@@ -61,9 +61,9 @@ impl Selector {
             })
     }
 
-    /// Those of its inputs and of its dtype arguments.
+    /// Those of its inputs and of its dtype arguments, those in `prepare` too.
     pub fn dtypes_of(case: &Case) -> impl Iterator<Item = DType> {
-        let arguments = case.steps.iter().flat_map(|step| step.args.values());
+        let arguments = case.prepare.iter().chain(&case.steps).flat_map(|step| step.args.values());
         let named = arguments
             .filter_map(|arg| if let Arg::DType(dtype) = arg { Some(*dtype) } else { None });
         case.inputs.iter().map(|input| input.dtype).chain(named)

@@ -83,7 +83,8 @@ impl Alone {
         let joined = self.join(program, golden)?;
         let steps = joined.steps_behind(&self.outputs).into_iter().rev().cloned().collect();
         let outputs = self.outputs.clone();
-        Ok(Program { inputs: joined.inputs, steps, outputs, ..Program::default() })
+        let Program { inputs, references, .. } = joined;
+        Ok(Program { inputs, steps, outputs, references, ..Program::default() })
     }
 }
 

@@ -1,5 +1,6 @@
 //! A case as it travels: with its input bytes, and with what only PyTorch could tell.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,10 @@ pub struct Program {
     /// The module path of each step, or none at all.
     pub layers: Vec<String>,
     pub alone: Option<Alone>,
+    /// The definitions of its custom ops. Only PyTorch gets them.
+    pub references: Option<serde_json::Value>,
+    /// Whether it has an in-place step.
+    pub writes: bool,
 }
 
 /// What the oracle saw one step do.
@@ -56,6 +61,8 @@ impl Program {
             backward,
             training,
             layers: case.layers.clone(),
+            references: case.references(),
+            writes: case.steps.iter().any(|step| case.writes(step)),
             ..Self::default()
         }
     }
@@ -64,26 +71,18 @@ impl Program {
     /// that PyTorch rejects has an empty `trace`.
     pub fn resolve(mut self, case: &Case, trace: &[Traced]) -> Self {
         let results = || trace.iter().flat_map(|step| &step.results);
+        let prepared = self.inputs.iter().filter(|_| !case.prepare.is_empty());
+        let made = results().map(|result| &result.name).chain(prepared.map(|input| &input.name));
+        let made: Vec<_> = made.cloned().collect();
         let expand = |name: &String| match name.strip_suffix(ALL_ITEMS) {
             None => vec![name.clone()],
-            Some(list) if trace.is_empty() => vec![format!("{list}.0")],
-            Some(list) => results()
-                .map(|result| result.name.clone())
-                .filter(|item| item.strip_prefix(list).is_some_and(|rest| rest.starts_with('.')))
-                .collect(),
+            Some(list) if trace.is_empty() && !case.steps.is_empty() => vec![format!("{list}.0")],
+            Some(list) => items(list, &made),
         };
+        spread(&mut self.steps, &expand);
         for (at, step) in self.steps.iter_mut().enumerate() {
             step.results = step.results.iter().flat_map(expand).collect();
             step.mutates = trace.get(at).map(|traced| traced.mutates.clone()).unwrap_or_default();
-            for arg in step.args.values_mut() {
-                if let Arg::List(items) = arg {
-                    let spread = |item: &Arg| match item {
-                        Arg::Tensor(name) => expand(name).into_iter().map(Arg::Tensor).collect(),
-                        item => vec![item.clone()],
-                    };
-                    *items = items.iter().flat_map(spread).collect();
-                }
-            }
         }
         if let Some(course) = self.course() {
             self.outputs = course.outputs().iter().map(|output| output.label()).collect();
@@ -114,6 +113,16 @@ impl Program {
         self
     }
 
+    /// With the custom ops of `whole`, which it is a part of.
+    pub fn calling(&self, whole: &Self) -> Cow<'_, Self> {
+        match (&self.references, &whole.references) {
+            (None, Some(_)) => {
+                Cow::Owned(Self { references: whole.references.clone(), ..self.clone() })
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
+
     pub fn course(&self) -> Option<Course<'_>> {
         self.training.as_ref().map(|training| Course { program: self, training })
     }
@@ -136,7 +145,8 @@ impl Program {
         // A write can reach any view, and a gradient passes through every step.
         let takes_all = name.ends_with(".grad")
             || self.training.is_some()
-            || self.steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty());
+            || self.writes
+            || self.steps.iter().any(|step| !step.mutates.is_empty());
         let steps =
             if takes_all { self.steps.iter().rev().collect() } else { self.steps_behind(&[name]) };
         steps.into_iter().map(|step| step.op.as_str()).collect()
@@ -161,6 +171,26 @@ impl Program {
     /// The elements of the input `name`.
     pub fn input(&self, name: &str) -> Option<Tensor> {
         self.inputs.iter().find(|input| input.name == name).map(Input::contiguous)
+    }
+}
+
+/// Those of `names` that are items of `list`.
+pub(super) fn items(list: &str, names: &[String]) -> Vec<String> {
+    let is_item =
+        |name: &&String| name.strip_prefix(list).is_some_and(|rest| rest.starts_with('.'));
+    names.iter().filter(is_item).cloned().collect()
+}
+
+/// Replaces each tensor in a list of arguments by those that `expand` gives for its name.
+pub(super) fn spread(steps: &mut [Step], expand: &dyn Fn(&String) -> Vec<String>) {
+    for arg in steps.iter_mut().flat_map(|step| step.args.values_mut()) {
+        if let Arg::List(items) = arg {
+            let spread = |item: &Arg| match item {
+                Arg::Tensor(name) => expand(name).into_iter().map(Arg::Tensor).collect(),
+                item => vec![item.clone()],
+            };
+            *items = items.iter().flat_map(spread).collect();
+        }
     }
 }
 

@@ -24,12 +24,21 @@ pub struct Runner {
     /// The case that this process answered last.
     previous: Option<String>,
     failed_starts: Vec<Fault>,
+    /// Whether it is PyTorch, which computes a custom op by its reference.
+    is_pytorch: bool,
 }
 
 impl Runner {
     /// The process starts when it is first needed.
     pub fn new(launch: Launch) -> Self {
-        Self { launch, process: None, requests: 0, previous: None, failed_starts: Vec::new() }
+        Self {
+            launch,
+            process: None,
+            requests: 0,
+            previous: None,
+            failed_starts: Vec::new(),
+            is_pytorch: false,
+        }
     }
 
     /// Starts the process and reads its first message. The cause is `Unsupported` if the runner
@@ -49,15 +58,15 @@ impl Runner {
         }
         let hello = hello.map_err(|fault| Fault { log, ..fault })?;
         self.process = Some(process);
+        self.is_pytorch = hello.name == "pytorch";
         Ok(hello)
     }
 
     /// `golden` has what the steps that are taken on their own start from.
     pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
         match (program.course(), &program.alone) {
-            (Some(course), _) => {
-                course.ask(golden, |part| self.ask("train", case, part, json!({})))
-            }
+            (Some(course), _) => course
+                .ask(golden, |part| self.ask("train", case, &part.calling(program), json!({}))),
             (_, Some(alone)) => self.ask("ops", case, &alone.join(program, golden)?, json!({})),
             _ => self.ask("ops", case, program, json!({})),
         }
@@ -87,6 +96,9 @@ impl Runner {
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
             fields.extend(extra);
+        }
+        if let Some(references) = program.references.as_ref().filter(|_| self.is_pytorch) {
+            header["references"] = references.clone();
         }
         // The time that the runner is told to spend is not held against it.
         let spent = timing.map_or(0.0, |timing| timing.warmup + timing.duration);

@@ -5,19 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use twinsor_protocol::Tensor;
 use twinsor_protocol::wire::InputHeader;
+use twinsor_protocol::{Input, Tensor};
 
+use super::imports::Imports;
 use super::{FORMAT, RECORD_KEY};
 use crate::arrays::safetensors::{self, Contents};
-use crate::case::Case;
+use crate::case::{Case, CustomOp};
 use crate::element::count;
-use crate::run::{Program, Tensors, Traced};
+use crate::run::{Program, Tensors, Traced, strided};
+
+/// The ending of the tensors that `prepare` has made.
+pub const PREPARED: &str = "@prepared";
 
 #[derive(Clone, Debug, Default)]
 pub struct Golden {
     pub record: Record,
     /// The outputs, and beside each `NAME` its `NAME@truth`, `NAME@budget` and `NAME@keys`.
+    /// What runners get from `prepare` is `NAME@prepared`.
     pub tensors: Tensors,
 }
 
@@ -30,6 +35,11 @@ pub struct Record {
     /// The outputs, in execution order.
     pub outputs: Vec<String>,
     pub trace: Vec<Traced>,
+    /// The strides of each tensor that runners get from `prepare`.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub prepared: IndexMap<String, Vec<usize>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub imports: Imports,
     /// For each module of a model, the outputs that it hands on.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub layers: IndexMap<String, Vec<String>>,
@@ -76,11 +86,29 @@ impl Golden {
         if case.alone || !case.layers.is_empty() {
             digest.update(json!([case.alone, case.layers]).to_string().as_bytes());
         }
+        if !case.prepare.is_empty() || !case.custom.is_empty() {
+            let custom: Vec<_> = case.custom.iter().map(CustomOp::content).collect();
+            digest.update(json!([case.prepare, custom]).to_string().as_bytes());
+        }
+        // `prepare` also sees the rows that are in no batch.
+        let is_cut = training.is_some() && !case.prepare.is_empty();
+        let whole = if is_cut { case.materialize() } else { Vec::new() };
         inputs
             .iter()
+            .chain(&whole)
             .fold(&mut digest, |digest, input| digest.update(&input.storage))
             .finalize()
             .to_string()
+    }
+
+    /// The inputs that `prepare` has made.
+    pub fn prepared(&self) -> Result<Vec<Input>, String> {
+        let input = |(name, strides): (&String, &Vec<usize>)| {
+            let value = self.tensors.get(&format!("{name}{PREPARED}"));
+            (value.and_then(|value| strided(name, value, strides)))
+                .ok_or_else(|| format!("the golden has no fitting `{name}{PREPARED}`"))
+        };
+        self.record.prepared.iter().map(input).collect()
     }
 
     /// The tensor `NAME@part`.
@@ -145,7 +173,7 @@ impl Golden {
         {
             return Err(format!("it lacks `{name}`"));
         }
-        for (name, tensor) in &self.tensors {
+        for (name, tensor) in self.tensors.iter().filter(|(name, _)| !name.ends_with(PREPARED)) {
             let Some((output, part)) = name.split_once('@') else { continue };
             if self
                 .tensors

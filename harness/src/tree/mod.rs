@@ -1,6 +1,7 @@
 //! The golden and current trees: one safetensors file for each case, at the path of its id.
 
 mod golden;
+mod imports;
 mod oracle;
 
 use std::collections::HashSet;

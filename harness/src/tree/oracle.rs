@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use twinsor_protocol::wire::DEVICE_VARIABLE;
 
-use super::golden::{Golden, Provenance, Record};
+use super::golden::{Golden, PREPARED, Provenance, Record};
+use super::imports;
 use crate::case::Case;
 use crate::doc::{Diagnostic, Result};
 use crate::project::Torch;
@@ -84,10 +85,18 @@ impl Goldens {
                 .map_err(|error| error.to_string())
                 .and_then(|bytes| Golden::from_bytes(&bytes)),
         };
+        let is_frozen = self.oracle.is_none();
+        let stored = stored.and_then(|golden| {
+            match imports::changed(case, &golden.record.imports, is_frozen) {
+                Some(path) => Err(format!("{path}, which a reference imports, has changed since")),
+                None => Ok(golden),
+            }
+        });
         let stale = match stored {
             Err(cause) => cause,
             Ok(Golden { record, .. }) if record.content != content => {
-                "the case has changed since".into()
+                let what = if case.custom.is_empty() { "" } else { " or a reference" };
+                format!("the case{what} has changed since")
             }
             Ok(Golden { record, .. })
                 if self.force
@@ -100,7 +109,10 @@ impl Goldens {
                 models.extend(record.models);
                 "it has no budgets for these precision settings".into()
             }
-            Ok(golden) => return Ok(Ok((program.resolve(case, &golden.record.trace), golden))),
+            Ok(golden) => {
+                let program = with_prepared(case, program, &golden);
+                return Ok(program.map(|own| (own.resolve(case, &golden.record.trace), golden)));
+            }
         };
         let Some(oracle) = &self.oracle else {
             let message = format!(
@@ -132,12 +144,46 @@ impl Goldens {
     }
 }
 
+fn generate(oracle: &mut Runner, case: &Case, program: Program, record: Record) -> Prepared {
+    let mut start = Golden { record, ..Golden::default() };
+    if !case.prepare.is_empty() {
+        let reply = oracle.ask("prepare", &case.id, &Program::preparation(case), json!({}));
+        let mut answer = reply.map_err(|fault| Fault {
+            message: format!("PyTorch cannot run `prepare`: {}", fault.message),
+            ..fault
+        })?;
+        start.record.prepared = field(&mut answer, "strides")?;
+        start.record.prepared.retain(|name, _| case.sends(name));
+        let sent = answer.outputs.into_iter().filter(|(name, _)| case.sends(name));
+        start.tensors.extend(sent.map(|(name, tensor)| (name + PREPARED, tensor)));
+    }
+    let program = with_prepared(case, program, &start)?;
+    let (program, mut golden) = study(oracle, case, program, start.record)?;
+    golden.tensors.extend(start.tensors);
+    if case.custom.iter().any(|op| op.python().is_some()) {
+        let asked = Program { references: case.references(), ..Program::default() };
+        let answer = oracle.ask("imports", &case.id, &asked, json!({}))?;
+        golden.record.imports = imports::noted(&answer.outputs);
+    }
+    Ok((program, golden))
+}
+
+fn with_prepared(
+    case: &Case,
+    program: Program,
+    golden: &Golden,
+) -> std::result::Result<Program, Fault> {
+    program.with_prepared(case, golden.prepared().map_err(|cause| Fault::new(Cause::Error, cause))?)
+}
+
 /// Traces the program first, since the gradients' seeds need the results' shapes.
-fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Record) -> Prepared {
+fn study(oracle: &mut Runner, case: &Case, program: Program, mut record: Record) -> Prepared {
     let error = |message: &str| Fault::new(Cause::Error, message);
+    let mut note = None;
     let (program, reply) = match oracle.ask("trace", &case.id, &program, json!({})) {
         Ok(mut traced) => {
             record.trace = field(&mut traced, "trace")?;
+            note = field::<Vec<String>>(&mut traced, "notes")?.pop();
             let program = program.resolve(case, &record.trace);
             if program.backward.as_ref().is_some_and(|backward| backward.seeds.is_empty()) {
                 return Err(error(
@@ -175,6 +221,9 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, mut record: Reco
                 answer.outputs.extend(own.outputs);
             }
             record.outputs = program.compared().cloned().collect();
+            if let (Some(note), Some(last)) = (note, record.outputs.last()) {
+                record.flags.insert(last.clone(), note);
+            }
             record.layers = program.layer_outputs();
             let golden = Golden { record, tensors: answer.outputs }.whole();
             Ok((

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from .bench import bench
 from .budget import judge, or_strict
-from .codec import Unsupported, decode_inputs, encode_output
+from .codec import DTYPE_NAMES, Unsupported, decode_inputs, encode_output
+from .custom import source
+from .custom.errors import Broken
 from .program import Json, Program
 from .trace import Tracer
 from .training.golden import training_golden
@@ -17,15 +19,19 @@ from .training.loop import Loop
 
 
 def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[bytes]]:
-    """Answers a request of a kind that any runner gets, or of the oracle's own two.
+    """Answers a request of a kind that any runner gets, or of the oracle's own.
 
     `trace` tells each step's results and mutated inputs. `golden` adds the error budgets.
+    `prepare` makes inputs for the runners. `imports` gives the modules that references have loaded.
     """
     try:
         reply, data = run(request, payload, device)
     except Exception as error:
         status = classify(error)
-        if status == "error":
+        if isinstance(error, Broken):
+            if error.__cause__:
+                traceback.print_exception(None, error.__cause__, error.__cause__.__traceback__)
+        elif status == "error":
             traceback.print_exc()
         reply, data = {"status": status, "message": str(error).strip().split("\n")[0]}, []
     return {"id": request["id"], **reply}, data
@@ -39,14 +45,23 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         return Program(request, upload(), device)
 
     reply: Json = {"status": "ok"}
+    source.load(request.get("references", {}))
     if request["kind"] == "trace":
         program = Loop(request, upload(), device).program(0) if "training" in request else fresh()
         tracer = Tracer(program)
         program.run(tracer)
-        return {**reply, "trace": tracer.steps}, []
+        return {**reply, "trace": tracer.steps, "notes": program.notes}, []
     judgement = None
     if request["kind"] == "bench":
         outputs, reply["seconds"] = bench(request, upload, device)
+    elif request["kind"] == "prepare":
+        outputs = prepare(fresh())
+        reply["strides"] = {name: tensor.stride() for name, tensor in outputs.items()}
+    elif request["kind"] == "imports":
+        texts = source.imports(request["references"])
+        outputs = {
+            name: torch.tensor(list(text), dtype=torch.uint8) for name, text in texts.items()
+        }
     elif request["kind"] == "ops":
         outputs = fresh().run()
     elif request["kind"] == "train":
@@ -66,9 +81,24 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
     return reply, [data for _, data in encoded]
 
 
+def prepare(program: Program) -> dict[str, Tensor]:
+    """The outputs, and the inputs that the program writes to."""
+    tracer = Tracer(program)
+    outputs = program.run(tracer)
+    for name in program.expand(program.request["outputs"]):
+        if name not in outputs:
+            raise Unsupported(f"`{name}` is None, which cannot be an input")
+        if outputs[name].dtype not in DTYPE_NAMES or outputs[name].layout != torch.strided:
+            raise Unsupported(f"`{name}` is of a dtype or layout that cannot travel to a runner")
+    written = [name for step in tracer.steps for name in step["mutates"]]
+    return {**outputs, **{name: program.scope[name] for name in written}}
+
+
 def classify(error: Exception) -> str:
     """PyTorch raises RuntimeError for an invalid program, a missing kernel and a failure alike."""
     text = str(error)
+    if isinstance(error, Broken):
+        return "error"
     if isinstance(error, Unsupported) or "not implemented for" in text:
         return "unsupported"
     if any(sign in text for sign in ("allocate memory", "out of memory", "CUDA error", "INTERNAL")):

@@ -25,6 +25,8 @@ class Program:
         self.request = request
         self.device = device
         self.scope: dict[str, Any] = dict(inputs)
+        # What a trace finds to warn of.
+        self.notes: list[str] = []
         for name in request.get("backward", {}).get("wrt", []):
             inputs[name].requires_grad_()
 
@@ -57,6 +59,13 @@ class Program:
         """The call of `step`. Only operands that are yet to be computed are left to look up."""
         if step["op"] == script.OP:
             return script.bind(step["args"], self.scope, self.device)
+        if "::" in step["op"]:
+            # Imported here, since a reference is a program in its turn.
+            from .custom.call import bind
+
+            if step["op"] not in self.request.get("references", {}):
+                raise Unsupported(f"the request has no reference for {step['op']}")
+            return bind(self, step)
         try:
             overload = getattr(getattr(torch.ops.aten, step["op"]), step["overload"])
         except AttributeError:

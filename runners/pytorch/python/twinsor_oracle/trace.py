@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from .codec import DTYPE_NAMES, Unsupported, decode_argument
 from .program import Json, Program
+from .storage import address, storage_bytes
 
 
 class Tracer:
@@ -43,17 +43,6 @@ class Tracer:
         ]
         results = [describe(name, scope[name]) for name in self.program.expand(step["results"])]
         self.steps.append({"results": results, "mutates": mutates})
-
-
-def address(value: Any) -> int | None:
-    """What the views of one storage have in common."""
-    if isinstance(value, Tensor) and value.layout == torch.strided:
-        return int(value.untyped_storage()._cdata)
-    return None
-
-
-def storage_bytes(tensor: Tensor) -> Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
 
 
 def describe(name: str, result: Tensor | None) -> Json:

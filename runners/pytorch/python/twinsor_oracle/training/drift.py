@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from ..budget import Judgement, budget_name, default_dtype
 from ..budget.formats import F32, FORMATS, finite, same
 from ..budget.tape import widen
 from ..codec import DTYPES
+from ..custom.modes import Widened
 from .loop import Loop
 
 # Runs in which every change of the state is too large, or too small; and runs with random signs.
@@ -95,7 +97,7 @@ def run(loop: Loop, outputs: list[str], shake: Shaker | None = None) -> dict[str
     ]
     loop, losses = Loop({**loop.request, "steps": steps}, inputs, loop.device), []
     earlier = {name: inputs[name].detach().clone() for name in outputs if name in inputs}
-    with default_dtype(torch.float64):
+    with default_dtype(torch.float64), Widened() if "references" in loop.request else nullcontext():
         for step in range(len(loop.training["batches"])):
             losses.append(loop.step(step))
             for name, value in loop.state().items():
