@@ -11,7 +11,7 @@ use super::inherit::any_text;
 use super::matrix::Point;
 use super::{keys, reference, syntax};
 use crate::aten::custom::{self, Signature};
-use crate::aten::{Kind, Schema};
+use crate::aten::{self, Kind, Schema};
 use crate::doc::{Diagnostics, Entry, Node, Result, Span, Table, closest, suggest};
 
 const KEYS: [&str; 3] = ["schema", "reference", "description"];
@@ -27,12 +27,28 @@ pub struct CustomOp {
     pub reference: String,
     /// The case file's, where the path of a Python file starts.
     pub folder: PathBuf,
-    pub signature: &'static Signature,
+    signature: &'static Signature,
     /// All that the oracle needs to run it, but for where a Python file lies.
     definition: Value,
 }
 
 impl CustomOp {
+    /// The schema that `step` is bound to, among `ops` or ATen's. A TorchScript call has none.
+    pub fn schema_of(ops: &[Self], step: &Step) -> Option<&'static Schema> {
+        match ops.iter().find(|op| op.name == step.op) {
+            Some(op) => Some(&op.signature.schema),
+            None => aten::overloads(&step.op)?.iter().find(|own| own.overload == step.overload),
+        }
+    }
+
+    /// Whether `step`, of one of `ops` or of ATen's, is an in-place one.
+    pub fn writes(ops: &[Self], Step { op, .. }: &Step) -> bool {
+        match ops.iter().find(|own| own.name == *op) {
+            Some(own) => own.signature.schema.params.iter().any(|param| param.is_written),
+            None => op.ends_with('_') && (!op.ends_with("__") || op.starts_with("__i")),
+        }
+    }
+
     /// The file and the function, if the reference is in Python.
     pub fn python(&self) -> Option<(PathBuf, &str)> {
         let (file, function) = reference::python(&self.reference)?;
@@ -109,7 +125,7 @@ impl<'a> Ops<'a> {
                 None => format!("define it in [ops.\"{name}\"], with a `schema` and a `reference`"),
             }),
             None => match names().find(|name| name.ends_with(&format!("::{typed}"))) {
-                Some(name) if crate::aten::resolve(typed).is_err() => {
+                Some(name) if aten::resolve(typed).is_err() => {
                     unknown(format!("did you mean `{name}`?"))
                 }
                 _ => Ok(None),

@@ -33,7 +33,6 @@ pub use select::{BENCHES, Folders, Selection, load, parse};
 pub use train::Train;
 use twinsor_protocol::{Arg, Input, Step};
 
-use crate::aten::{self, Schema};
 use crate::tolerance::Overrides;
 
 /// A name with this ending stands for all the items of a returned list, until the oracle has
@@ -83,27 +82,9 @@ impl Case {
         (seed, inputs, &self.prepare, steps, custom, outputs, grad, raises, train, alone)
     }
 
-    /// The schema that `step` is bound to. A TorchScript call has none.
-    pub fn schema(&self, step: &Step) -> Option<&'static Schema> {
-        let custom = self.custom.iter().find(|op| op.name == step.op);
-        custom.map(|op| &op.signature.schema).or_else(|| {
-            aten::overloads(&step.op)?.iter().find(|schema| schema.overload == step.overload)
-        })
-    }
-
     /// Whether `step` is an in-place one.
     pub fn writes(&self, step: &Step) -> bool {
-        let op = &step.op;
-        match self.custom.iter().find(|custom| custom.name == *op) {
-            Some(custom) => custom.signature.schema.params.iter().any(|param| param.is_written),
-            None => op.ends_with('_') && (!op.ends_with("__") || op.starts_with("__i")),
-        }
-    }
-
-    /// The custom ops as PyTorch gets them, if there are any.
-    pub fn references(&self) -> Option<serde_json::Value> {
-        let ops = self.custom.iter().map(|op| (op.name.clone(), op.for_oracle()));
-        (!self.custom.is_empty()).then(|| ops.collect())
+        CustomOp::writes(&self.custom, step)
     }
 
     /// The results of `prepare` that runners get.
@@ -112,12 +93,16 @@ impl Case {
         results.filter(|name| self.sends(name)).cloned().collect()
     }
 
+    /// The step of `prepare` that makes the tensor `name`.
+    pub fn preparer(&self, name: &str) -> Option<&Step> {
+        self.prepare.iter().find(|step| step.results.iter().any(|own| overlaps(own, name)))
+    }
+
     /// Whether runners get this input or result of `prepare`: not if only `prepare` has use for it.
     pub fn sends(&self, name: &str) -> bool {
-        let mut results = self.prepare.iter().flat_map(|step| &step.results);
         reads(&self.steps, name)
             || self.outputs.iter().chain(&self.grad).any(|own| overlaps(own, name))
-            || !(reads(&self.prepare, name) || results.any(|own| overlaps(own, name)))
+            || !(reads(&self.prepare, name) || self.preparer(name).is_some())
     }
 
     /// The numbers for the tensor `name` of this case.

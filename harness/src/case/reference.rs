@@ -177,3 +177,34 @@ fn literal(node: &Node, program: &Program, point: &Point) -> String {
         Value::Str(text) => format!("\"{text}\""),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::case::{self, Case, Sweeps};
+    use crate::doc::Diagnostics;
+
+    fn case(reference: &str, matrix: &str) -> Case {
+        let text = format!(
+            "run = 'y = my::f(x)'\ninputs.x.shape = [2]\nmatrix = {{ {matrix} }}\n\
+             ops.'my::f' = {{ schema = '(Tensor x) -> Tensor', reference = {reference:?} }}"
+        );
+        let mut errors = Diagnostics::default();
+        let sweeps = Sweeps::new(None, &mut errors);
+        let mut cases = case::parse("a.toml", text, &sweeps, &mut errors);
+        assert!(!errors.has_errors(), "{errors}");
+        cases.remove(0)
+    }
+
+    #[test]
+    fn a_reference_is_kept_in_a_form_that_needs_no_matrix() {
+        let typed =
+            "a = $op($operand, approximate='$way') # $5\nsum(mul(a, $by), $dims, dtype=$to)";
+        let matrix = "op = ['gelu'], operand = ['neg($name)'], name = ['x'], way = ['tanh'], \
+                      by = [1e-7], dims = [[0]], to = ['f64']";
+        let typed = case(typed, matrix).custom.remove(0);
+        let spelled =
+            "a = gelu(neg(x), approximate=\"tanh\") # $5\nsum(mul(a, 1e-7), [0], dtype=\"f64\")";
+        assert_eq!(typed.reference, spelled);
+        assert_eq!(case(spelled, "").custom[0].content(), typed.content());
+    }
+}

@@ -92,6 +92,11 @@ impl Judge<'_> {
                 &mut outcome.warnings,
             );
             if let Comparison::Different(difference) = &mut comparison {
+                let is_written = program.steps.iter().any(|step| step.mutates.contains(name));
+                if is_written && program.input(name).as_ref() == Some(current) {
+                    let hint = "this input comes back as it was sent, but PyTorch writes to it";
+                    difference.hints = vec![hint.into()];
+                }
                 difference.step = program.step_of(name).map(|at| StepName {
                     number: at + 1,
                     op: program.steps[at].op.clone(),

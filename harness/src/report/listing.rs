@@ -36,13 +36,13 @@ impl Listing {
         let diverges = outcome.differences.first().and_then(|first| first.step.as_ref());
         let start = diverges.map_or(0, |step| step.number.saturating_sub(STEPS - 2));
         let start = start.min(length.saturating_sub(STEPS));
-        let prepared = case.prepared();
         let input = |input: &Input| {
             let spec = case.inputs.iter().find(|spec| spec.name == input.name);
             let tensor = input.contiguous();
             let kind = match spec.map(|spec| spec.layout.name()) {
-                _ if prepared.contains(&input.name) => {
-                    format!("{}, from `prepare`: strides {:?}", describe(&tensor), input.strides)
+                _ if let Some(step) = case.preparer(&input.name) => {
+                    let (kind, strides) = (describe(&tensor), &input.strides);
+                    format!("{kind}, strides {strides:?}, prepared by {}", call(program, step))
                 }
                 None | Some("contiguous") => describe(&tensor),
                 Some(layout) => format!(
@@ -60,7 +60,11 @@ impl Listing {
         Self {
             first: start + 1,
             length,
-            steps: program.steps[start..].iter().take(STEPS).map(|step| call(case, step)).collect(),
+            steps: program.steps[start..]
+                .iter()
+                .take(STEPS)
+                .map(|step| call(program, step))
+                .collect(),
             then: afterwards(case).map(|text| clipped(&text, WIDTH)),
             inputs: program.inputs.iter().take(INPUTS).map(input).collect(),
             more_inputs: program.inputs.len().saturating_sub(INPUTS),
@@ -80,8 +84,8 @@ fn afterwards(case: &Case) -> Option<String> {
 }
 
 /// As it could be typed in a case file: the leading tensors bare, and no argument that is `None`.
-fn call(case: &Case, step: &Step) -> String {
-    let schema = case.schema(step);
+fn call(program: &Program, step: &Step) -> String {
+    let schema = program.schema(step);
     let names: Vec<&str> = match schema {
         Some(schema) => schema.params.iter().map(|param| param.name).collect(),
         None => step.args.keys().map(String::as_str).collect(),

@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 use twinsor_protocol::{Arg, Step};
 
 use super::{Cause, Fault, Program, Tensors};
-use crate::aten;
 use crate::case::Layout;
 
 /// The endings of a twin's results, and of the inputs that hold the golden's tensors.
@@ -50,7 +49,7 @@ impl Alone {
                     alone.outputs.extend(compared.contains(name).then(|| own.clone()));
                 }
                 // Views are taken anew, so that kernels meet the strides that they do in the run.
-                let is_fed = compared.contains(name) && !is_view(step);
+                let is_fed = compared.contains(name) && !is_view(program, step);
                 let stand_in = if is_fed { format!("{name}{GOLDEN}") } else { own.clone() };
                 stand_ins.insert(name.clone(), stand_in);
             }
@@ -83,8 +82,8 @@ impl Alone {
         let joined = self.join(program, golden)?;
         let steps = joined.steps_behind(&self.outputs).into_iter().rev().cloned().collect();
         let outputs = self.outputs.clone();
-        let Program { inputs, references, .. } = joined;
-        Ok(Program { inputs, steps, outputs, references, ..Program::default() })
+        let Program { inputs, custom, .. } = joined;
+        Ok(Program { inputs, steps, outputs, custom, ..Program::default() })
     }
 }
 
@@ -97,8 +96,7 @@ fn rename(arg: &mut Arg, change: &mut impl FnMut(&mut String)) {
 }
 
 /// Whether the schema lets the result share its operand's storage. `to` may round instead.
-fn is_view(step: &Step) -> bool {
-    let schemas = aten::overloads(&step.op).unwrap_or_default();
-    let schema = schemas.iter().find(|schema| schema.overload == step.overload);
+fn is_view(program: &Program, step: &Step) -> bool {
+    let schema = program.schema(step);
     step.op != "to" && schema.is_some_and(|schema| schema.text.contains("-> Tensor(a)"))
 }

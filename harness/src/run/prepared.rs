@@ -13,7 +13,7 @@ impl Program {
             inputs: case.materialize(),
             steps: case.prepare.clone(),
             outputs: case.prepared(),
-            references: case.references(),
+            custom: case.custom.clone(),
             ..Self::default()
         }
     }

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, Training, contiguous_strides};
 
 use super::{Alone, Course};
-use crate::case::{ALL_ITEMS, Case};
+use crate::aten::Schema;
+use crate::case::{ALL_ITEMS, Case, CustomOp};
 use crate::element::Number;
 
 #[derive(Clone, Debug, Default)]
@@ -23,10 +25,7 @@ pub struct Program {
     /// The module path of each step, or none at all.
     pub layers: Vec<String>,
     pub alone: Option<Alone>,
-    /// The definitions of its custom ops. Only PyTorch gets them.
-    pub references: Option<serde_json::Value>,
-    /// Whether it has an in-place step.
-    pub writes: bool,
+    pub custom: Vec<CustomOp>,
 }
 
 /// What the oracle saw one step do.
@@ -61,8 +60,7 @@ impl Program {
             backward,
             training,
             layers: case.layers.clone(),
-            references: case.references(),
-            writes: case.steps.iter().any(|step| case.writes(step)),
+            custom: case.custom.clone(),
             ..Self::default()
         }
     }
@@ -115,12 +113,23 @@ impl Program {
 
     /// With the custom ops of `whole`, which it is a part of.
     pub fn calling(&self, whole: &Self) -> Cow<'_, Self> {
-        match (&self.references, &whole.references) {
-            (None, Some(_)) => {
-                Cow::Owned(Self { references: whole.references.clone(), ..self.clone() })
-            }
-            _ => Cow::Borrowed(self),
+        match whole.custom.is_empty() {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(Self { custom: whole.custom.clone(), ..self.clone() }),
         }
+    }
+
+    /// The fields `extra` of a request to PyTorch, which computes a custom op by its reference.
+    pub fn with_references(&self, mut extra: Value) -> Value {
+        for op in &self.custom {
+            extra["references"][&op.name] = op.for_oracle();
+        }
+        extra
+    }
+
+    /// The schema that `step` is bound to. A TorchScript call has none.
+    pub fn schema(&self, step: &Step) -> Option<&'static Schema> {
+        CustomOp::schema_of(&self.custom, step)
     }
 
     pub fn course(&self) -> Option<Course<'_>> {
@@ -145,7 +154,7 @@ impl Program {
         // A write can reach any view, and a gradient passes through every step.
         let takes_all = name.ends_with(".grad")
             || self.training.is_some()
-            || self.writes
+            || self.steps.iter().any(|step| CustomOp::writes(&self.custom, step))
             || self.steps.iter().any(|step| !step.mutates.is_empty());
         let steps =
             if takes_all { self.steps.iter().rev().collect() } else { self.steps_behind(&[name]) };

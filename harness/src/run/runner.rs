@@ -91,14 +91,12 @@ impl Runner {
         extra: Value,
     ) -> Reply {
         let mut process = self.ready()?;
+        let extra = if self.is_pytorch { program.with_references(extra) } else { extra };
         self.requests += 1;
         let header = RequestHeader { timing, ..program.header(self.requests, kind, case) };
         let mut header = json!(header);
         if let (Some(fields), Value::Object(extra)) = (header.as_object_mut(), extra) {
             fields.extend(extra);
-        }
-        if let Some(references) = program.references.as_ref().filter(|_| self.is_pytorch) {
-            header["references"] = references.clone();
         }
         // The time that the runner is told to spend is not held against it.
         let spent = timing.map_or(0.0, |timing| timing.warmup + timing.duration);

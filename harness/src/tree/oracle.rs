@@ -161,7 +161,7 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, record: Record) 
     let (program, mut golden) = study(oracle, case, program, start.record)?;
     golden.tensors.extend(start.tensors);
     if case.custom.iter().any(|op| op.python().is_some()) {
-        let asked = Program { references: case.references(), ..Program::default() };
+        let asked = Program { custom: case.custom.clone(), ..Program::default() };
         let answer = oracle.ask("imports", &case.id, &asked, json!({}))?;
         golden.record.imports = imports::noted(&answer.outputs);
     }
