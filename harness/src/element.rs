@@ -175,6 +175,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn rounding_agrees_with_the_hardware(mantissa in -2.0..2.0f64, exponent in -160..140) {
             let value = libm::ldexp(mantissa, exponent);

@@ -346,6 +346,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn a_mistake_lies_inside_the_text(
             text in r#"\((Tensor|int|str| x|é|[ ,*=?!\[\]()"'1.]|->){0,12}"#

@@ -8,7 +8,7 @@ use super::files::Files;
 use super::keys::{self, ALONE, KEYS, LAYERS, OPS, PREPARE, SCRIPT, TRAIN};
 use super::matrix::Point;
 use super::program::{Program, check_name};
-use super::{Case, InputSpec, Train, layers, script};
+use super::{Case, InputSpec, MAX_PAYLOAD_BYTES, Train, layers, script};
 use crate::doc::{Diagnostics, Entry, Node, Result, Table, suggest};
 use crate::tolerance::Overrides;
 
@@ -122,6 +122,12 @@ fn declared(
         to.keep(check_name(&entry.key, &entry.key_span));
         names.push(entry.key.clone());
         inputs.extend(InputSpec::parse(entry, files, &top_level, to));
+    }
+    let size = |one: &InputSpec| one.layout.capacity(&one.shape) as u64 * one.dtype.size() as u64;
+    let bytes: u64 = inputs.iter().map(size).sum();
+    if let Some(entry) = table.entry("inputs").filter(|_| bytes > MAX_PAYLOAD_BYTES) {
+        let error = entry.key_span.error(format!("these inputs have {bytes} bytes"));
+        to.push(error.help(format!("a message holds at most {MAX_PAYLOAD_BYTES}")));
     }
     Some((inputs, names, is_complete))
 }

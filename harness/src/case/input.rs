@@ -1,5 +1,6 @@
 //! One entry of `[inputs]`.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use twinsor_protocol::{DType, Input, Tensor, element_count};
 
 use super::files::Files;
 use super::fill::{FILLS, Fill, element};
-use super::{LAYOUTS, Layout, Random, csv};
+use super::{LAYOUTS, Layout, MAX_PAYLOAD_BYTES, Random, csv};
 use crate::doc::{Diagnostics, Entry, Node, Result, Table, Value};
 use crate::element::{self, Number, parse_dtype};
 
@@ -265,7 +266,12 @@ fn typed_values(node: &Node, dtype: DType) -> Result<Tensor> {
 
 pub(super) fn read(file: &Node, folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(file.str()?);
-    std::fs::read(&path).map_err(|cause| {
+    let read = path.metadata().and_then(|facts| match facts.len() {
+        _ if !facts.is_file() => Err(io::Error::other("it is not a regular file")),
+        ..=MAX_PAYLOAD_BYTES => std::fs::read(&path),
+        _ => Err(io::Error::other(format!("it is longer than {MAX_PAYLOAD_BYTES} bytes"))),
+    });
+    read.map_err(|cause| {
         let error = crate::doc::Diagnostic::io("read", &path, cause).at(&file.span);
         error.help("the path starts from the case file's folder")
     })

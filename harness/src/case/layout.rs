@@ -49,6 +49,18 @@ impl Layout {
         stored
     }
 
+    /// The elements of the storage behind a view of `shape`.
+    pub fn capacity(self, shape: &[usize]) -> usize {
+        let lengths = self.stored_shape(shape).into_iter();
+        let whole: usize =
+            lengths.map(|length| length + usize::from(self == Self::Padded)).product();
+        match self {
+            Self::Stepped => 2 * whole,
+            Self::Offset => whole + 2 * MARGIN,
+            _ => whole,
+        }
+    }
+
     /// The view of `shape` onto `elements`, which have its stored shape. The rest is poison.
     pub fn place(self, name: &str, shape: &[usize], elements: Tensor) -> Input {
         let Tensor { dtype, shape: stored, data } = elements;
@@ -71,8 +83,7 @@ impl Layout {
         let storage = if matches!(self, Self::Contiguous | Self::Broadcast) {
             data
         } else {
-            let mut storage =
-                vec![poison(dtype); (whole.iter().product::<usize>() * step + 2 * offset) * size];
+            let mut storage = vec![poison(dtype); self.capacity(shape) * size];
             for (at, element) in
                 storage_offsets(&stored, &strides, offset).zip(data.chunks_exact(size))
             {
@@ -127,12 +138,19 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn every_layout_shows_the_same_elements_at_every_rank(shape in prop::collection::vec(0..4usize, 0..5)) {
             for (_, layout) in LAYOUTS {
                 let stored = layout.stored_shape(&shape).iter().product::<usize>();
                 let expected: Vec<_> = (0..shape.iter().product()).map(|at: usize| (at % stored) as u8).collect();
-                prop_assert_eq!(place(layout, &shape).contiguous().data, expected);
+                let input = place(layout, &shape);
+                prop_assert_eq!(input.contiguous().data, expected);
+                prop_assert!(input.is_in_bounds() && input.storage.len() == layout.capacity(&shape));
+                let seen: Vec<_> = storage_offsets(&shape, &input.strides, input.offset).collect();
+                let is_poison = |at: usize| input.storage[at] == poison(DType::U8);
+                prop_assert!(seen.is_empty() || (0..input.storage.len()).all(|at| seen.contains(&at) != is_poison(at)));
             }
         }
     }

@@ -1,14 +1,36 @@
 //! Matrices, the named sweeps that they draw on, and `$key`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
 use super::id;
-use crate::doc::{self, Diagnostics, Entry, Node, Result, Span, Table, Value, suggest};
+use crate::doc::{self, Diagnostic, Diagnostics, Entry, Node, Result, Span, Table, Value, suggest};
 
 const MAX_POINTS: usize = 1_000_000;
+
+/// The most values that the sweeps of one list, or the `$key`s of one case, may stand for. Names
+/// that each stand for several others would else unfold without end.
+const MAX_UNFOLDED: usize = 1 << 20;
+
+/// How many keys a value may be passed through.
+const MAX_HOPS: usize = 64;
+
+/// How many values are in `node`. Text may be code, so each byte counts.
+fn weight(node: &Node) -> usize {
+    1 + match &node.value {
+        Value::List(items) => items.iter().map(weight).sum(),
+        Value::Table(table) => table.entries().iter().map(|entry| weight(&entry.node)).sum(),
+        Value::Str(text) => text.len(),
+        _ => 0,
+    }
+}
+
+fn unfolds_too_far(span: &Span) -> Diagnostic {
+    let error = span.error(format!("this unfolds to more than {MAX_UNFOLDED} values"));
+    error.help("large tensors belong in a `file`")
+}
 
 /// Lists of values that any matrix can name as `"@name"`.
 #[derive(Clone, Debug)]
@@ -34,7 +56,7 @@ impl Sweeps {
             node.list()
                 .map_err(|error| error.help("a matrix key takes a list of values, even of one"))?;
         }
-        let mut values = Vec::new();
+        let (mut values, mut unfolded) = (Vec::new(), 0);
         for item in node.items() {
             let Some(name) = sweep(item) else {
                 values.push(item.clone());
@@ -45,6 +67,10 @@ impl Sweeps {
                     .error(format!("unknown sweep `@{name}`"))
                     .help(suggest(&name, self.0.keys().map(String::as_str)))
             })?;
+            unfolded += found.iter().map(weight).sum::<usize>();
+            if unfolded > MAX_UNFOLDED {
+                return Err(unfolds_too_far(&item.span));
+            }
             values.extend(found.iter().map(|value| placed(value, &item.span)));
         }
         if values.is_empty() {
@@ -83,6 +109,7 @@ pub struct Matrix {
 pub struct Point<'a> {
     matrix: &'a Matrix,
     values: Vec<&'a Node>,
+    unfolded: Cell<usize>,
 }
 
 impl Matrix {
@@ -118,6 +145,7 @@ impl Matrix {
             let index = crate::element::unravel(position, &lengths);
             Point {
                 matrix: self,
+                unfolded: Cell::new(0),
                 values: self.axes.iter().zip(index).map(|((_, values), at)| &values[at]).collect(),
             }
         })
@@ -171,6 +199,10 @@ impl<'a> Point<'a> {
             self.matrix.used.borrow_mut().insert(at);
             parts.try_fold(node, field)
         });
+        self.unfolded.set(self.unfolded.get() + found.map_or(0, weight));
+        if self.unfolded.get() > MAX_UNFOLDED {
+            return Err(unfolds_too_far(span));
+        }
         found.ok_or_else(|| {
             let mut names: Vec<_> = self.pairs().map(|(key, _)| key.to_string()).collect();
             for (key, node) in self.pairs() {
@@ -192,7 +224,7 @@ impl<'a> Point<'a> {
 
     /// `node` with every text of the form `$key` replaced by this point's value.
     pub fn substitute(&self, node: &Node, to: &mut Diagnostics) -> Node {
-        self.substitute_within(node, self.values.len() + 1, to)
+        self.substitute_within(node, MAX_HOPS.min(self.values.len() + 1), to)
     }
 
     /// A value may name other keys in turn, through at most `hops` of them.

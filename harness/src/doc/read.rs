@@ -1,6 +1,8 @@
 //! From bytes to nodes.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,10 +17,17 @@ use crate::text::shown;
 /// Lists and tables may nest this deep.
 const MAX_DEPTH: usize = 64;
 
+/// A file takes some thirty times its size once it is parsed.
+const MAX_BYTES: u64 = 64 << 20;
+
 /// Reads a file as JSON if its name says so, and otherwise as TOML.
 pub fn read(path: &Path, to: &mut Diagnostics) -> Option<Node> {
-    let bytes =
-        to.keep(std::fs::read(path).map_err(|cause| Diagnostic::io("read", path, cause)))?;
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    if to.keep(read.map_err(|cause| Diagnostic::io("read", path, cause)))? as u64 > MAX_BYTES {
+        to.push(Diagnostic::io("read", path, format!("it is longer than {MAX_BYTES} bytes")));
+        return None;
+    }
     let Some(text) = decode_text(&bytes) else {
         to.push(Diagnostic::io("read", path, "it is not text"));
         return None;

@@ -281,6 +281,34 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_bits_equal_themselves_and_one_changed_element_is_named(
+            dtype in prop::sample::select(twinsor_protocol::DType::ALL),
+            bytes in prop::collection::vec(any::<u8>(), 8..200),
+            place: prop::sample::Index,
+        ) {
+            let data: Vec<_> = bytes.chunks_exact(8).flatten().map(|byte| if dtype.name() == "bool" { byte & 1 } else { *byte }).collect();
+            let golden = Tensor { dtype, shape: vec![data.len() / dtype.size()], data };
+            prop_assert!(check(&golden, &golden, 0.0, 0.0).is_none());
+            let (mut current, at) = (golden.clone(), place.index(count(&golden)));
+            current.data[at * dtype.size()] ^= 1;
+            let are_nan = [&golden, &current].iter().all(|one| Number::at(one, at).to_f64().is_nan());
+            for (a, b) in [(&golden, &current), (&current, &golden)] {
+                prop_assert_eq!(check(a, b, 0.0, 0.0).map(|found| found.first_bad), (!are_nan).then(|| vec![vec![at]]));
+            }
+        }
+
+        #[test]
+        fn what_fails_is_what_the_formula_says(pairs in prop::collection::vec((-9.0..9f32, -1.0..1f32), 1..9), rtol in 0.0..0.2, atol in 0.0..0.5) {
+            let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().map(|(x, error)| (x, x + error)).unzip();
+            let is_bad = |at: &usize| (f64::from(golden[*at]) - f64::from(current[*at])).abs() > atol + rtol * f64::from(golden[*at].abs());
+            let bad: Vec<_> = (0..golden.len()).filter(is_bad).collect();
+            let [golden, current] = [&golden, &current].map(|values| Tensor::from_f32(&[values.len()], values));
+            prop_assert_eq!(check(&golden, &current, rtol, atol).map_or(vec![], |found| found.first_bad.concat()), bad);
+        }
+
         #[test]
         fn the_passing_tolerances_pass_and_are_nearly_the_smallest(pairs in prop::collection::vec((0.1..9f32, 10.0..99f32), 1..9)) {
             let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();

@@ -20,6 +20,8 @@ pub use fingerprint::{Fingerprint, digest};
 pub use launch::Launch;
 pub use prepared::strided;
 pub use program::{Program, Traced};
+#[cfg(any(test, fuzzing))]
+pub use reply::parse_header;
 pub use reply::{Answer, Cause, Fault, Reply, Tensors};
 pub use roster::{Choice, Member, Race, Roster, parse_seconds};
 pub use runner::Runner;

@@ -6,10 +6,8 @@ use serde_json::{Map, Value};
 use twinsor_protocol::wire::{Omitted, ReplyHeader};
 use twinsor_protocol::{Tensor, element_count};
 
+use crate::case::MAX_PAYLOAD_BYTES;
 use crate::text::clipped;
-
-/// 8 GiB.
-pub const MAX_PAYLOAD_BYTES: u64 = 1 << 33;
 
 pub type Tensors = IndexMap<String, Tensor>;
 
@@ -98,4 +96,76 @@ pub fn parse_header(line: &[u8], id: u64) -> Result<(ReplyHeader, Map<String, Va
 pub fn stray(bytes: &[u8], place: &str) -> String {
     let text = clipped(String::from_utf8_lossy(&bytes[..bytes.len().min(1000)]).trim_end(), 120);
     format!("the runner printed {text:?} on stdout {place}; logs belong on stderr")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+    use twinsor_protocol::{Arg, DType, wire};
+
+    use super::*;
+
+    fn outputs() -> impl Strategy<Value = Vec<(DType, Vec<usize>)>> {
+        let shape = prop::collection::vec(0..4usize, 0..4);
+        prop::collection::vec((prop::sample::select(DType::ALL), shape), 1..4)
+    }
+
+    fn argument() -> impl Strategy<Value = Arg> {
+        let leaf = prop_oneof![
+            Just(Arg::None),
+            any::<bool>().prop_map(Arg::Bool),
+            any::<i64>().prop_map(Arg::Int),
+            prop::num::f64::ANY.prop_map(Arg::Float),
+            (-9..9).prop_map(|whole| Arg::Float(whole.into())),
+            "(?s).{0,5}".prop_map(Arg::Str),
+            "(?s).{0,5}".prop_map(Arg::Tensor),
+            prop::sample::select(DType::ALL).prop_map(Arg::DType),
+        ];
+        leaf.prop_recursive(3, 12, 4, |inner| {
+            prop::collection::vec(inner, 0..4).prop_map(Arg::List)
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_header_passes_only_while_its_lengths_agree(outputs in outputs(), place: prop::sample::Index, more in 1..u64::MAX / 2) {
+            let bytes = |(dtype, shape): &(DType, Vec<usize>)| (shape.iter().product::<usize>() * dtype.size()) as u64;
+            let listed = outputs.iter().enumerate().map(|(at, one)| json!({ "name": at.to_string(), "dtype": one.0, "shape": one.1, "bytes": bytes(one) }));
+            let payload: u64 = outputs.iter().map(bytes).sum();
+            let mut header = json!({ "id": 1, "status": "ok", "later": [], "payload": payload, "outputs": Vec::from_iter(listed) });
+            let passes = |header: &Value, id| parse_header(header.to_string().as_bytes(), id).is_ok();
+            prop_assert!(passes(&header, 1) && !passes(&header, 2));
+            header["payload"] = json!(payload + more);
+            prop_assert!(!passes(&header, 1));
+            let at = place.index(outputs.len());
+            header["outputs"][at]["bytes"] = json!(bytes(&outputs[at]) + more);
+            prop_assert!(!passes(&header, 1));
+        }
+
+        #[test]
+        fn messages_arrive_as_sent_and_never_when_cut_short(
+            messages in prop::collection::vec((argument(), prop::collection::vec(any::<u8>(), 0..20)), 1..4),
+            cut: prop::sample::Index,
+        ) {
+            let mut stream = Vec::new();
+            for (argument, payload) in &messages {
+                wire::write_message(&mut stream, &(argument, payload.len()), [&payload[..]]).unwrap();
+            }
+            let receive = |mut from: &[u8]| {
+                let mut next = || {
+                    let (argument, length) = serde_json::from_slice(&wire::read_line(&mut from).ok()??).unwrap();
+                    Some((argument, wire::read_bytes(&mut from, length).ok()?))
+                };
+                std::iter::from_fn(&mut next).collect::<Vec<(Arg, Vec<u8>)>>()
+            };
+            // As text, in which a NaN equals itself and the zeros differ.
+            prop_assert_eq!(format!("{:?}", receive(&stream)), format!("{messages:?}"));
+            let some = receive(&stream[..cut.index(stream.len())]);
+            prop_assert!(some.len() < messages.len());
+            prop_assert_eq!(format!("{some:?}"), format!("{:?}", &messages[..some.len()]));
+        }
+    }
 }

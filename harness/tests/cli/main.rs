@@ -12,6 +12,7 @@ mod files;
 mod formats;
 mod goldens;
 mod install;
+mod limits;
 mod models;
 mod opinfo;
 mod ops;

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from .codec import DTYPE_NAMES, Unsupported, decode_argument
+from .limits import bounded_memory, check_size
 from .program import Json, Program
 from .storage import address, storage_bytes
 
@@ -32,7 +33,8 @@ class Tracer:
             if address(tensor) in storages
         }
         generator = torch.get_rng_state()
-        yield
+        with bounded_memory(step["op"]):
+            yield
         if not torch.equal(generator, torch.get_rng_state()):
             raise Unsupported(f"{step['op']} draws random numbers, which no runner can repeat")
         mutates = [
@@ -48,6 +50,7 @@ class Tracer:
 def describe(name: str, result: Tensor | None) -> Json:
     if result is None:
         return {"name": name}
+    check_size(name, result)
     return {
         "name": name,
         "dtype": DTYPE_NAMES.get(result.dtype),

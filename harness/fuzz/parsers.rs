@@ -1,0 +1,5 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|sample: &[u8]| {
+    twinsor::fuzzing::parse(sample);
+});
