@@ -71,6 +71,9 @@ pub fn build(
         tolerances.iter().for_each(|node| tolerance.extend(Overrides::parse(node, &top_level, to)));
         let tags = to.keep(table.read("tags", Node::strings)).flatten();
         let seed = to.keep(table.read("seed", Node::size)).flatten();
+        let steps = prepare.iter().chain(&program.steps);
+        let custom = to.clean(|to| Some(ops.define(steps, files, to)));
+        is_complete &= custom.is_some() && !program.has_failed;
         let mut case = Case {
             selector: id.clone(),
             id,
@@ -79,7 +82,7 @@ pub fn build(
             tags: tags.unwrap_or_default(),
             seed: seed.unwrap_or(0) as u64,
             inputs,
-            custom: ops.define(prepare.iter().chain(&program.steps), files, to),
+            custom: custom.unwrap_or_default(),
             prepare,
             outputs: outputs.into_iter().collect(),
             grad,
@@ -92,7 +95,7 @@ pub fn build(
         };
         case.alone = table.entry(ALONE).is_some_and(|entry| layers::alone(entry, &case, to));
         let is_known = |entry: &Entry| keys::all().contains(&&*entry.key) || entry.key == "case";
-        if is_complete && template.table.entries().iter().all(is_known) && !program.has_failed {
+        if is_complete && template.table.entries().iter().all(is_known) {
             to.keep(check_purpose(&case, &table, template));
             to.keep(check_preparation(&case, &table));
         }

@@ -39,13 +39,13 @@ impl Listing {
         let input = |input: &Input| {
             let spec = case.inputs.iter().find(|spec| spec.name == input.name);
             let tensor = input.contiguous();
-            let kind = match spec.map(|spec| spec.layout.name()) {
-                _ if let Some(step) = case.preparer(&input.name) => {
+            let kind = match (case.preparer(&input.name), spec.map(|spec| spec.layout.name())) {
+                (Some(step), _) => {
                     let (kind, strides) = (describe(&tensor), &input.strides);
                     format!("{kind}, strides {strides:?}, prepared by {}", call(program, step))
                 }
-                None | Some("contiguous") => describe(&tensor),
-                Some(layout) => format!(
+                (_, None | Some("contiguous")) => describe(&tensor),
+                (_, Some(layout)) => format!(
                     "{}, {layout}: strides {:?}, offset {}",
                     describe(&tensor),
                     input.strides,

@@ -92,7 +92,7 @@ fn a_faulty_reference_is_the_oracles_error() {
     let run = project.with_sdk(&format!("verify --json {LISTENER}")).expect(1, &[]);
     let faults = [
         ("f=two", "has 1 result, but its reference gives 2"),
-        ("f=nothing", "has 1 result, but its reference gives 0"),
+        ("f=nothing", "is None, not a tensor"),
         ("f=array", "is a ndarray, not a tensor"),
         ("f=writes", "writes to `x`, which its schema does not mark"),
         ("f=misspelled", "raises AttributeError at references.py:"),

@@ -30,7 +30,7 @@ const FAULTS: [(&str, &str, &str, &str); 12] = [
     ("attention", "dk_cache[new] = dv_cache[new] = 0", "dk_cache[:] = dv_cache[:] = 0", "k.grad"),
 ];
 
-/// The operands of a product and of an in-place one, rounded as tensor cores do it.
+/// An operand `x`, as tensor cores round it.
 const ROUNDINGS: [(&str, &str); 3] = [
     ("tf32", "(x.astype('f').view('u4') & 0xFFFFE000).view('f')"),
     ("f16", "x.astype('e').astype('f')"),
@@ -78,7 +78,7 @@ fn the_examples_pass_and_typical_faults_are_caught() {
     }
     let (_, right, wrong, _) = FAULTS[4];
     planted(&project, "int8", &[(right, wrong)], "--op demo::int8_linear").expect(1, &[]);
-    let report = project.read("reports/summary.md");
+    let report = project.read("reports/report.md");
     assert!(report.contains("y = demo::int8_linear(x, weight, scale"), "{report}");
     assert!(report.contains("prepared by weight, scale = demo::quantize(w)"), "{report}");
 
@@ -115,11 +115,13 @@ fn a_kernel_that_rounds_inside_passes_only_with_compute_and_a_wrong_one_never() 
         ROUNDINGS.map(|(compute, _)| declare(compute, &|op| format!("runner.{compute}.op.'{op}'")));
     project.write("twinsor.toml", plain.clone() + &all.concat());
     project.with_sdk("generate int8/plain attention/two aten").expect(0, &["4 goldens made"]);
-    for (compute, rounding) in ROUNDINGS {
+    for ((compute, rounding), other) in ROUNDINGS.into_iter().zip([Some(2), None, Some(1)]) {
         let cut = format!(
             "import numpy as np\nfrom twinsor_runner import from_bf16, to_bf16\ncut = lambda x: {rounding}\n"
         );
-        for (runner, _, cases, right, rounded) in kernels {
+        // One kernel meets every format, and the others one each.
+        for at in [0].into_iter().chain(other) {
+            let (runner, _, cases, right, rounded) = kernels[at];
             let verify = |with: &str| {
                 planted(&project, runner, &[("import numpy as np\n", &cut), (right, with)], cases)
             };

@@ -25,8 +25,8 @@ def scale(x):
     return x * (2 if call <= 2 else 3)
 
 
-def add_(self, other):
-    self += other
+def add_(self, other, alpha):
+    self += alpha * other
     return self
 
 
@@ -43,6 +43,6 @@ serve(
         "my::loss": lambda a, b, reduction: {"sum": np.sum, "mean": np.mean}[reduction](abs(a - b)),
         "my::f": lambda x: x * 2,
         "add_": add_,
-        "cat": lambda tensors: np.concatenate(tensors),
+        "cat": lambda tensors, dim: np.concatenate(tensors, dim),
     },
 )

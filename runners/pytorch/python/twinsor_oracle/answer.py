@@ -45,7 +45,8 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         return Program(request, upload(), device)
 
     reply: Json = {"status": "ok"}
-    source.load(request.get("references", {}))
+    if request["kind"] != "imports":
+        source.load(request.get("references", {}))
     if request["kind"] == "trace":
         program = Loop(request, upload(), device).program(0) if "training" in request else fresh()
         tracer = Tracer(program)
@@ -58,10 +59,7 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         outputs = prepare(fresh())
         reply["strides"] = {name: tensor.stride() for name, tensor in outputs.items()}
     elif request["kind"] == "imports":
-        texts = source.imports(request["references"])
-        outputs = {
-            name: torch.tensor(list(text), dtype=torch.uint8) for name, text in texts.items()
-        }
+        outputs = source.imports(request["references"])
     elif request["kind"] == "ops":
         outputs = fresh().run()
     elif request["kind"] == "train":

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..program import Json
 from .errors import Broken, described
@@ -138,11 +139,14 @@ def load(references: Json) -> None:
             LOADED[path] = Source(path, text)
 
 
-def imports(references: Json) -> dict[str, bytes]:
-    """What each op's file has imported, as `OP PATH`, with the path from that file's folder."""
-    return {
-        f"{name} {os.path.relpath(os.path.realpath(file), os.path.dirname(op['path']))}": text
-        for name, op in references.items()
-        if "path" in op
-        for file, text in LOADED[op["path"]].imports.items()
-    }
+def imports(references: Json) -> dict[str, Tensor]:
+    """The bytes that each op's file has imported, as `OP PATH`, by paths from that file's folder."""
+    found = {}
+    for name, op in references.items():
+        for file, text in LOADED[op["path"]].imports.items() if "path" in op else []:
+            path = os.path.relpath(os.path.realpath(file), os.path.dirname(op["path"]))
+            # `frombuffer` refuses an empty file.
+            found[f"{name} {path}"] = torch.frombuffer(bytearray(text + b" "), dtype=torch.uint8)[
+                :-1
+            ]
+    return found
