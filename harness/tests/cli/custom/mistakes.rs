@@ -75,7 +75,7 @@ fn a_reference_is_held_to_the_schema() {
     }
     refused(&file("my::f(x)", "(Tensor(a!) x) -> ()", "exp(x)"), "no line writes", "'exp(x)'");
     // Also where nothing calls it.
-    refused(&file("y = exp(x)", SCHEMA, "expp(x)"), "did you mean `exp`?", "expp");
+    refused(&file("y = exp(x)", SCHEMA, "sigmiod(x)"), "did you mean `sigmoid`?", "sigmiod");
 }
 
 #[test]

@@ -127,8 +127,9 @@ def repeatable(
     found = run()
     wanted = bits(found, [arguments[key] for key in start])
     is_quiet = torch.equal(states[0], torch.get_rng_state()) and states[1] == random.getstate()
-    for seed in range(1 if is_quiet else REPEATS):
-        torch.default_generator.manual_seed(seed)
+    for _ in range(1 if is_quiet else REPEATS):
+        # Any fixed seed might be the one that the first run has had.
+        torch.default_generator.seed()
         twins = copied(start)
         other = bits(again(twins), list(twins.values()))
         if len(other) != len(wanted) or not all(map(is_same, other, wanted)):
