@@ -1,6 +1,23 @@
 //! Twinsor's runner protocol, and all that a Rust runner depends on.
 //!
-//! A runner hands [`serve`] a function from a [`Request`] to an [`Answer`]:
+//! Most runners are a [`Backend`]: a way in and out for tensors, and a table of ops.
+//!
+//! ```no_run
+//! use twinsor_protocol::{Backend, DType, Tensor};
+//!
+//! fn main() -> std::process::ExitCode {
+//!     Backend::new(|input| Ok(input.contiguous()), |x: &Tensor| Ok(x.clone()))
+//!         .dtypes(&[DType::F32])
+//!         .op("exp", |call| {
+//!             let x = call.tensor("self")?;
+//!             let values: Vec<_> = x.to_f32().into_iter().map(f32::exp).collect();
+//!             Ok(Tensor::from_f32(&x.shape, &values))
+//!         })
+//!         .serve("mine", "1.0")
+//! }
+//! ```
+//!
+//! One that takes whole programs hands [`serve`] a function from a [`Request`] to an [`Answer`]:
 //!
 //! ```no_run
 //! use twinsor_protocol::{Answer, Failure, Identity, Request, serve};
@@ -18,6 +35,8 @@
 //! }
 //! ```
 
+mod backend;
+mod call;
 mod dtype;
 mod program;
 pub mod script;
@@ -27,6 +46,8 @@ mod timing;
 mod training;
 pub mod wire;
 
+pub use backend::Backend;
+pub use call::Call;
 pub use dtype::DType;
 pub use program::{Arg, Backward, Step};
 pub use serve::{Answer, Failure, Identity, Request, serve};

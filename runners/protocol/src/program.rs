@@ -104,23 +104,36 @@ impl Step {
         })
     }
 
+    /// The names in a list of tensors, some of which may be null, as in `index`'s `indices`.
+    pub fn optional_tensors(&self, key: &str) -> Result<Vec<Option<&str>>, Failure> {
+        self.list(key, "a list of tensors", |item| match item {
+            Arg::None => Some(None),
+            Arg::Tensor(name) => Some(Some(name.as_str())),
+            _ => None,
+        })
+    }
+
     pub fn int(&self, key: &str) -> Result<i64, Failure> {
         self.get(key, "an integer", as_int)
     }
 
     pub fn ints(&self, key: &str) -> Result<Vec<i64>, Failure> {
-        self.get(key, "a list of integers", |arg| match arg {
-            Arg::List(items) => items.iter().map(as_int).collect(),
-            _ => None,
-        })
+        self.list(key, "a list of integers", as_int)
     }
 
     /// A `float` or a `Scalar`, whichever kind of number it is.
     pub fn number(&self, key: &str) -> Result<f64, Failure> {
-        self.get(key, "a number", |arg| match *arg {
-            Arg::Float(value) => Some(value),
-            Arg::Int(value) => Some(value as f64),
-            Arg::Bool(value) => Some(value.into()),
+        self.get(key, "a number", as_number)
+    }
+
+    pub fn numbers(&self, key: &str) -> Result<Vec<f64>, Failure> {
+        self.list(key, "a list of numbers", as_number)
+    }
+
+    /// A `str`, or the name of a memory format.
+    pub fn text(&self, key: &str) -> Result<&str, Failure> {
+        self.get(key, "a string", |arg| match arg {
+            Arg::Str(text) | Arg::MemoryFormat(text) => Some(text.as_str()),
             _ => None,
         })
     }
@@ -152,6 +165,18 @@ impl Step {
         }
     }
 
+    fn list<'a, T>(
+        &'a self,
+        key: &str,
+        expected: &str,
+        read: impl Fn(&'a Arg) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        self.get(key, expected, |arg| match arg {
+            Arg::List(items) => items.iter().map(read).collect(),
+            _ => None,
+        })
+    }
+
     fn get<'a, T>(
         &'a self,
         key: &str,
@@ -168,6 +193,15 @@ impl Step {
 fn as_int(arg: &Arg) -> Option<i64> {
     match *arg {
         Arg::Int(value) => Some(value),
+        _ => None,
+    }
+}
+
+fn as_number(arg: &Arg) -> Option<f64> {
+    match *arg {
+        Arg::Float(value) => Some(value),
+        Arg::Int(value) => Some(value as f64),
+        Arg::Bool(value) => Some(value.into()),
         _ => None,
     }
 }

@@ -1,14 +1,14 @@
 //! The runner's side of the conversation.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use serde::Deserialize;
 
 use crate::wire::{self, Hello, Omitted, OutputHeader, ReplyHeader, RequestHeader, Status};
-use crate::{Backward, DeviceInfo, Input, Step, Tensor, Timing, Training};
+use crate::{Backward, DType, DeviceInfo, Input, Step, Tensor, Timing, Training};
 
 /// A program to run.
 #[derive(Clone, Debug)]
@@ -18,6 +18,9 @@ pub struct Request {
     pub case: String,
     pub inputs: Vec<Input>,
     pub steps: Vec<Step>,
+    /// For each step, the arguments that it leaves as they are by default. A runner must heed
+    /// every other argument, or decline.
+    pub defaults: Vec<Vec<String>>,
     pub backward: Option<Backward>,
     /// The tensors to send back, read after the last step.
     pub outputs: Vec<String>,
@@ -32,9 +35,9 @@ pub struct Request {
 /// What a program computed.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    outputs: Vec<(String, Tensor)>,
-    omitted: Vec<Omitted>,
-    seconds: Vec<f64>,
+    pub(crate) outputs: Vec<(String, Tensor)>,
+    pub(crate) omitted: Vec<Omitted>,
+    pub(crate) seconds: Vec<f64>,
 }
 
 impl Answer {
@@ -74,6 +77,8 @@ pub struct Identity {
     devices: Vec<DeviceInfo>,
     chosen: usize,
     trains: bool,
+    ops: Vec<String>,
+    dtypes: Vec<DType>,
 }
 
 impl Identity {
@@ -84,13 +89,26 @@ impl Identity {
 
     /// A runner that uses `devices[chosen]`.
     pub fn among(devices: Vec<DeviceInfo>, chosen: usize) -> Self {
-        Self { devices, chosen, trains: false }
+        Self { devices, chosen, trains: false, ops: Vec::new(), dtypes: Vec::new() }
     }
 
     /// Declares that the runner heeds [`Request::training`].
     #[must_use]
     pub fn with_training(self) -> Self {
         Self { trains: true, ..self }
+    }
+
+    /// Announces every op that the runner has, by name and without overloads.
+    #[must_use]
+    pub fn with_ops(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        let names: std::collections::BTreeSet<_> = names.into_iter().map(Into::into).collect();
+        Self { ops: names.into_iter().collect(), ..self }
+    }
+
+    /// Announces every dtype that the runner has.
+    #[must_use]
+    pub fn with_dtypes(self, dtypes: &[DType]) -> Self {
+        Self { dtypes: dtypes.to_vec(), ..self }
     }
 }
 
@@ -107,7 +125,7 @@ pub fn serve<R>(
 where
     R: FnMut(&Request) -> Result<Answer, Failure>,
 {
-    let served = take_stdout().and_then(|pipe| {
+    let served = take_pipes().and_then(|(requests, pipe)| {
         let mut pipe = BufWriter::new(pipe);
         let mut hello = Hello {
             protocol: wire::VERSION,
@@ -119,7 +137,7 @@ where
         hello.unavailable = opened.as_ref().err().cloned();
         wire::write_message(&mut pipe, &hello, [])?;
         opened.map_or(Ok(()), |(run, trains)| {
-            answer_all(&mut io::stdin().lock(), &mut pipe, trains, run)
+            answer_all(&mut BufReader::with_capacity(1 << 16, requests), &mut pipe, trains, run)
         })
     });
     match served {
@@ -142,22 +160,27 @@ fn open_device<R>(
         })?),
         _ => None,
     };
-    let (Identity { devices, chosen, trains }, run) = open(asked)?;
+    let (Identity { devices, chosen, trains, ops, dtypes }, run) = open(asked)?;
     let index = asked.unwrap_or(chosen);
     let device = (devices.get(index).filter(|_| index == chosen))
         .ok_or_else(|| format!("there is no device {index}: found {}", devices.len()))?;
     hello.device = Some(device.name.clone());
     hello.driver = device.driver.clone();
     hello.devices = devices;
+    hello.ops = ops;
+    hello.dtypes = dtypes.iter().map(DType::to_string).collect();
     Ok((run, trains))
 }
 
-/// Keeps the real stdout for the protocol and points descriptor 1 at stderr.
-fn take_stdout() -> io::Result<File> {
+/// Keeps the real stdin and stdout for the protocol. Descriptor 1 then is stderr, and 0 is empty,
+/// so that no library or child process can get at either.
+fn take_pipes() -> io::Result<(File, File)> {
     use std::os::fd::AsFd;
+    let requests = io::stdin().as_fd().try_clone_to_owned()?;
     let pipe = io::stdout().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok(pipe.into())
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok((requests.into(), pipe.into()))
 }
 
 /// The fields that every kind of request has.
@@ -195,7 +218,12 @@ fn answer_all(
     Ok(())
 }
 
-fn decode(kind: &str, trains: bool, line: &[u8], payload: Vec<u8>) -> Result<Request, Failure> {
+pub(crate) fn decode(
+    kind: &str,
+    trains: bool,
+    line: &[u8],
+    payload: Vec<u8>,
+) -> Result<Request, Failure> {
     if kind == "train" && !trains {
         return Err(Failure::Unsupported("this runner does not train".into()));
     }
@@ -224,7 +252,8 @@ fn decode(kind: &str, trains: bool, line: &[u8], payload: Vec<u8>) -> Result<Req
     if kind == "train" && training.as_ref().is_none_or(|training| training.batches.is_empty()) {
         return Err(Failure::Error("`train` needs a `training` with at least one batch".into()));
     }
-    Ok(Request { case, inputs, steps, backward, outputs, timing, training })
+    let (steps, defaults) = steps.into_iter().map(wire::StepHeader::split).unzip();
+    Ok(Request { case, inputs, steps, defaults, backward, outputs, timing, training })
 }
 
 fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::Result<()> {

@@ -1,10 +1,14 @@
 //! Messages as they are on the pipe: one line of JSON, then `payload` bytes.
+//!
+//! This is what the harness and [`serve`](crate::serve) share. Its headers gain fields as the
+//! protocol does, so read them by field, and do not build them.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backward, DType, Input, Step, Tensor, Timing, Training};
+use crate::{Arg, Backward, DType, Input, Step, Tensor, Timing, Training};
 
 /// The version of the protocol that this crate speaks.
 pub const VERSION: u32 = 1;
@@ -17,6 +21,7 @@ pub const MAX_LINE_BYTES: u64 = 64 << 20;
 
 /// A runner's first message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Hello {
     pub protocol: u32,
     pub name: String,
@@ -31,6 +36,12 @@ pub struct Hello {
     /// Every device that the runner could use, in index order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceInfo>,
+    /// The ops that it has at all, by name and without overloads. Empty if it does not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ops: Vec<String>,
+    /// The names of the dtypes that it has at all. Empty if it does not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dtypes: Vec<String>,
     /// Why the runner cannot work on this machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<String>,
@@ -74,7 +85,7 @@ pub struct RequestHeader {
     #[serde(default)]
     pub payload: u64,
     pub inputs: Vec<InputHeader>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepHeader>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backward: Option<Backward>,
     pub outputs: Vec<String>,
@@ -84,6 +95,32 @@ pub struct RequestHeader {
     /// Only in a request of kind `train`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub training: Option<Training>,
+}
+
+/// A [`Step`], with what its schema says about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StepHeader {
+    pub op: String,
+    pub overload: String,
+    pub results: Vec<String>,
+    pub args: BTreeMap<String, Arg>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutates: Vec<String>,
+    /// The arguments that the call leaves as they are by default.
+    #[serde(default)]
+    pub defaults: Vec<String>,
+}
+
+impl StepHeader {
+    pub fn new(Step { op, overload, results, args, mutates }: Step, defaults: Vec<String>) -> Self {
+        Self { op, overload, results, args, mutates, defaults }
+    }
+
+    pub(crate) fn split(self) -> (Step, Vec<String>) {
+        let Self { op, overload, results, args, mutates, defaults } = self;
+        (Step { op, overload, results, args, mutates }, defaults)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +148,7 @@ impl From<&Input> for InputHeader {
 
 /// The line that starts a reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ReplyHeader {
     pub id: u64,
     pub status: Status,

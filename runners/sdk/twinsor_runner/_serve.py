@@ -77,7 +77,8 @@ def serve(
             raise ValueError(f"`dtypes` has {key!r}, but their names are {', '.join(DTYPES)}")
     backend = Backend(Table(ops), dtypes, upload, download, rejections(rejects), gradients, wait)
     hello = {"protocol": PROTOCOL, "name": name, "version": version and str(version)}
-    pipe.send(_present({**hello, **_open(name, devices, select), "ops": backend.ops.names()}))
+    offer = {"ops": backend.ops.names(), "dtypes": list(dtypes)}
+    pipe.send(_present({**hello, **_open(name, devices, select), **offer}))
 
     for request, payload in pipe.requests():
         outputs: list[Input] = []

@@ -12,6 +12,10 @@ type Binding = fn(&Call) -> Result<Results, Failure>;
 #[allow(clippy::type_complexity)]
 static OVERLOADS: &[((&str, &str), Binding)] = include!("generated/overloads.rs");
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    OVERLOADS.iter().map(|((op, _), _)| *op)
+}
+
 pub fn call(step: &Step, scope: &Scope) -> Result<Results, Failure> {
     let Step { op, overload, .. } = step;
     let at = (OVERLOADS.binary_search_by_key(&(op.as_str(), overload.as_str()), |(key, _)| *key))

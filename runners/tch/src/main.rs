@@ -11,7 +11,7 @@ mod train;
 use std::collections::HashMap;
 
 use tch::{TchError, Tensor};
-use twinsor_protocol::script::MODULE;
+use twinsor_protocol::script::{MODULE, OP};
 use twinsor_protocol::{Answer, Backward, Failure, Request, serve};
 
 use self::script::Script;
@@ -23,7 +23,8 @@ fn main() -> std::process::ExitCode {
         unsafe { std::env::set_var("NVIDIA_TF32_OVERRIDE", "0") };
     }
     serve("tch", env!("CARGO_PKG_VERSION"), |asked| {
-        Ok((devices::open(asked)?.with_training(), run))
+        let ops = aten::names().chain([OP]);
+        Ok((devices::open(asked)?.with_training().with_ops(ops), run))
     })
 }
 

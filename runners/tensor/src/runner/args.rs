@@ -93,10 +93,7 @@ impl<'a> Args<'a> {
     }
 
     pub fn text(&self, key: &str) -> Read<&'a str> {
-        match self.step.args.get(key) {
-            Some(Arg::Str(text)) => Ok(text),
-            _ => self.decline(key),
-        }
+        self.step.text(key)
     }
 
     /// False unless the overload has `key` and it is true.
@@ -118,11 +115,8 @@ impl<'a> Args<'a> {
     }
 
     pub fn optional_tensors(&self, key: &str) -> Read<Vec<Option<Tensor>>> {
-        self.items(key, |item| match item {
-            Arg::None => Some(Ok(None)),
-            Arg::Tensor(name) => Some(self.scope.get(name).cloned().map(Some)),
-            _ => None,
-        })
+        let names = self.step.optional_tensors(key)?.into_iter();
+        names.map(|name| name.map(|name| self.scope.get(name).cloned()).transpose()).collect()
     }
 
     pub fn tensors(&self, key: &str) -> Read<Vec<Tensor>> {
