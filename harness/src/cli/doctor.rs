@@ -1,6 +1,9 @@
 //! `twinsor doctor`.
 
 use std::process::ExitCode;
+use std::time::Duration;
+
+use console::style;
 
 use super::session::require_cases;
 use super::{Exit, devices};
@@ -8,16 +11,96 @@ use crate::case::Selection;
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::judge::Expectations;
 use crate::project::{Project, Torch};
-use crate::run::{Choice, Roster};
+use crate::run::conformance::{Finding, Grade, examine};
+use crate::run::{Choice, Launch, Roster};
 use crate::say;
-use crate::text::{counted, shown};
+use crate::text::{counted, filled, printable, shown};
 use crate::tree::Oracle;
 
+/// The checks are small, and a runner that hangs should not keep its author waiting.
+const CHECK_TIME: Duration = Duration::from_secs(20);
+
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(mut_arg("names", |arg| arg.help("Check only that this runner keeps to the protocol")))]
+#[command(mut_arg("commands", |arg| arg.help("The same for the runner that this shell command starts")))]
+#[command(mut_arg("timeout", |arg| arg.help("The time that such a runner has to start, and for each request [default: 20]")))]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub fn run(Args { choice }: Args) -> Exit {
+    match choice.names.is_empty() && choice.commands.is_empty() {
+        true => check_project(&choice),
+        false => check_runners(&choice),
+    }
+}
+
+/// Needs no project and no PyTorch.
+fn check_runners(choice: &Choice) -> Exit {
+    let mut errors = Diagnostics::default();
+    let project = Project::nearest(&mut errors);
+    let candidates = choice.candidates(&project, Torch::find(&project.root).as_ref(), &mut errors);
+    errors.finish()?;
+    let mut code = 0;
+    for (at, candidate) in candidates.into_iter().enumerate() {
+        let gap = if at > 0 { "\n" } else { "" };
+        say!("{gap}{}", style(printable(&candidate.arguments)).bold());
+        let mut grades = Vec::new();
+        let unmade = match candidate.launch {
+            Ok(launch) => {
+                let timeout = choice.timeout.unwrap_or(CHECK_TIME);
+                examine(Launch { timeout, ..launch }, |check, finding| {
+                    print_finding(check, &finding);
+                    grades.push(finding.grade);
+                })
+            }
+            Err(reason) => {
+                say!("  {}", printable(&reason));
+                grades.push(Grade::Unavailable);
+                0
+            }
+        };
+        let count = |grade| grades.iter().filter(|own| **own == grade).count();
+        if count(Grade::Unavailable) > 0 {
+            say!("the runner is unavailable");
+            code = 2;
+            continue;
+        }
+        let others = [
+            (count(Grade::Failed), "FAILED"),
+            (count(Grade::Warning), "with a warning"),
+            (count(Grade::Skipped), "skipped"),
+            (unmade, "not made until that is mended"),
+        ];
+        let others = others.iter().filter(|(count, _)| *count > 0);
+        let others: String = others.map(|(count, name)| format!(", {count} {name}")).collect();
+        say!("{}/{} checks passed{others}", count(Grade::Passed), grades.len() + unmade);
+        code = code.max(u8::from(count(Grade::Failed) > 0));
+    }
+    Ok(ExitCode::from(code))
+}
+
+fn print_finding(check: &str, Finding { grade, text, mend, log, .. }: &Finding) {
+    let label = match grade {
+        Grade::Passed => style("ok     ").green(),
+        Grade::Skipped => style("skipped").dim(),
+        Grade::Warning => style("warning").yellow(),
+        Grade::Failed | Grade::Unavailable => style("FAILED ").red(),
+    };
+    let below = |text: &str| printable(text).replace('\n', "\n           ");
+    say!("  {label}  {}", format!("{check:16}  {}", below(text)).trim_end());
+    if !log.is_empty() && *grade != Grade::Passed {
+        say!("           {}", below(&format!("its stderr ends:\n{log}")));
+    }
+    if !mend.is_empty() {
+        let words: Vec<_> = ["mend:"].into_iter().chain(mend.split(' ')).collect();
+        say!("           {}", below(&filled(&words).join("\n")));
+    }
+}
 
 /// Goes on past every fault, and fails if `twinsor verify` would not start.
-pub fn run(_: Args) -> Exit {
+fn check_project(choice: &Choice) -> Exit {
     let mut errors = Diagnostics::default();
     say!("twinsor  {}", env!("CARGO_PKG_VERSION"));
     let project = Project::required(&mut errors).unwrap_or_else(|error| {
@@ -48,7 +131,7 @@ pub fn run(_: Args) -> Exit {
         let words: Vec<_> = oracle.launch.words.iter().map(|word| shown(word.as_ref())).collect();
         say!("oracle   starts as {}", words.join(" "));
     }
-    let roster = Roster::start(Choice::default().candidates(&project, torch.as_ref(), &mut errors));
+    let roster = Roster::start(choice.candidates(&project, torch.as_ref(), &mut errors));
     say!();
     devices::print(&roster);
     roster.require(&mut errors);

@@ -17,6 +17,7 @@ mod new;
 mod ops;
 mod port;
 mod report;
+mod request;
 mod roundtrip;
 mod session;
 mod setup;

@@ -17,9 +17,12 @@ use crate::text::printable;
 use crate::tree::Oracle;
 use crate::verify::Ledger;
 
+/// The missing ops that are printed for a runner that is not named.
+const RANKED: usize = 10;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this runner's column [default: every runner that was verified]
+    /// Only this runner's column, with all its missing ops [default: every runner that was verified]
     #[arg(long = "runner", value_name = "NAME")]
     names: Vec<String>,
     /// Print JSON and nothing else on stdout
@@ -44,6 +47,7 @@ pub fn run(Args { names, json }: Args) -> Exit {
     let columns = chosen.into_iter().map(|name| {
         let ledger = Ledger::read(&project, name);
         let standings = ledger.standings(&project, name, &cases, oracle.as_ref());
+        let offer = ledger.offer(&project, name);
         let device = ledger.device().map(String::from);
         let arguments = Some(ledger.arguments).filter(|arguments| !arguments.is_empty());
         Column {
@@ -51,10 +55,12 @@ pub fn run(Args { names, json }: Args) -> Exit {
             device,
             arguments: arguments.unwrap_or(format!("--runner {name}")),
             standings,
+            offer,
         }
     });
     let columns: Vec<_> = columns.collect();
-    let coverage = Coverage::new(&cases, &columns);
+    let coverage =
+        Coverage::new(&cases, &columns, if names.is_empty() { RANKED } else { usize::MAX });
     match json {
         true => say!("{}", json!(coverage)),
         false => say!("{}", printable(&coverage.to_string())),

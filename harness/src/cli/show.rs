@@ -39,9 +39,18 @@ pub struct Args {
     /// Print only a model's layers and their shapes, as a map for `twinsor compare --map`
     #[arg(long, conflicts_with = "all")]
     layers: bool,
+    /// Print only the line of JSON of each request that a runner would receive
+    #[arg(long, conflicts_with_all = ["all", "layers"])]
+    request: bool,
+    /// With --request, the tensors' bytes too, so that the output can be a runner's stdin
+    #[arg(long, requires = "request")]
+    payload: bool,
 }
 
-pub fn run(Args { case, choice, frozen, all, layers }: Args) -> Exit {
+pub fn run(Args { case, choice, frozen, all, layers, request, payload }: Args) -> Exit {
+    if request {
+        return super::request::print(&case, frozen, payload);
+    }
     if layers {
         return super::port::show_layers(case.as_ref(), frozen);
     }

@@ -8,11 +8,12 @@ use indexmap::IndexMap;
 use indicatif::HumanDuration;
 use serde::Serialize;
 
+use super::missing::Missing;
 use crate::aten::{core_ops, is_core};
 use crate::case::Case;
 use crate::judge::Verdict;
 use crate::text::{aligned, counted, filled};
-use crate::verify::Standing;
+use crate::verify::{Offer, Standing};
 
 /// One runner, with a standing for each case.
 pub struct Column<'a> {
@@ -21,6 +22,7 @@ pub struct Column<'a> {
     /// The arguments of `verify` that choose it.
     pub arguments: String,
     pub standings: Vec<Standing>,
+    pub offer: Offer,
 }
 
 #[derive(Serialize)]
@@ -37,6 +39,8 @@ struct Runner<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     device: Option<&'a str>,
     totals: Counts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    missing: Option<Missing<'a>>,
     #[serde(skip)]
     arguments: &'a str,
     /// The age of the oldest verdict that counts.
@@ -67,7 +71,8 @@ struct Counts {
 }
 
 impl<'a> Coverage<'a> {
-    pub fn new(cases: &'a [Case], columns: &'a [Column]) -> Self {
+    /// The text has the first `ranked` missing ops of each runner.
+    pub fn new(cases: &'a [Case], columns: &'a [Column], ranked: usize) -> Self {
         let mut by_op = BTreeMap::<_, Vec<usize>>::new();
         for (at, case) in cases.iter().enumerate() {
             case.ops().into_iter().for_each(|op| by_op.entry(op).or_default().push(at));
@@ -81,13 +86,15 @@ impl<'a> Coverage<'a> {
             let runners = columns.iter().map(|column| (column.name, counts(column))).collect();
             Row { op, core: is_core(op), cases: own.len(), runners }
         };
-        let (runners, ops) = (columns.iter().map(Runner::of), by_op.into_iter().map(row));
+        let runners = columns.iter().map(|column| Runner::of(column, cases, ranked));
+        let ops = by_op.into_iter().map(row);
         Self { format: 1, runners: runners.collect(), ops: ops.collect(), core_without_case }
     }
 }
 
 impl<'a> Runner<'a> {
-    fn of(Column { name, device, arguments, standings }: &'a Column) -> Self {
+    fn of(column: &'a Column, cases: &'a [Case], ranked: usize) -> Self {
+        let Column { name, device, arguments, standings, offer } = column;
         let (mut oldest, mut reasons) = (None, IndexMap::<_, usize>::new());
         for standing in standings {
             match standing {
@@ -100,6 +107,7 @@ impl<'a> Runner<'a> {
             name,
             device: device.as_deref(),
             totals: Counts::of(standings),
+            missing: Missing::of(cases, standings, offer, ranked),
             arguments,
             age: oldest,
             reasons,
@@ -156,7 +164,7 @@ impl fmt::Display for Coverage<'_> {
         writeln!(f, "Core ATen ops that have no case, {} of {core}:", lacking.len())?;
         filled(lacking).iter().try_for_each(|line| writeln!(f, "  {line}"))?;
 
-        for Runner { name, device, totals, arguments, age, reasons } in &self.runners {
+        for Runner { name, device, totals, missing, arguments, age, reasons } in &self.runners {
             let whole = self.ops.iter().filter(|row| row.runners[name].identical == row.cases);
             let (whole, ops) = (whole.count(), counted(self.ops.len(), "op"));
             write!(f, "\n{name}{}", device.map(|name| format!(", on {name}")).unwrap_or_default())?;
@@ -170,6 +178,7 @@ impl fmt::Display for Coverage<'_> {
             if totals.stale + totals.unverified > 0 {
                 write!(f, "\n  renew: twinsor verify {arguments}")?;
             }
+            missing.iter().try_for_each(|missing| write!(f, "{missing}"))?;
         }
         if self.runners.is_empty() {
             write!(f, "\nNo runner has results yet. `twinsor verify` makes them.")?;

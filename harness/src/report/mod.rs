@@ -16,6 +16,7 @@ mod junit;
 mod listing;
 mod markdown;
 mod merge;
+mod missing;
 mod paths;
 mod portrait;
 mod summary;

@@ -83,8 +83,8 @@ pub struct Roster {
 /// A runner before it is started. One from `--exec` has no name until it says hello.
 pub struct Candidate {
     name: Option<String>,
-    launch: Result<Launch, String>,
-    arguments: String,
+    pub launch: Result<Launch, String>,
+    pub arguments: String,
     is_required: bool,
 }
 

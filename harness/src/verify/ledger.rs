@@ -1,7 +1,7 @@
 //! `reports/verdicts/<runner>.json`: the last verdict on each case, and what it was a verdict on.
 //! It is a cache, so a file that cannot be read counts as empty.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::Write;
@@ -40,6 +40,14 @@ struct Subject {
     started: String,
     files: Fingerprint,
     device: Option<String>,
+    offer: Offer,
+}
+
+/// What a runner's first message says that it has. A list is empty if it does not say.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub ops: Vec<String>,
+    pub dtypes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +84,7 @@ impl Recorder {
             started: stamp((&launch.words, &launch.env, &hello.version, &hello.driver)),
             files: Fingerprint::of(launch, &project.root),
             device: hello.device.clone(),
+            offer: Offer { ops: sorted(&hello.ops), dtypes: sorted(&hello.dtypes) },
         };
         let recorder = Self { subjects: pipeline.members.iter().map(subject).collect() };
         let ids: HashSet<_> = cases.iter().map(|case| &case.id).collect();
@@ -155,6 +164,23 @@ impl Ledger {
         self.subject.device.as_deref()
     }
 
+    /// What the runner announced, unless it has changed since.
+    pub fn offer(&self, project: &Project, runner: &str) -> Offer {
+        let is_current = self.changed(project, runner).is_none();
+        if is_current { self.subject.offer.clone() } else { Offer::default() }
+    }
+
+    /// Why none of its verdicts counts any more.
+    fn changed(&self, project: &Project, runner: &str) -> Option<String> {
+        match self.subject.files.changed(&project.root) {
+            Some(file) => Some(format!("{file} has changed")),
+            None if self.subject.settings != settings(project, runner) => {
+                Some(format!("[runners.{runner}] has changed"))
+            }
+            None => (self.subject.harness != harness()).then(|| "twinsor has changed".into()),
+        }
+    }
+
     /// One for each of `cases`. `oracle` is the one that would make their goldens today.
     pub fn standings(
         &self,
@@ -163,13 +189,7 @@ impl Ledger {
         cases: &[Case],
         oracle: Option<&Oracle>,
     ) -> Vec<Standing> {
-        let changed = match self.subject.files.changed(&project.root) {
-            Some(file) => Some(format!("{file} has changed")),
-            None if self.subject.settings != settings(project, runner) => {
-                Some(format!("[runners.{runner}] has changed"))
-            }
-            None => (self.subject.harness != harness()).then(|| "twinsor has changed".into()),
-        };
+        let changed = self.changed(project, runner);
         let (oracle, now) = (oracle.map(|oracle| stamp(&oracle.provenance)), now());
         let standing = |case: &Case| {
             let entry = self.entries.get(&case.id);
@@ -194,6 +214,11 @@ impl Ledger {
 
 fn path(project: &Project, runner: &str) -> PathBuf {
     project.verdicts().join(format!("{runner}.json"))
+}
+
+/// A runner may list the keys of a hash map, whose order changes from start to start.
+fn sorted(names: &[String]) -> Vec<String> {
+    BTreeSet::from_iter(names).into_iter().cloned().collect()
 }
 
 fn now() -> u64 {

@@ -9,7 +9,7 @@ mod update;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-pub use ledger::{Ledger, Recorder, Standing};
+pub use ledger::{Ledger, Offer, Recorder, Standing};
 pub use schedule::in_order;
 pub use update::{Seen, Update};
 

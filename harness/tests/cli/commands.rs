@@ -145,19 +145,3 @@ fn each_of_our_runners_agrees_with_pytorch_on_gradients_through_views() {
         .run(&format!("verify {only_f32} --runner cuda-sim --device 1"))
         .expect(0, &["reverse thread order", "13/13 identical"]);
 }
-
-#[test]
-fn the_example_runner_is_right() {
-    let project = Project::new();
-    project
-        .write("numpy_runner.py", std::fs::read(repository().join("examples/runner.py")).unwrap());
-    project.run("new exp").expect(0, &[]);
-    project.run("new matmul").expect(0, &[]);
-    project
-        .run("verify --exec '\"$PYTHON\" numpy_runner.py'")
-        .expect(0, &["numpy  96/96 identical"]);
-    project.write("benches/double.toml", DOUBLE);
-    project
-        .run("bench --duration 0.01 --exec '\"$PYTHON\" numpy_runner.py'")
-        .expect(0, &["1/1 identical"]);
-}

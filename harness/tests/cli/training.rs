@@ -179,7 +179,7 @@ fn batches_reach_every_runner_in_order_and_every_command_copes() {
         project.run("verify --frozen --runner cpu").expect(0, &["1/1 identical"]);
     }
 
-    let example = format!("'{}' '{}'", python(), repository().join("examples/runner.py").display());
+    let example = crate::sdk::example();
     project.run(&format!("verify --json --exec \"{example}\"")).has("line", "unsupported", "");
 
     // The golden's digest covers the inputs' bytes, so each of these must give the very same.

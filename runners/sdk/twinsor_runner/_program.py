@@ -159,7 +159,11 @@ class Program:
 
     def _upload(self) -> Scope:
         inputs = decode(self._request["inputs"], self._payload)
-        return {each.name: self._backend.upload(each) for each in inputs}
+        try:
+            return {each.name: self._backend.upload(each) for each in inputs}
+        except Rejected as error:
+            # Every input is a valid tensor, even in a program that is invalid.
+            raise Misuse(f"an upload failed: {error}") from error
 
     def _forward(self, scope: Scope) -> Scope:
         for call in self._calls:

@@ -1,1 +1,0 @@
-//! Whether a runner keeps to the protocol.

@@ -1,1 +1,0 @@
-//! The SDKs, and the commands that help with writing a runner.
