@@ -18,7 +18,7 @@ def add(self: Any, other: Any, alpha: float) -> Any:
 
 # Each function takes the arguments of ATen's schema by name. A call that sets one that is not
 # named here, such as sum's `dim`, or that does not fit its annotation, is declined.
-OPS = {
+OPS: dict[str, Any] = {
     "abs": lambda self: np.abs(self),
     "add": add,
     "exp": lambda self: np.exp(self),

@@ -12,7 +12,7 @@ use crate::doc::{Diagnostic, Diagnostics};
 use crate::judge::Expectations;
 use crate::project::{Project, Torch};
 use crate::run::conformance::{Finding, Grade, examine};
-use crate::run::{Choice, Launch, Roster};
+use crate::run::{Choice, Roster};
 use crate::say;
 use crate::text::{counted, filled, printable, shown};
 use crate::tree::Oracle;
@@ -39,7 +39,8 @@ pub fn run(Args { choice }: Args) -> Exit {
 /// Needs no project and no PyTorch.
 fn check_runners(choice: &Choice) -> Exit {
     let mut errors = Diagnostics::default();
-    let project = Project::nearest(&mut errors);
+    let mut project = Project::nearest(&mut errors);
+    project.config.timeout.get_or_insert(CHECK_TIME);
     let candidates = choice.candidates(&project, Torch::find(&project.root).as_ref(), &mut errors);
     errors.finish()?;
     let mut code = 0;
@@ -48,13 +49,10 @@ fn check_runners(choice: &Choice) -> Exit {
         say!("{gap}{}", style(printable(&candidate.arguments)).bold());
         let mut grades = Vec::new();
         let unmade = match candidate.launch {
-            Ok(launch) => {
-                let timeout = choice.timeout.unwrap_or(CHECK_TIME);
-                examine(Launch { timeout, ..launch }, |check, finding| {
-                    print_finding(check, &finding);
-                    grades.push(finding.grade);
-                })
-            }
+            Ok(launch) => examine(launch, |check, finding| {
+                print_finding(check, &finding);
+                grades.push(finding.grade);
+            }),
             Err(reason) => {
                 say!("  {}", printable(&reason));
                 grades.push(Grade::Unavailable);

@@ -164,7 +164,11 @@ impl fmt::Display for Coverage<'_> {
         writeln!(f, "Core ATen ops that have no case, {} of {core}:", lacking.len())?;
         filled(lacking).iter().try_for_each(|line| writeln!(f, "  {line}"))?;
 
-        for Runner { name, device, totals, missing, arguments, age, reasons } in &self.runners {
+        for (at, runner) in self.runners.iter().enumerate() {
+            let Runner { name, device, totals, missing, arguments, age, reasons } = runner;
+            if at > 0 {
+                writeln!(f)?;
+            }
             let whole = self.ops.iter().filter(|row| row.runners[name].identical == row.cases);
             let (whole, ops) = (whole.count(), counted(self.ops.len(), "op"));
             write!(f, "\n{name}{}", device.map(|name| format!(", on {name}")).unwrap_or_default())?;

@@ -18,6 +18,7 @@ from ._program import Backend, Gradients, Program
 from ._tensors import DTYPES, Input
 
 PROTOCOL = 1
+NUMPY_DTYPES = tuple(key for key in DTYPES if key != "bf16")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def serve(
     ops: Mapping[str, Callable[..., Any]],
     *,
     version: str | None = None,
-    dtypes: Iterable[str] | Mapping[str, Any] = tuple(key for key in DTYPES if key != "bf16"),
+    dtypes: Iterable[str] | Mapping[str, Any] = NUMPY_DTYPES,
     upload: Callable[[Input], Any] = Input.view,
     download: Callable[[Any], Any] = np.asarray,
     rejects: type[Exception] | Iterable[type[Exception]] = (),

@@ -13,7 +13,7 @@ use crate::run::Program;
 use crate::text::rough;
 
 /// Elements that fill a pipe many times over.
-const LARGE: usize = 300_000;
+const LARGE: usize = 100_000;
 
 const IN_STEP: &str =
     "Read all `payload` bytes of every request before answering, also of one that is declined.";

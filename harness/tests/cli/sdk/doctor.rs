@@ -148,7 +148,7 @@ fn a_runner_that_is_not_there_is_no_pass() {
 fn our_runners_pass() {
     for name in ["cpu", "tch", "vulkan", "cuda-sim", "pytorch"] {
         let run = Project::bare().run(&format!("doctor --runner {name} --timeout 60"));
-        let run = run.expect(0, &["f64", "ok       gradients\n", "ok       timing\n"]);
+        let run = run.expect(0, &["f32 f16 bf16", "ok       gradients\n", "ok       timing\n"]);
         assert_eq!(complaints(&run), [""; 0], "{}", run.stdout);
     }
 }

@@ -1,6 +1,5 @@
 """A sound runner for `add` and `neg` in f32, but for one fault: `faulty.py [FAULT]`."""
 
-import itertools
 import json
 import os
 import struct
@@ -30,17 +29,15 @@ def upload(request, payload):
         if spec["dtype"] != "f32":
             decline("dtype" if spec["dtype"] == "later32" else "known_dtype")
         shape, strides, offset = spec["shape"], spec["strides"], spec["offset"]
-        indices = list(itertools.product(*map(range, shape)))
-        places = [sum(i * s for i, s in zip(index, strides)) for index in indices]
+        places = [0 if fault == "ignores_offset" else offset]
+        for length, stride in zip(shape, strides):
+            places = [at + i * stride for at in places for i in range(length)]
         if fault == "ignores_strides" and spec["name"] == "x":
-            places = [at % (spec["bytes"] // 4) for at in range(len(indices))]
-        first = start + (0 if fault == "ignores_offset" else 4 * offset)
+            places = range(offset, offset + len(places))
         order = ">" if fault == "big_endian" else "<"
-        scope[spec["name"]] = (
-            shape,
-            [struct.unpack_from(f"{order}f", payload, first + 4 * at)[0] for at in places],
-        )
-        start += 4 * len(indices) if fault == "packs_inputs" else spec["bytes"]
+        storage = struct.unpack_from(f"{order}{spec['bytes'] // 4}f", payload, start)
+        scope[spec["name"]] = shape, [storage[at] for at in places]
+        start += 4 * len(places) if fault == "packs_inputs" else spec["bytes"]
     return scope
 
 
