@@ -24,6 +24,7 @@ mod setup;
 mod show;
 mod shrink;
 mod verify;
+mod watch;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,7 @@ mod model;
 mod order;
 mod outcome;
 mod script;
+mod tally;
 mod tensor;
 mod training;
 
@@ -16,7 +17,10 @@ use std::collections::BTreeSet;
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Entry, Expectations, Selector};
 pub use outcome::{Outcome, Verdict};
-pub use tensor::{Comparison, Difference, Elements, NAMED, compare, describe, looseness};
+pub use tally::Tally;
+pub use tensor::{
+    Comparison, Difference, Elements, NAMED, compare, describe, looseness, too_loose,
+};
 use twinsor_protocol::{DType, Tensor};
 
 use self::tensor::StepName;
@@ -92,6 +96,11 @@ impl Judge<'_> {
                 &mut outcome.warnings,
             );
             if let Comparison::Different(difference) = &mut comparison {
+                let is_written = program.steps.iter().any(|step| step.mutates.contains(name));
+                if is_written && program.input(name).as_ref() == Some(current) {
+                    let hint = "this input comes back as it was sent, but PyTorch writes to it";
+                    difference.hints = vec![hint.into()];
+                }
                 difference.step = program.step_of(name).map(|at| StepName {
                     number: at + 1,
                     op: program.steps[at].op.clone(),

@@ -3,8 +3,10 @@
 mod alone;
 pub mod conformance;
 mod fingerprint;
+mod group;
 mod launch;
 mod layers;
+mod prepared;
 mod process;
 mod program;
 mod reply;
@@ -16,6 +18,7 @@ mod training;
 pub use alone::Alone;
 pub use fingerprint::{Fingerprint, digest};
 pub use launch::Launch;
+pub use prepared::strided;
 pub use program::{Program, Traced};
 pub use reply::{Answer, Cause, Fault, Reply, Tensors};
 pub use roster::{Choice, Member, Race, Roster, parse_seconds};
