@@ -84,7 +84,7 @@ pub struct Roster {
 pub struct Candidate {
     name: Option<String>,
     pub launch: Result<Launch, String>,
-    arguments: String,
+    pub arguments: String,
     is_required: bool,
 }
 

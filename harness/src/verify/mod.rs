@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 pub use failed::Failed;
-pub use ledger::{Ledger, Recorder, Standing, stamp};
+pub use ledger::{Ledger, Offer, Recorder, Standing, stamp};
 pub use schedule::{default_jobs, in_order};
 use trial::{Ready, Trial};
 pub use update::{Seen, Update};
