@@ -43,9 +43,15 @@ impl From<Error> for Stop {
             | Error::EmptyTensor { .. } => true,
             // Only PyTorch lets the index be smaller than the tensors beside it.
             Error::ShapeMismatchBinaryOp { op, .. } => op.starts_with("scatter"),
-            Error::Msg(text) => ["has to be contiguous", "unsupported dtype", "on an empty tensor"]
-                .iter()
-                .any(|words| text.contains(words)),
+            Error::Msg(text) => [
+                "has to be contiguous",
+                "unsupported dtype",
+                "on an empty tensor",
+                "of 0 elements",
+                "causal requires",
+            ]
+            .iter()
+            .any(|words| text.contains(words)),
             _ => false,
         };
         Stop(match is_limit {

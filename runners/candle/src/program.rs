@@ -34,7 +34,11 @@ pub fn run(request: &Request) -> Result<Answer> {
 
     let mut refusal = None;
     if let Some(backward) = &request.backward {
-        match differentiate(&scope, backward)? {
+        let gradients = match request.steps.iter().find(|step| !ops::has_gradient(step)) {
+            Some(step) => Err(format!("candle lacks a gradient for {}", step.op)),
+            None => differentiate(&scope, backward)?,
+        };
+        match gradients {
             Ok(gradients) => {
                 for (name, leaf) in &leaves {
                     scope.set(name, leaf.gradient(&gradients)?);

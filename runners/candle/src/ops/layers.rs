@@ -127,6 +127,7 @@ fn per_channel(c: &Call, key: &str, x: &Tensor, initial: f64) -> Result<Tensor> 
 
 fn batch_norm(c: &Call) -> Result<Vec<Value>> {
     let (x, is_training) = (c.float("input")?, c.flag("training")?);
+    needs(x.dims() != [0], "a batch norm for such ranks")?;
     if !is_training && !(c.has("running_mean") && c.has("running_var")) {
         return Err(invalid("evaluation needs running statistics"));
     }

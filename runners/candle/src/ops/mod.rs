@@ -1,5 +1,6 @@
 //! The table from ATen's overloads to candle's functions.
 
+mod attention;
 mod elementwise;
 mod layers;
 mod moves;
@@ -22,13 +23,19 @@ type Op = (&'static str, &'static [&'static str], Function);
 const DEFAULT: &[&str] = &["default"];
 
 fn all() -> impl Iterator<Item = &'static Op> {
-    [elementwise::OPS, reduce::OPS, moves::OPS, layers::OPS, windows::OPS].into_iter().flatten()
+    [elementwise::OPS, reduce::OPS, moves::OPS, layers::OPS, windows::OPS, attention::OPS]
+        .into_iter()
+        .flatten()
 }
 
 pub fn find(Step { op, overload, .. }: &Step) -> Result<Function> {
     let found = all().find(|(name, overloads, _)| name == op && overloads.contains(&&**overload));
     let lacking = || lacks(&format!("a function for {op}.{overload}"));
     found.map(|(_, _, function)| *function).ok_or_else(lacking)
+}
+
+pub fn has_gradient(step: &Step) -> bool {
+    step.op != attention::NAME
 }
 
 fn one(result: candle_core::Result<Tensor>) -> Result<Vec<Value>> {

@@ -88,16 +88,15 @@ pub const OPS: &[Op] = &[
     ("constant_pad_nd", DEFAULT, pad),
     ("pad", DEFAULT, pad),
     ("index_select", DEFAULT, |c| {
-        let (x, index) = (c.tensor("self")?, index(c, "index")?);
-        needs(index.rank() > 0, "an axis for 0-d tensors")?;
-        one(x.index_select(&index, c.axis("dim", &x)?))
+        let x = c.tensor("self")?;
+        one(x.index_select(&positions(c)?, c.axis("dim", &x)?))
     }),
     ("gather", DEFAULT, |c| {
         let x = c.tensor("self")?;
-        one(x.gather(&index(c, "index")?, c.axis("dim", &x)?))
+        one(x.gather(&positions(c)?, c.axis("dim", &x)?))
     }),
     ("scatter", &["src", "value"], |c| {
-        let (x, index) = (c.tensor("self")?, index(c, "index")?);
+        let (x, index) = (c.tensor("self")?, positions(c)?);
         let source = match c.has("src") {
             true => c.tensor("src")?,
             false => c.operand("value", x.dtype())?.broadcast_as(index.shape())?.contiguous()?,
@@ -106,7 +105,7 @@ pub const OPS: &[Op] = &[
     }),
     ("scatter_add", DEFAULT, |c| {
         let x = c.tensor("self")?;
-        one(x.scatter_add(&index(c, "index")?, &c.tensor("src")?, c.axis("dim", &x)?))
+        one(x.scatter_add(&positions(c)?, &c.tensor("src")?, c.axis("dim", &x)?))
     }),
     ("zeros", DEFAULT, |c| {
         one(Tensor::zeros(c.sizes("size")?, dtype(c, DType::F32)?, &Device::Cpu))
@@ -126,6 +125,13 @@ pub const OPS: &[Op] = &[
 pub fn index(c: &Call, key: &str) -> Result<Tensor> {
     let index = c.tensor(key)?;
     c.heeds(key, index.dtype() == DType::I64)?;
+    Ok(index)
+}
+
+/// The index of an op that works along an axis.
+fn positions(c: &Call) -> Result<Tensor> {
+    let index = index(c, "index")?;
+    needs(index.rank() > 0, "an axis for 0-d tensors")?;
     Ok(index)
 }
 

@@ -16,23 +16,25 @@ const RESIZES: &[&str] = &["default", "vec"];
 
 pub const OPS: &[Op] = &[
     ("conv1d", DEFAULT, |c| {
-        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c)?;
+        let Convolution { weight, bias, padding, stride, dilation, groups } =
+            convolution(c, false)?;
         let config = Conv1dConfig { padding, stride, dilation, groups, cudnn_fwd_algo: None };
         batched(&c.float("input")?, 3, Conv1d::new(weight, bias, config))
     }),
     ("conv2d", DEFAULT, |c| {
-        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c)?;
+        let Convolution { weight, bias, padding, stride, dilation, groups } =
+            convolution(c, false)?;
         let config = Conv2dConfig { padding, stride, dilation, groups, cudnn_fwd_algo: None };
         batched(&c.float("input")?, 4, Conv2d::new(weight, bias, config))
     }),
     ("conv_transpose1d", DEFAULT, |c| {
-        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c)?;
+        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c, true)?;
         let output_padding = uniform(c, "output_padding")?;
         let config = ConvTranspose1dConfig { padding, output_padding, stride, dilation, groups };
         batched(&c.float("input")?, 3, ConvTranspose1d::new(weight, bias, config))
     }),
     ("conv_transpose2d", &["input"], |c| {
-        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c)?;
+        let Convolution { weight, bias, padding, stride, dilation, groups } = convolution(c, true)?;
         c.heeds("groups", groups == 1)?;
         let output_padding = uniform(c, "output_padding")?;
         let config = ConvTranspose2dConfig { padding, output_padding, stride, dilation };
@@ -72,15 +74,30 @@ struct Convolution {
     groups: usize,
 }
 
-fn convolution(c: &Call) -> Result<Convolution> {
-    Ok(Convolution {
+fn convolution(c: &Call, is_transposed: bool) -> Result<Convolution> {
+    let layer = Convolution {
         weight: c.tensor("weight")?,
         bias: c.optional("bias", Call::tensor)?,
         padding: uniform(c, "padding")?,
         stride: uniform(c, "stride")?,
         dilation: uniform(c, "dilation")?,
         groups: c.size("groups")?,
-    })
+    };
+    // A negative length wraps around in candle, which then writes outside its buffer. That would
+    // spoil later cases, so it is the one fault that the runner keeps candle from.
+    let Convolution { padding, stride, dilation, .. } = layer;
+    let extra = c.optional("output_padding", uniform)?.unwrap_or(0);
+    let is_sound = |(&length, &kernel): (&usize, &usize)| {
+        let reach = dilation * kernel.saturating_sub(1);
+        match is_transposed {
+            true => length * stride + reach + extra + 1 >= stride + 2 * padding,
+            false => length + 2 * padding >= reach,
+        }
+    };
+    let x = c.tensor("input")?;
+    let mut axes = x.dims().iter().rev().zip(layer.weight.dims().iter().skip(2).rev());
+    needs(x.elem_count() == 0 || axes.all(is_sound), "a check for outputs of negative length")?;
+    Ok(layer)
 }
 
 /// candle takes one number for all axes.
