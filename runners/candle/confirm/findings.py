@@ -92,8 +92,8 @@ FINDINGS = {
         lambda: F.avg_pool2d(row(40000, 40000).half(), (1, 2)), [40000], [inf]
     ),
     "half_sum/conv_transpose": Finding(
-        lambda: F.conv_transpose1d(t([[2048, 1, 1]], float16), ones(1, 1, 3).half())[0, 2],
-        [2050],
+        lambda: F.conv_transpose1d(t([[2048, 1, 1, 1, 1]], float16), ones(1, 1, 5).half())[0, 4],
+        [2052],
         [2048],
     ),
     "half_matmul": Finding(
@@ -148,7 +148,7 @@ FINDINGS = {
     ),
     "gelu_gradient/tanh": Finding(
         lambda: gradient(t([-0.75], float64), lambda x: F.gelu(x, approximate="tanh")),
-        [1.061801e-3],
+        [1.061744e-3],
         [1.061861e-3],
     ),
     "divisor_gradient/div": Finding(

@@ -47,8 +47,8 @@ pub const ALL: &[Program] = &[
     ("half_sum/mean", || Tensor::ones(1000, BF16, CPU)?.mean(0)),
     ("half_sum/pool", || row(&[40000., 40000.])?.to_dtype(F16)?.avg_pool2d((1, 2))),
     ("half_sum/conv_transpose", || {
-        let x = shaped(&[2048., 1., 1.], (1, 1, 3))?.to_dtype(F16)?;
-        x.conv_transpose1d(&x.ones_like()?, 0, 0, 1, 1, 1)?.flatten_all()?.get(2)
+        let x = shaped(&[2048., 1., 1., 1., 1.], (1, 1, 5))?.to_dtype(F16)?;
+        x.conv_transpose1d(&x.ones_like()?, 0, 0, 1, 1, 1)?.flatten_all()?.get(4)
     }),
     ("half_matmul", || {
         typed(&[2048., 1., 1.], F16)?.unsqueeze(0)?.matmul(&Tensor::ones((3, 2), F16, CPU)?)
