@@ -1,47 +1,31 @@
 //! A step's arguments in the forms that candle takes.
 
-use std::collections::HashMap;
-
 use candle_core::shape::{Dim, Dims};
 use candle_core::{D, DType, Device, Tensor};
-use twinsor_protocol::{Arg, Failure, Step};
+use twinsor_protocol::Arg;
 
 use crate::error::{Result, lacks, needs};
 use crate::transfer::{self, Value};
 
 const PROMOTION: &str = "type promotion";
 
-/// The inputs and the results so far.
-#[derive(Default)]
-pub struct Scope(HashMap<String, Value>);
-
-impl Scope {
-    pub fn set(&mut self, name: &str, value: Value) {
-        self.0.insert(name.into(), value);
-    }
-
-    pub fn get(&self, name: &str) -> Result<&Value> {
-        Ok(self.0.get(name).ok_or_else(|| Failure::Error(format!("no tensor is named {name}")))?)
-    }
+pub struct Call<'a, 'b> {
+    pub op: &'static str,
+    pub args: &'a twinsor_protocol::Call<'b, Value>,
 }
 
-pub struct Call<'a> {
-    pub step: &'a Step,
-    pub scope: &'a Scope,
-}
-
-impl Call<'_> {
+impl Call<'_, '_> {
     /// Whether the overload has this argument, and it is not `None`.
     pub fn has(&self, key: &str) -> bool {
-        !matches!(self.step.args.get(key), None | Some(Arg::None))
+        !matches!(self.args.arg(key), None | Some(Arg::None))
     }
 
     pub fn is_tensor(&self, key: &str) -> bool {
-        matches!(self.step.args.get(key), Some(Arg::Tensor(_)))
+        matches!(self.args.arg(key), Some(Arg::Tensor(_)))
     }
 
     pub fn is_integer(&self, key: &str) -> bool {
-        matches!(self.step.args.get(key), Some(Arg::Int(_)))
+        matches!(self.args.arg(key), Some(Arg::Int(_)))
     }
 
     pub fn optional<T>(&self, key: &str, read: fn(&Self, &str) -> Result<T>) -> Result<Option<T>> {
@@ -50,7 +34,7 @@ impl Call<'_> {
 
     /// A tensor, which may be a mask.
     pub fn value(&self, key: &str) -> Result<&Value> {
-        self.scope.get(self.step.tensor(key)?)
+        Ok(self.args.tensor(key)?)
     }
 
     pub fn tensor(&self, key: &str) -> Result<Tensor> {
@@ -65,20 +49,13 @@ impl Call<'_> {
     }
 
     pub fn mask(&self, key: &str) -> Result<Tensor> {
-        let Value { tensor, is_mask } = self.value(key)?;
+        let Value { tensor, is_mask, .. } = self.value(key)?;
         needs(*is_mask, "conditions other than masks")?;
         Ok(tensor.clone())
     }
 
     pub fn tensors(&self, key: &str) -> Result<Vec<Tensor>> {
-        let read = |item: &Arg| match item {
-            Arg::Tensor(name) => numbers(self.scope.get(name)?),
-            _ => Err(lacks("such lists")),
-        };
-        match self.step.args.get(key) {
-            Some(Arg::List(items)) => items.iter().map(read).collect(),
-            _ => Err(lacks("such lists")),
-        }
+        self.args.tensors(key)?.into_iter().map(numbers).collect()
     }
 
     /// A tensor of this dtype, or a number as a 0-d tensor of it.
@@ -108,15 +85,15 @@ impl Call<'_> {
     }
 
     pub fn number(&self, key: &str) -> Result<f64> {
-        Ok(self.step.number(key)?)
+        Ok(self.args.number(key)?)
     }
 
     pub fn int(&self, key: &str) -> Result<i64> {
-        Ok(self.step.int(key)?)
+        Ok(self.args.int(key)?)
     }
 
     pub fn ints(&self, key: &str) -> Result<Vec<i64>> {
-        Ok(self.step.ints(key)?)
+        Ok(self.args.ints(key)?)
     }
 
     pub fn size(&self, key: &str) -> Result<usize> {
@@ -129,18 +106,15 @@ impl Call<'_> {
 
     /// False if the overload has no such argument.
     pub fn flag(&self, key: &str) -> Result<bool> {
-        Ok(self.has(key) && self.step.bool(key)?)
+        Ok(self.has(key) && self.args.bool(key)?)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
-        match self.step.args.get(key) {
-            Some(Arg::Str(text)) => Some(text),
-            _ => None,
-        }
+        self.args.text(key).ok()
     }
 
     pub fn dtype(&self, key: &str) -> Result<DType> {
-        transfer::dtype(self.step.dtype(key)?)
+        transfer::dtype(self.args.dtype(key)?)
     }
 
     pub fn axis(&self, key: &str, of: &Tensor) -> Result<usize> {
@@ -181,11 +155,11 @@ impl Call<'_> {
 
     /// Declines for the sake of this argument, unless `holds`.
     pub fn heeds(&self, key: &str, holds: bool) -> Result<()> {
-        needs(holds, &format!("this value of the argument `{key}` of {}", self.step.op))
+        needs(holds, &format!("this value of the argument `{key}` of {}", self.op))
     }
 }
 
-fn numbers(Value { tensor, is_mask }: &Value) -> Result<Tensor> {
+fn numbers(Value { tensor, is_mask, .. }: &Value) -> Result<Tensor> {
     needs(!is_mask, "the dtype bool")?;
     Ok(tensor.clone())
 }

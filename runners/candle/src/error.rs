@@ -19,13 +19,18 @@ pub fn needs(holds: bool, what: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(lacks(what)) }
 }
 
+/// Declines with candle's own words.
+pub fn refused(what: &str, error: Error) -> Stop {
+    Stop(Failure::Unsupported(format!("candle refuses {what}: {}", cause(error))))
+}
+
 /// Rejects an argument that has no translation because it has no meaning.
 pub fn invalid(why: &str) -> Stop {
     Stop(Failure::Rejected(why.into()))
 }
 
 /// The error itself, without the backtrace that `RUST_BACKTRACE` adds.
-pub fn cause(error: Error) -> Error {
+fn cause(error: Error) -> Error {
     match error {
         Error::WithBacktrace { inner, .. } => cause(*inner),
         other => other,
@@ -54,10 +59,7 @@ impl From<Error> for Stop {
             .any(|words| text.contains(words)),
             _ => false,
         };
-        Stop(match is_limit {
-            true => Failure::Unsupported(format!("candle refuses: {error}")),
-            false => Failure::Rejected(error.to_string()),
-        })
+        if is_limit { refused("the call", error) } else { invalid(&error.to_string()) }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use candle_core::{DType, Device, Tensor, Var};
-use twinsor_protocol::{self as protocol, Input, contiguous_strides};
+use candle_core::{DType, Device, Layout, Tensor};
+use twinsor_protocol::{self as protocol, Input};
 
 use crate::error::{Result, lacks, needs};
 
@@ -12,11 +12,13 @@ use crate::error::{Result, lacks, needs};
 pub struct Value {
     pub tensor: Tensor,
     pub is_mask: bool,
+    /// For an input, the vector of which it is a view.
+    pub storage: Option<Tensor>,
 }
 
 impl From<Tensor> for Value {
     fn from(tensor: Tensor) -> Self {
-        Self { tensor, is_mask: false }
+        Self { tensor, is_mask: false, storage: None }
     }
 }
 
@@ -31,6 +33,11 @@ const DTYPES: [(protocol::DType, DType); 8] = [
     (protocol::DType::U8, DType::U8),
 ];
 
+/// All that an input may have.
+pub fn dtypes() -> Vec<protocol::DType> {
+    DTYPES.iter().map(|(theirs, _)| *theirs).chain([protocol::DType::Bool]).collect()
+}
+
 pub fn dtype(dtype: protocol::DType) -> Result<DType> {
     let found = DTYPES.iter().find(|(theirs, _)| *theirs == dtype);
     found.map(|(_, own)| *own).ok_or_else(|| lacks(&format!("the dtype {dtype}")))
@@ -38,42 +45,15 @@ pub fn dtype(dtype: protocol::DType) -> Result<DType> {
 
 /// The input as a view of its whole storage.
 pub fn load(input: &Input) -> Result<Value> {
-    Ok(Value { tensor: view(&storage(input)?, input)?, is_mask: is_mask(input) })
+    let is_mask = input.dtype == protocol::DType::Bool;
+    let dtype = if is_mask { DType::U8 } else { dtype(input.dtype)? };
+    let count = input.storage.len() / input.dtype.size();
+    let storage = Tensor::from_raw_buffer(&input.storage, dtype, &[count], &Device::Cpu)?;
+    let layout = Layout::new(input.shape.clone().into(), input.strides.clone(), input.offset);
+    Ok(Value { tensor: view(&storage, &layout)?, is_mask, storage: Some(storage) })
 }
 
-/// An input whose gradient is wanted. candle keeps gradients only for its variables, which are
-/// dense, so the variable is the storage and the gradient is the same view of the storage's.
-pub struct Leaf {
-    storage: Var,
-    input: Input,
-}
-
-impl Leaf {
-    pub fn new(input: &Input) -> Result<Self> {
-        let mut input = input.clone();
-        // Elements that share a place would share a gradient, where PyTorch gives each its own.
-        if input.strides.contains(&0) {
-            input.storage = input.contiguous().data;
-            (input.strides, input.offset) = (contiguous_strides(&input.shape), 0);
-        }
-        Ok(Self { storage: Var::from_tensor(&storage(&input)?)?, input })
-    }
-
-    pub fn value(&self) -> Result<Value> {
-        Ok(view(&self.storage, &self.input)?.into())
-    }
-
-    /// Zeros if candle found no path to it, since an optimizer would then leave it alone.
-    pub fn gradient(&self, all: &candle_core::backprop::GradStore) -> Result<Value> {
-        let whole = match all.get(&self.storage) {
-            Some(gradient) => gradient.contiguous()?,
-            None => self.storage.zeros_like()?,
-        };
-        Ok(view(&whole, &self.input)?.into())
-    }
-}
-
-pub fn store(Value { tensor, is_mask }: &Value) -> Result<protocol::Tensor> {
+pub fn store(Value { tensor, is_mask, .. }: &Value) -> Result<protocol::Tensor> {
     let found = DTYPES.iter().find(|(_, own)| *own == tensor.dtype());
     let (dtype, _) = found.ok_or_else(|| lacks("a dtype of PyTorch's for this result"))?;
     let mut data = Vec::new();
@@ -82,21 +62,12 @@ pub fn store(Value { tensor, is_mask }: &Value) -> Result<protocol::Tensor> {
     Ok(protocol::Tensor { dtype, shape: tensor.dims().to_vec(), data })
 }
 
-fn is_mask(input: &Input) -> bool {
-    input.dtype == protocol::DType::Bool
-}
-
-fn storage(input: &Input) -> Result<Tensor> {
-    let dtype = if is_mask(input) { DType::U8 } else { dtype(input.dtype)? };
-    let count = input.storage.len() / input.dtype.size();
-    Ok(Tensor::from_raw_buffer(&input.storage, dtype, &[count], &Device::Cpu)?)
-}
-
 /// candle has no `as_strided`. So the storage is shaped into the dense tensor that has these
 /// strides, and the view is cut from that, all by ops that copy nothing.
-fn view(storage: &Tensor, Input { shape, strides, offset, .. }: &Input) -> Result<Tensor> {
+pub fn view(storage: &Tensor, layout: &Layout) -> Result<Tensor> {
+    let (shape, strides, offset) = (layout.dims(), layout.stride(), layout.start_offset());
     if shape.contains(&0) {
-        return Ok(storage.narrow(0, 0, 0)?.reshape(shape.as_slice())?);
+        return Ok(storage.narrow(0, 0, 0)?.reshape(shape)?);
     }
     let is_dense = |axis: &usize| strides[*axis] > 0;
     let mut order: Vec<usize> = (0..shape.len()).filter(is_dense).collect();
@@ -114,7 +85,7 @@ fn view(storage: &Tensor, Input { shape, strides, offset, .. }: &Input) -> Resul
     whole.push(outer);
     needs(offset + count <= storage.elem_count(), "views with such strides")?;
 
-    let mut view = storage.narrow(0, *offset, count)?.reshape(whole)?.get_on_dim(order.len(), 0)?;
+    let mut view = storage.narrow(0, offset, count)?.reshape(whole)?.get_on_dim(order.len(), 0)?;
     for (place, &axis) in order.iter().enumerate() {
         view = view.narrow(place, 0, shape[axis])?;
     }
@@ -127,12 +98,13 @@ fn view(storage: &Tensor, Input { shape, strides, offset, .. }: &Input) -> Resul
     for axis in (0..shape.len()).filter(|axis| !is_dense(axis)) {
         view = view.unsqueeze(axis)?;
     }
-    Ok(view.broadcast_as(shape.as_slice())?)
+    Ok(view.broadcast_as(shape)?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::autograd::{differentiate, track};
 
     fn input(strides: [usize; 3], offset: usize, count: usize) -> Input {
         let storage = (0..count).flat_map(|at| (at as f32).to_le_bytes()).collect();
@@ -140,13 +112,12 @@ mod tests {
         Input { name: "x".into(), dtype: protocol::DType::F32, shape, strides, offset, storage }
     }
 
-    /// One for each layout that a case can name.
-    fn layouts() -> [Input; 8] {
+    /// Those that a case can name.
+    fn layouts() -> [Input; 7] {
         [
             input([12, 4, 1], 0, 24),
             input([12, 1, 3], 0, 24),
             input([1, 2, 6], 0, 24),
-            input([12, 1, 3], 0, 24),
             input([12, 4, 1], 3, 30),
             input([24, 8, 2], 0, 48),
             input([20, 5, 1], 0, 60),
@@ -170,9 +141,10 @@ mod tests {
     #[test]
     fn each_element_of_a_view_gets_its_own_gradient() {
         for input in layouts() {
-            let leaf = Leaf::new(&input).unwrap();
-            let loss = leaf.value().unwrap().tensor.sqr().unwrap().sum_all().unwrap();
-            let gradient = store(&leaf.gradient(&loss.backward().unwrap()).unwrap()).unwrap();
+            let leaf = track(load(&input).unwrap()).unwrap();
+            let (root, seed) = (leaf.tensor.sqr().unwrap(), leaf.tensor.ones_like().unwrap());
+            let gradients = differentiate(&[(&root.into(), &seed.into())], &[&leaf]).unwrap();
+            let gradient = store(gradients[0].as_ref().unwrap()).unwrap();
             assert!(gradient.values().eq(input.contiguous().values().map(|x| 2.0 * x)));
         }
     }

@@ -1,6 +1,6 @@
 //! candle-nn's fused attention for the CPU.
 
-use candle_core::DType;
+use candle_core::{CpuStorage, CustomOp3, DType, Layout, Shape, Storage, Tensor, bail};
 use candle_nn::attention::{AttnMask, flash_attn};
 use half::{bf16, f16};
 
@@ -9,10 +9,7 @@ use crate::call::Call;
 use crate::error::{Result, lacks, needs};
 use crate::transfer::Value;
 
-/// It is made for inference, and has no gradient.
-pub const NAME: &str = "scaled_dot_product_attention";
-
-pub const OPS: &[Op] = &[(NAME, DEFAULT, attention)];
+pub const OPS: &[Op] = &[("scaled_dot_product_attention", DEFAULT, attention)];
 
 fn attention(c: &Call) -> Result<Vec<Value>> {
     c.without("attn_mask")?;
@@ -40,5 +37,30 @@ fn attention(c: &Call) -> Result<Vec<Value>> {
     let mask = if c.flag("is_causal")? { AttnMask::causal() } else { AttnMask::None };
     // It takes positions before heads, and answers in f32 for a batch of one.
     let (q, k, v) = (q.transpose(1, 2)?, k.transpose(1, 2)?, v.transpose(1, 2)?);
-    one(kernel(&q, &k, &v, scale as f32, mask, None, None)?.to_dtype(q.dtype()))
+    let y = kernel(&q, &k, &v, scale as f32, mask, None, None)?.to_dtype(q.dtype())?;
+    one(q.apply_op3(&k, &v, Inference(y.force_contiguous()?)))
+}
+
+/// The result of a kernel that is made for inference. A backward pass through it is refused.
+struct Inference(Tensor);
+
+impl CustomOp3 for Inference {
+    fn name(&self) -> &'static str {
+        "flash_attn"
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+    ) -> candle_core::Result<(CpuStorage, Shape)> {
+        match &*self.0.storage_and_layout().0 {
+            Storage::Cpu(storage) => Ok((storage.clone(), self.0.shape().clone())),
+            _ => bail!("the result is not on the CPU"),
+        }
+    }
 }

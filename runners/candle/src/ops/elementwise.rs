@@ -80,7 +80,7 @@ pub const OPS: &[Op] = &[
         select(c.mask("mask")?, value, x)
     }),
     ("to", &["dtype", "dtype_layout"], |c| {
-        let Value { tensor, is_mask } = c.value("self")?;
+        let Value { tensor, is_mask, .. } = c.value("self")?;
         needs(c.has("dtype") || !is_mask, "the dtype bool")?;
         one(tensor.to_dtype(c.optional("dtype", Call::dtype)?.unwrap_or(tensor.dtype())))
     }),
@@ -132,7 +132,7 @@ fn compare(c: &Call, op: CmpOp) -> Result<Vec<Value>> {
     let x = c.tensor("self")?;
     let other = c.operand("other", x.dtype())?;
     let [x, other] = broadcast([x, other])?;
-    Ok(vec![Value { tensor: x.cmp(&other, op)?, is_mask: true }])
+    Ok(vec![Value { is_mask: true, ..x.cmp(&other, op)?.into() }])
 }
 
 fn select(mask: Tensor, on_true: Tensor, on_false: Tensor) -> Result<Vec<Value>> {

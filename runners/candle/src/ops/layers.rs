@@ -140,11 +140,12 @@ fn batch_norm(c: &Call) -> Result<Vec<Value>> {
         c.number("eps")?,
         c.number("momentum")?,
     )?;
-    let mut results = one(layer.forward_t(&x, is_training))?;
-    for name in &c.step.mutates {
-        let is_mean = c.step.tensor("running_mean")? == name;
-        results
-            .push(if is_mean { layer.running_mean() } else { layer.running_var() }.detach().into());
+    let results = one(layer.forward_t(&x, is_training))?;
+    for (key, now) in [("running_mean", layer.running_mean()), ("running_var", layer.running_var())]
+    {
+        if is_training && c.has(key) {
+            c.args.update(key, now.detach().into())?;
+        }
     }
     Ok(results)
 }

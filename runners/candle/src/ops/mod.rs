@@ -8,13 +8,12 @@ mod reduce;
 mod windows;
 
 use candle_core::Tensor;
-use twinsor_protocol::Step;
+use twinsor_protocol::Backend;
 
 use crate::call::Call;
-use crate::error::{Result, lacks};
+use crate::error::Result;
 use crate::transfer::Value;
 
-/// Gives a step's results, and then the new value of each input that it mutates.
 type Function = fn(&Call) -> Result<Vec<Value>>;
 
 /// An op, its overloads, and what runs them.
@@ -22,20 +21,30 @@ type Op = (&'static str, &'static [&'static str], Function);
 
 const DEFAULT: &[&str] = &["default"];
 
-fn all() -> impl Iterator<Item = &'static Op> {
-    [elementwise::OPS, reduce::OPS, moves::OPS, layers::OPS, windows::OPS, attention::OPS]
-        .into_iter()
-        .flatten()
-}
+/// Arguments that cannot change a result here: candle's sort is stable, and its pools never pad.
+const HARMLESS: &[&str] = &[
+    "memory_format",
+    "copy",
+    "non_blocking",
+    "implicit",
+    "cudnn_enable",
+    "cudnn_enabled",
+    "stable",
+    "count_include_pad",
+];
 
-pub fn find(Step { op, overload, .. }: &Step) -> Result<Function> {
-    let found = all().find(|(name, overloads, _)| name == op && overloads.contains(&&**overload));
-    let lacking = || lacks(&format!("a function for {op}.{overload}"));
-    found.map(|(_, _, function)| *function).ok_or_else(lacking)
-}
-
-pub fn has_gradient(step: &Step) -> bool {
-    step.op != attention::NAME
+pub fn register(mut backend: Backend<Value>) -> Backend<Value> {
+    let all =
+        [elementwise::OPS, reduce::OPS, moves::OPS, layers::OPS, windows::OPS, attention::OPS];
+    for &(op, overloads, function) in all.into_iter().flatten() {
+        for overload in overloads {
+            backend = backend.op_many(&format!("{op}.{overload}"), move |args| {
+                HARMLESS.iter().for_each(|key| _ = args.arg(key));
+                Ok(function(&Call { op, args })?)
+            });
+        }
+    }
+    backend
 }
 
 fn one(result: candle_core::Result<Tensor>) -> Result<Vec<Value>> {

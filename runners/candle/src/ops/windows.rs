@@ -134,7 +134,7 @@ fn resize<const N: usize>(c: &Call) -> Result<(Tensor, [usize; N])> {
         c.without(key)?;
     }
     let x = c.tensor(if c.has("input") { "input" } else { "self" })?;
-    let size = match (c.optional("output_size", Call::sizes)?, c.step.args.get("scale_factors")) {
+    let size = match (c.optional("output_size", Call::sizes)?, c.args.arg("scale_factors")) {
         (Some(size), None | Some(Arg::None)) => size,
         (None, Some(Arg::List(factors))) => {
             let scaled = |(length, factor): (&usize, &Arg)| match *factor {
