@@ -2,7 +2,7 @@
 
 use candle_core::DType::{F32, I64};
 use candle_core::{Module, Result, Tensor};
-use candle_nn::{LayerNorm, Linear};
+use candle_nn::{BatchNorm, LayerNorm, Linear, RmsNorm};
 
 use crate::{CPU, NAN, Program, row, shaped, typed, vector};
 
@@ -27,8 +27,13 @@ pub const ALL: &[Program] = &[
     ("empty_panic/layer_norm", || {
         LayerNorm::new(vector(&[])?, vector(&[])?, 1e-5).forward(&vector(&[])?)
     }),
+    ("empty_panic/rms_norm", || RmsNorm::new(vector(&[])?, 1e-5).forward(&vector(&[])?)),
     ("empty_panic/read", || {
         Tensor::new(shaped(&[], (0, 2))?.get_on_dim(1, 1)?.to_vec1::<f32>()?, CPU)
+    }),
+    ("batch_norm_of_nothing/channels", || {
+        let layer = BatchNorm::new_no_bias(0, vector(&[])?, vector(&[])?, 1e-5)?;
+        layer.forward_train(&shaped(&[], (2, 0))?)
     }),
     ("zero_panic/stride", || pixel()?.conv2d(&pixel()?, 0, 0, 1, 1)),
     ("zero_panic/pool_stride", || pixel()?.avg_pool2d_with_stride(1, 0)),

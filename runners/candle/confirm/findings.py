@@ -35,6 +35,12 @@ def ramp(*shape: int) -> Tensor:
     return torch.arange(float(torch.Size(shape).numel())).reshape(shape)
 
 
+def running_mean(x: Tensor) -> Tensor:
+    mean = zeros(1)
+    F.batch_norm(x, mean, ones(1), training=True)
+    return mean
+
+
 def refused(program: Callable[[], Any], candle: Outcome) -> Finding:
     """PyTorch raises. If candle answers, its outcome is the answer's shape."""
     return Finding(program, "error", candle)
@@ -86,6 +92,7 @@ FINDINGS = {
     ),
     "arange_drift": Finding(lambda: len(torch.arange(0, 1, 0.01)), [100], [101]),
     "var_of_nothing": Finding(lambda: t([]).var(0), [nan], [0]),
+    "batch_norm_of_nothing/batch": Finding(lambda: running_mean(zeros(0, 1)), [0], [nan]),
     "half_sum/sum": Finding(lambda: t([2048, 1, 1], float16).sum(), [2050], [2048]),
     "half_sum/mean": Finding(lambda: ones(1000, dtype=bfloat16).mean(), [1], [0.255859]),
     "half_sum/pool": Finding(
@@ -182,7 +189,11 @@ FINDINGS = {
     "empty_panic/roll": Finding(lambda: t([]).roll(1, 0), [], "panic"),
     "empty_panic/sort": Finding(lambda: t([]).sort().values, [], "panic"),
     "empty_panic/layer_norm": Finding(lambda: F.layer_norm(t([]), [0], t([]), t([])), [], "panic"),
+    "empty_panic/rms_norm": Finding(lambda: F.rms_norm(t([]), [0]), [], "panic"),
     "empty_panic/read": Finding(lambda: zeros(0, 2).select(1, 1), [], "panic"),
+    "batch_norm_of_nothing/channels": Finding(
+        lambda: F.batch_norm(zeros(2, 0), None, None, training=True), [], "error"
+    ),
     "zero_panic/stride": refused(lambda: F.conv2d(PIXEL, PIXEL, stride=0), "panic"),
     "zero_panic/pool_stride": refused(lambda: F.avg_pool2d(PIXEL, 1, 0), "panic"),
     "zero_panic/pool_kernel": refused(lambda: F.max_pool2d(PIXEL, 0, 1), "panic"),

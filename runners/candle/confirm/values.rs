@@ -3,7 +3,7 @@
 use candle_core::DType::{BF16, F16, F32, I64, U8};
 use candle_core::{Module, Tensor};
 use candle_nn::attention::{AttnMask, flash_attn};
-use candle_nn::{LayerNorm, Linear, loss, ops};
+use candle_nn::{BatchNorm, LayerNorm, Linear, loss, ops};
 
 use crate::{CPU, INF, NAN, Program, row, shaped, typed, vector};
 
@@ -43,6 +43,11 @@ pub const ALL: &[Program] = &[
     ("bce_overflow", || loss::binary_cross_entropy_with_logit(&vector(&[17.])?, &vector(&[0.])?)),
     ("arange_drift", || vector(&[Tensor::arange_step(0f32, 1.0, 0.01, CPU)?.dims1()? as f64])),
     ("var_of_nothing", || vector(&[])?.var(0)),
+    ("batch_norm_of_nothing/batch", || {
+        let layer = BatchNorm::new_no_bias(1, vector(&[0.])?, vector(&[1.])?, 1e-5)?;
+        layer.forward_train(&shaped(&[], (0, 1))?)?;
+        Ok(layer.running_mean().clone())
+    }),
     ("half_sum/sum", || typed(&[2048., 1., 1.], F16)?.sum_all()),
     ("half_sum/mean", || Tensor::ones(1000, BF16, CPU)?.mean(0)),
     ("half_sum/pool", || row(&[40000., 40000.])?.to_dtype(F16)?.avg_pool2d((1, 2))),

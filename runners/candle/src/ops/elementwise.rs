@@ -35,9 +35,9 @@ pub const OPS: &[Op] = &[
     ("mish", DEFAULT, |c| one(ops::mish(&c.float("self")?))),
     ("hardsigmoid", DEFAULT, |c| one(ops::hard_sigmoid(&c.float("self")?))),
     ("hardswish", DEFAULT, |c| one(Activation::HardSwish.forward(&c.float("self")?))),
-    ("gelu", DEFAULT, |c| match c.text("approximate") {
-        Some("none") => one(c.float("self")?.gelu_erf()),
-        Some("tanh") => one(c.float("self")?.gelu()),
+    ("gelu", DEFAULT, |c| match (c.float("self")?, c.text("approximate")) {
+        (x, Some("none")) => one(x.gelu_erf()),
+        (x, Some("tanh")) => one(x.gelu()),
         _ => Err(invalid("no such approximation")),
     }),
     ("elu", DEFAULT, |c| {
@@ -74,10 +74,10 @@ pub const OPS: &[Op] = &[
         select(c.mask("condition")?, c.operand("self", dtype)?, c.operand("other", dtype)?)
     }),
     ("masked_fill", BOTH, |c| {
-        let x = c.tensor("self")?;
+        let (x, mask) = (c.tensor("self")?, c.mask("mask")?);
         let value = c.operand("value", x.dtype())?;
         value.shape().dims0()?;
-        select(c.mask("mask")?, value, x)
+        select(mask, value, x)
     }),
     ("to", &["dtype", "dtype_layout"], |c| {
         let Value { tensor, is_mask, .. } = c.value("self")?;
@@ -115,10 +115,10 @@ fn divide(c: &Call) -> Result<Vec<Value>> {
 
 /// `Tensor::clamp` is these two calls, but wants both bounds and does not broadcast.
 fn clamp(c: &Call, min: &str, max: &str) -> Result<Vec<Value>> {
+    let mut x = c.tensor("self")?;
     if !c.has(min) && !c.has(max) {
         return Err(invalid("there is no bound"));
     }
-    let mut x = c.tensor("self")?;
     if c.has(min) {
         x = x.broadcast_maximum(&c.operand(min, x.dtype())?)?;
     }

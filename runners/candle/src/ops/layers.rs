@@ -35,9 +35,9 @@ pub const OPS: &[Op] = &[
     ("embedding", DEFAULT, |c| {
         c.fixed("padding_idx", -1.0)?;
         c.fixed("scale_grad_by_freq", 0.0)?;
-        let weight = c.tensor("weight")?;
+        let (weight, indices) = (c.tensor("weight")?, index(c, "indices")?);
         let (_, width) = weight.dims2()?;
-        one(Embedding::new(weight, width).forward(&index(c, "indices")?))
+        one(Embedding::new(weight, width).forward(&indices))
     }),
     ("softmax", &["int"], |c| {
         let (x, axis) = logits(c)?;
@@ -64,11 +64,10 @@ pub const OPS: &[Op] = &[
         one(if is_trained { layer.forward_diff(&x) } else { layer.forward(&x) })
     }),
     ("group_norm", DEFAULT, |c| {
-        let x = c.float("input")?;
+        let (x, groups, eps) = (c.float("input")?, c.size("num_groups")?, c.number("eps")?);
         needs(x.rank() != 2, "a group norm for such ranks")?;
         let (weight, bias) = (per_channel(c, "weight", &x, 1.0)?, per_channel(c, "bias", &x, 0.0)?);
-        let layer =
-            GroupNorm::new(weight, bias, x.dim(1)?, c.size("num_groups")?, c.number("eps")?);
+        let layer = GroupNorm::new(weight, bias, x.dim(1)?, groups, eps);
         one(layer?.forward(&x))
     }),
     ("batch_norm", DEFAULT, batch_norm),
@@ -88,11 +87,11 @@ pub const OPS: &[Op] = &[
 ];
 
 fn product(c: &Call, rank: usize) -> Result<Vec<Value>> {
-    let a = c.tensor("self")?;
+    let (a, b) = (c.tensor("self")?, c.tensor("mat2")?);
     if a.rank() != rank {
         return Err(invalid("the op is for another rank"));
     }
-    one(a.matmul(&c.tensor("mat2")?))
+    one(a.matmul(&b))
 }
 
 fn logits(c: &Call) -> Result<(Tensor, usize)> {
@@ -128,9 +127,6 @@ fn per_channel(c: &Call, key: &str, x: &Tensor, initial: f64) -> Result<Tensor> 
 fn batch_norm(c: &Call) -> Result<Vec<Value>> {
     let (x, is_training) = (c.float("input")?, c.flag("training")?);
     needs(x.dims() != [0], "a batch norm for such ranks")?;
-    if !is_training && !(c.has("running_mean") && c.has("running_var")) {
-        return Err(invalid("evaluation needs running statistics"));
-    }
     let layer = BatchNorm::new_with_momentum(
         x.dim(1)?,
         per_channel(c, "running_mean", &x, 0.0)?,
@@ -140,6 +136,9 @@ fn batch_norm(c: &Call) -> Result<Vec<Value>> {
         c.number("eps")?,
         c.number("momentum")?,
     )?;
+    if !is_training && !(c.has("running_mean") && c.has("running_var")) {
+        return Err(invalid("evaluation needs running statistics"));
+    }
     let results = one(layer.forward_t(&x, is_training))?;
     for (key, now) in [("running_mean", layer.running_mean()), ("running_var", layer.running_var())]
     {

@@ -44,14 +44,14 @@ pub const OPS: &[Op] = &[
     }),
     ("expand", DEFAULT, expand),
     ("narrow", DEFAULT, |c| {
-        let x = c.tensor("self")?;
+        let (x, start, length) = (c.tensor("self")?, c.int("start")?, c.size("length")?);
         let axis = c.axis("dim", &x)?;
-        one(x.narrow(axis, size(from_end(c.int("start")?, x.dim(axis)?))?, c.size("length")?))
+        one(x.narrow(axis, size(from_end(start, x.dim(axis)?))?, length))
     }),
     ("select", &["int"], |c| {
-        let x = c.tensor("self")?;
+        let (x, index) = (c.tensor("self")?, c.int("index")?);
         let axis = c.axis("dim", &x)?;
-        one(x.get_on_dim(axis, size(from_end(c.int("index")?, x.dim(axis)?))?))
+        one(x.get_on_dim(axis, size(from_end(index, x.dim(axis)?))?))
     }),
     ("slice", &["Tensor"], slice),
     ("chunk", DEFAULT, |c| {
@@ -175,12 +175,12 @@ fn expand(c: &Call) -> Result<Vec<Value>> {
 
 fn slice(c: &Call) -> Result<Vec<Value>> {
     c.fixed("step", 1.0)?;
+    let (start, end) = (c.optional("start", Call::int)?, c.optional("end", Call::int)?);
     let x = c.tensor("self")?;
     let axis = c.axis("dim", &x)?;
     let length = x.dim(axis)?;
     let bound = |index: i64| from_end(index, length).clamp(0, length as i64) as usize;
-    let start = c.optional("start", Call::int)?.map_or(0, bound);
-    let end = c.optional("end", Call::int)?.map_or(length, bound);
+    let (start, end) = (start.map_or(0, bound), end.map_or(length, bound));
     one(x.narrow(axis, start, end.saturating_sub(start)))
 }
 
