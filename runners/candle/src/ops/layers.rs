@@ -136,7 +136,8 @@ fn batch_norm(c: &Call) -> Result<Vec<Value>> {
         c.number("eps")?,
         c.number("momentum")?,
     )?;
-    if !is_training && !(c.has("running_mean") && c.has("running_var")) {
+    let has_statistics = c.has("running_mean") && c.has("running_var");
+    if !is_training && !has_statistics {
         return Err(invalid("evaluation needs running statistics"));
     }
     let results = one(layer.forward_t(&x, is_training))?;
