@@ -1,5 +1,5 @@
-"""Provides PyTorch and a Vulkan driver, tells cargo where PyTorch is, and makes the module that
-cargo builds importable in .venv/. With `--tests`, it also installs what that module's tests need.
+"""Provides PyTorch and a Vulkan driver, tells cargo where PyTorch is, and makes the SDK and the
+module that cargo builds importable in .venv/. With `--tests`, it installs what the tests need too.
 
 It prints only what it does, on stderr, and does nothing when all is in place.
 """
@@ -16,14 +16,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "harness/python"))
+from twinsor_setup import UNFINISHED, Environment, Refusal, ask, link_sdk, say, write_if_changed
+
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ROOT / "requirements/oracle.txt"
 TEST_REQUIREMENTS = ROOT / "requirements/tests.txt"
 MODULE = ROOT / "runners/python/python/twinsor_tensor"
 # Resolved, so that worktrees can link to one installation without building tch again.
 VENV = (ROOT / ".venv").resolve()
-# Present while an installation is under way, so that an interrupted one is not taken for whole.
-UNFINISHED = VENV / ".unfinished"
 
 # Where Vulkan's loader looks for drivers.
 DRIVER_FOLDERS = ["/etc", "/usr/share", "/usr/local/share", "~/.local/share", "~/.config"]
@@ -49,20 +50,8 @@ class Torch:
         return ask(self.python, "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'))")
 
 
-def say(message: str) -> None:
-    print(f"setup: {message}", file=sys.stderr, flush=True)
-
-
 def run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr)
-
-
-def ask(python: str, code: str) -> str:
-    """What `code` prints in that Python, or nothing if it fails."""
-    try:
-        return subprocess.run([python, "-c", code], capture_output=True, text=True).stdout.strip()
-    except OSError:
-        return ""
 
 
 def in_venv(venv: Path) -> Iterator[Torch]:
@@ -78,7 +67,7 @@ def candidates() -> Iterator[Torch]:
         yield Torch(folder, os.path.normpath(own) if own.exists() else sys.executable)
     if os.environ.get("TORCH_VENV"):
         yield from in_venv(Path(os.environ["TORCH_VENV"]).absolute())
-    if not UNFINISHED.exists():
+    if not (VENV / UNFINISHED).exists():
         yield from in_venv(VENV)
     origin = ask(sys.executable, "import importlib.util as u; print(u.find_spec('torch').origin)")
     if origin:
@@ -97,14 +86,7 @@ def provide_torch() -> Torch:
     for torch in candidates():
         if torch.version() == pinned:
             return torch
-    say(f"installing PyTorch {pinned} in .venv/ (5 GB, once)")
-    uv, python = provide_uv(), VENV / "bin/python"
-    if not python.exists():
-        run(uv, "venv", "--quiet", "--allow-existing", "--python", sys.executable, VENV)
-    UNFINISHED.touch()
-    # Without bytecode, every `import torch` takes four times as long.
-    run(uv, "pip", "install", "--python", python, "--compile-bytecode", "-r", REQUIREMENTS)
-    UNFINISHED.unlink()
+    Environment(VENV, REQUIREMENTS.read_text(), str(provide_uv())).install_torch()
     return next(torch for torch in in_venv(VENV) if torch.version() == pinned)
 
 
@@ -136,12 +118,6 @@ def can_embed(python: str) -> bool:
     code = 'import sysconfig as s; v = s.get_config_var; print(f\'{v("LIBDIR")}/{v("LDLIBRARY")}\')'
     library = ask(python, code)
     return library.endswith(".so") and Path(library).exists()
-
-
-def write_if_changed(path: Path, text: str) -> None:
-    if not path.exists() or path.read_text() != text:
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
 
 
 def link_module(torch: Torch) -> Path:
@@ -186,6 +162,7 @@ def main() -> None:
     if not has_vulkan():
         install_debian("a software Vulkan driver", ["mesa-vulkan-drivers", "libvulkan1"])
     site = link_module(torch)
+    link_sdk(site, ROOT / "runners/sdk")
     if "--tests" in sys.argv[1:]:
         provide_test_packages(site)
 
@@ -202,6 +179,9 @@ def main() -> None:
         f"{name} = {{ value = {json.dumps(value, ensure_ascii=False)}, force = true }}\n"
         for name, value in variables.items()
     ]
+    # The harness then reads the cases and the Python here, and an edit does not compile it again.
+    # Not forced, so that scripts/release can turn it off.
+    lines.append('TWINSOR_FROM_CHECKOUT = "1"\n')
     header = "# Written by scripts/setup.py.\n[env]\n"
     write_if_changed(ROOT / ".cargo/config.toml", header + "".join(lines))
 
@@ -212,3 +192,5 @@ if __name__ == "__main__":
     except subprocess.CalledProcessError as error:
         say(f"`{' '.join(map(str, error.cmd))}` failed; the cause is printed above")
         sys.exit(2)
+    except Refusal as refusal:
+        sys.exit(refusal.report())
