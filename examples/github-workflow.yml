@@ -1,6 +1,7 @@
-# Copy this to .github/workflows/twinsor.yml, set the repository variable TWINSOR_REPOSITORY to the
-# OWNER/NAME of Twinsor's source, and fill in the step that builds your runner. Pin a commit with
-# the variable TWINSOR_REF. `default_runners` in twinsor.toml says which runners take part.
+# `twinsor init` writes this as .github/workflows/twinsor.yml. Set the repository variable
+# TWINSOR_REPOSITORY to the OWNER/NAME of Twinsor's source, pin a commit with TWINSOR_REF, and see to
+# the step that builds your runner. `default_runners` in twinsor.toml says which runners take part.
+# If twinsor.toml is not at the top of your repository, add its folder to PROJECT.
 name: Twinsor
 
 on:
@@ -9,6 +10,9 @@ on:
   pull_request:
 
 permissions: {}
+
+env:
+  PROJECT: ${{ github.workspace }}
 
 concurrency:
   group: twinsor-${{ github.ref }}
@@ -24,6 +28,8 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: read
+    outputs:
+      commit: ${{ steps.source.outputs.commit }}
     steps:
       - name: Check the settings
         if: vars.TWINSOR_REPOSITORY == ''
@@ -47,8 +53,7 @@ jobs:
         if: steps.built.outputs.cache-hit != 'true'
         run: |
           cargo build --release --locked --package twinsor
-          tar cf twinsor.tar -C "$PWD/target/release" twinsor \
-            -C "$PWD/runners/pytorch/python" twinsor_oracle -C "$PWD/requirements" oracle.txt
+          tar cf twinsor.tar -C target/release twinsor
       - uses: actions/upload-artifact@v4
         with:
           name: programs
@@ -68,6 +73,10 @@ jobs:
         shard: [1, 2, 3, 4]
     env:
       SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+    defaults:
+      run:
+        shell: bash
+        working-directory: ${{ env.PROJECT }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -75,31 +84,32 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: programs
-          path: .twinsor
+          path: ${{ runner.temp }}/twinsor
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install Twinsor and PyTorch
         run: |
-          tar xf .twinsor/twinsor.tar -C .twinsor
-          python -m pip install --quiet --requirement .twinsor/oracle.txt
+          tar xf "$RUNNER_TEMP/twinsor/twinsor.tar" -C "$RUNNER_TEMP/twinsor"
+          echo "$RUNNER_TEMP/twinsor" >> "$GITHUB_PATH"
+          "$RUNNER_TEMP/twinsor/twinsor" setup
       # - name: Build your runner
       #   run: cargo build --release
       # A stale golden is made again, so an older cache is always safe to start from.
       - uses: actions/cache@v4
         with:
-          path: oracle/golden
-          key: goldens-${{ env.SHARD }}-${{ hashFiles('cases/**', 'twinsor.toml', '.twinsor/twinsor_oracle/**/*.py', '.twinsor/oracle.txt') }}
+          path: ${{ env.PROJECT }}/oracle/golden
+          key: goldens-${{ env.SHARD }}-${{ needs.build.outputs.commit }}-${{ hashFiles(format('{0}/cases/**', env.PROJECT), format('{0}/twinsor.toml', env.PROJECT)) }}
           restore-keys: goldens-${{ env.SHARD }}-
       # A shard that ends has done its job, and its goldens get cached. The merge gives the verdict.
       - name: Verify
-        run: .twinsor/twinsor verify --shard "$SHARD" || test -f reports/summary.json
+        run: twinsor verify --shard "$SHARD" || test -f reports/summary.json
       - uses: actions/upload-artifact@v4
         with:
           name: shard-${{ matrix.shard }}
           path: |
-            reports/summary.json
-            reports/details.json
+            ${{ env.PROJECT }}/reports/summary.json
+            ${{ env.PROJECT }}/reports/details.json
           retention-days: 3
           overwrite: true
 

@@ -1,4 +1,5 @@
-# examples/github-workflow.yml is the copy for users. From the job `report` on, the two are the same.
+# examples/github-workflow.yml is the one that `twinsor init` writes.
+# From the job `report` on, the two are the same.
 name: Twinsor
 
 on:
@@ -47,7 +48,7 @@ jobs:
       - name: Pack the programs
         run: |
           cd target/release
-          tar chf ../../twinsor.tar twinsor twinsor_oracle twinsor-{pytorch,cpu,tch,vulkan,cuda-sim}
+          tar cf ../../twinsor.tar twinsor twinsor-{pytorch,cpu,tch,vulkan,cuda-sim}
       - uses: actions/upload-artifact@v4
         with:
           name: programs

@@ -12,7 +12,7 @@ const MAX_POINTS: usize = 1_000_000;
 
 /// Lists of values that any matrix can name as `"@name"`.
 #[derive(Clone, Debug)]
-pub struct Sweeps(IndexMap<String, Vec<Node>>);
+pub struct Sweeps(pub IndexMap<String, Vec<Node>>);
 
 impl Sweeps {
     /// The built-in sweeps, and then those of a project's `[sweeps]`.

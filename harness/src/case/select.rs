@@ -22,13 +22,24 @@ pub const BENCHES: &str = "benches";
 pub struct Folders {
     cases: PathBuf,
     benches: PathBuf,
+    /// The shipped suite, whose ids are those that it would have in `cases`.
+    suite: Option<PathBuf>,
 }
 
 impl Folders {
     pub fn new(cases: &Path, benches: &Path) -> Self {
         let [cases, benches] =
             [cases, benches].map(|folder| folder.canonicalize().unwrap_or(folder.into()));
-        Self { cases, benches }
+        Self { cases, benches, suite: None }
+    }
+
+    pub fn with_suite(self, suite: Option<PathBuf>) -> Self {
+        Self { suite, ..self }
+    }
+
+    /// The folders of a run of everything.
+    fn whole(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.cases].into_iter().chain(&self.suite)
     }
 
     /// The path that the ids in `file` start with. It was found at or below `start`.
@@ -36,7 +47,8 @@ impl Folders {
         let below = |folder: &Path, prefix: &str| {
             file.strip_prefix(folder).ok().map(|rest| Path::new(prefix).join(rest))
         };
-        (below(&self.cases, "").or_else(|| below(&self.benches, BENCHES)))
+        (self.whole().find_map(|folder| below(folder, "")))
+            .or_else(|| below(&self.benches, BENCHES))
             .or_else(|| below(start.parent().unwrap_or(start), "external"))
             .unwrap_or(file.into())
     }
@@ -81,7 +93,7 @@ pub fn load(
     let targets: Vec<_> =
         selection.targets.iter().map(|text| target(text, folders, &mut files, to)).collect();
     if targets.is_empty() || targets.iter().any(|target| matches!(target, Target::Part(_))) {
-        files.extend(case_files(&folders.cases, folders, to));
+        files.extend(folders.whole().flat_map(|folder| case_files(folder, folders, to)));
     }
     let is_of_a_bench = |part: &str| part.split_once('/').is_some_and(|(top, _)| top == BENCHES);
     if targets.iter().any(|target| matches!(target, Target::Part(part) if is_of_a_bench(part))) {

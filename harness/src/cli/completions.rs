@@ -1,11 +1,26 @@
 //! `twinsor completions`.
 
-use super::Exit;
-use crate::doc::Diagnostic;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, Exit};
+use crate::say;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Put one of these in the shell's start-up file:
+  bash  source <(twinsor completions bash)
+  zsh   source <(twinsor completions zsh)
+  fish  twinsor completions fish | source")]
+pub struct Args {
+    shell: Shell,
+}
 
-pub fn run(_: Args) -> Exit {
-    Err(Diagnostic::new("`completions` is not built yet").into())
+pub fn run(Args { shell }: Args) -> Exit {
+    // Straight to stdout, it would panic when the reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "twinsor", &mut script);
+    say!("{}", String::from_utf8_lossy(&script).trim_end());
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,1 +1,27 @@
-//! What a `twinsor` outside its checkout carries with it.
+//! What a `twinsor` outside its checkout carries with it: the suite, the Python that it runs, and
+//! the files that start a project.
+
+mod files;
+mod listing;
+pub mod starter;
+mod store;
+
+pub use files::{Files, text};
+pub use store::unpack;
+
+use crate::doc::Result;
+
+/// The package `twinsor_oracle`.
+pub fn oracle() -> Result<Files> {
+    Files::shipped("runners/pytorch/python", "twinsor_oracle")
+}
+
+/// The package `twinsor_runner`.
+pub fn sdk() -> Result<Files> {
+    Files::shipped("runners/sdk", "twinsor_runner")
+}
+
+/// The case files, and the data files beside them.
+pub fn suite() -> Result<Files> {
+    Files::shipped("cases", "")
+}

@@ -5,15 +5,26 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::suite;
 use crate::case::{Sweeps, is_safe_name};
 use crate::doc::{self, Diagnostics, Entry, Node, Result, Span, Table, Value};
 use crate::tolerance::{ADAPTERS, Overrides};
 
-const KEYS: [&str; 7] =
-    ["default_runners", "timeout", "runners", "tolerance", "sweeps", "compare", "pairs"];
+const KEYS: [&str; 8] = [
+    "shipped_suite",
+    "default_runners",
+    "timeout",
+    "runners",
+    "tolerance",
+    "sweeps",
+    "compare",
+    "pairs",
+];
 const PATH_KEYS: [&str; 3] = ["ignore", "soft", "adapters"];
 
 pub struct Config {
+    /// Whether the cases that Twinsor ships are the project's too.
+    pub shipped_suite: bool,
     /// The runners to use when the command line names none.
     pub default_runners: Option<Vec<(String, Span)>>,
     pub timeout: Option<Duration>,
@@ -92,13 +103,16 @@ impl Config {
         let compare =
             to.keep(top.read("compare", Node::table)).flatten().cloned().unwrap_or_default();
         compare.check_keys("[compare]", &PATH_KEYS, &KEYS, to);
+        let shipped_suite = to.keep(top.read("shipped_suite", Node::bool)).flatten() == Some(true);
+        let sweeps = to.keep(top.read("sweeps", Node::table)).flatten();
         Self {
+            shipped_suite,
             compare: Paths::parse(&compare, to),
             default_runners: to.keep(top.read("default_runners", names)).flatten(),
             timeout: to.keep(top.read("timeout", timeout)).flatten(),
             runners: named(&top, "runners", runner, to),
             tolerance: tolerance(&top, to),
-            sweeps: Sweeps::new(to.keep(top.read("sweeps", Node::table)).flatten(), to),
+            sweeps: if shipped_suite { suite::sweeps(sweeps, to) } else { Sweeps::new(sweeps, to) },
             pairs: named(&top, "pairs", pair, to),
         }
     }

@@ -21,25 +21,21 @@ impl Project {
         folders.filter(|folder| folder.is_dir()).filter_map(name).collect()
     }
 
-    /// Those of cases/ and benches/, then the imported ones.
+    /// Those of cases/, benches/ and the shipped suite, then the imported ones.
     pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
-        let load = |folder: &Path, selection: &Selection, to: &mut Diagnostics| {
-            let folders = Folders::new(folder, &self.root.join(BENCHES));
-            case::load(&folders, &self.config.sweeps, selection, to)
-        };
         let (imported, own): (Vec<_>, Vec<_>) =
             selection.targets.iter().cloned().partition(|target| self.is_imported(target));
         if imported.is_empty() {
-            return load(&self.cases(), selection, to);
+            return self.load_with_suite(selection, to);
         }
         let mut cases = Vec::new();
-        for (folder, targets) in [(self.cases(), own), (self.imported(), imported)] {
-            if !targets.is_empty() {
-                // A tag need not be in both.
-                let part = Selection { targets, tags: Vec::new(), ..selection.clone() };
-                cases.extend(load(&folder, &part, to));
-            }
+        // A tag need not be in both.
+        let part = |targets| Selection { targets, tags: Vec::new(), ..selection.clone() };
+        if !own.is_empty() {
+            cases.extend(self.load_with_suite(&part(own), to));
         }
+        let folders = Folders::new(&self.imported(), &self.root.join(BENCHES));
+        cases.extend(case::load(&folders, &self.config.sweeps, &part(imported), to));
         let known = || cases.iter().flat_map(|case| &case.tags).map(String::as_str);
         for tag in selection.tags.iter().filter(|tag| known().all(|own| own != *tag)) {
             let known: indexmap::IndexSet<_> = known().collect();

@@ -2,6 +2,7 @@
 
 mod config;
 mod imported;
+mod suite;
 mod torch;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ pub use torch::Torch;
 
 use crate::doc::{Diagnostic, Diagnostics};
 
-const CONFIG: &str = "twinsor.toml";
+pub const CONFIG: &str = "twinsor.toml";
 
 pub struct Project {
     pub root: PathBuf,
@@ -23,17 +24,17 @@ pub struct Project {
 impl Project {
     /// The nearest project, or the default settings if there is none.
     pub fn nearest(to: &mut Diagnostics) -> Self {
-        let here = std::env::current_dir().unwrap_or_default();
-        let root = here.ancestors().find(|folder| folder.join(CONFIG).exists());
-        let config = Config::read(root.map(|root| root.join(CONFIG)).as_deref(), to);
-        Self { exists: root.is_some(), root: root.unwrap_or(&here).into(), config }
+        let root = nearest_root();
+        let config = Config::read(root.as_ref().map(|root| root.join(CONFIG)).as_deref(), to);
+        let here = || std::env::current_dir().unwrap_or_default();
+        Self { exists: root.is_some(), root: root.unwrap_or_else(here), config }
     }
 
     /// The nearest project. Mistakes in its configuration go to `to`.
     pub fn required(to: &mut Diagnostics) -> Result<Self, Diagnostic> {
         Some(Self::nearest(to)).filter(|project| project.exists).ok_or_else(|| {
             Diagnostic::new(format!("there is no {CONFIG} in this folder or above it"))
-                .help(format!("an empty one makes this folder a project: touch {CONFIG}"))
+                .help(format!("`twinsor init` starts a project here; so does `touch {CONFIG}`"))
         })
     }
 
@@ -60,6 +61,12 @@ impl Project {
     pub fn verdicts(&self) -> PathBuf {
         self.reports().join("verdicts")
     }
+}
+
+/// The working directory or the nearest folder above it, if one has a `twinsor.toml`.
+pub fn nearest_root() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    here.ancestors().find(|folder| folder.join(CONFIG).exists()).map(Into::into)
 }
 
 /// The folder of this binary, where its runners lie too.

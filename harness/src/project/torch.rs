@@ -6,6 +6,9 @@ use std::{env, fs};
 
 use super::{install_folder, on_path};
 
+/// twinsor_setup.py keeps this file in an environment for as long as PyTorch is only partly there.
+const UNFINISHED: &str = ".unfinished";
+
 #[derive(Clone, Debug)]
 pub struct Torch {
     /// The package's folder.
@@ -32,10 +35,10 @@ impl Torch {
             .or_else(|| Self::in_venv(&root.join(".venv"), "the project's .venv"))
             .or_else(Self::of_python3)
             .or_else(|| {
-                Self::in_venv(
-                    &install_folder()?.ancestors().nth(2)?.join(".venv"),
-                    "the .venv of Twinsor's own checkout",
-                )
+                // Two folders above an installed binary is anywhere, such as the home folder.
+                let above = install_folder()?.ancestors().nth(2)?.to_owned();
+                let checkout = Some(above).filter(|at| at.join("harness/shipped.txt").exists())?;
+                Self::in_venv(&checkout.join(".venv"), "the .venv of Twinsor's own checkout")
             })
     }
 
@@ -55,6 +58,9 @@ impl Torch {
     }
 
     fn in_venv(venv: &Path, origin: &'static str) -> Option<Self> {
+        if venv.join(UNFINISHED).exists() {
+            return None;
+        }
         let mut folders =
             children(&venv.join("lib")).into_iter().map(|lib| lib.join("site-packages/torch"));
         folders.find_map(|folder| Self::at(folder, venv.join("bin/python"), origin))
@@ -64,6 +70,9 @@ impl Torch {
         const ORIGIN: &str = "python3 on PATH";
         let python = on_path("python3")?;
         let venv = python.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").exists());
+        if venv.is_some_and(|venv| venv.join(UNFINISHED).exists()) {
+            return None;
+        }
         venv.and_then(|venv| Self::in_venv(venv, ORIGIN)).or_else(|| {
             let code = "import importlib.util as u; print(u.find_spec('torch').origin)";
             let output =

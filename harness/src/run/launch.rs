@@ -1,14 +1,14 @@
 //! From a runner's name to the command that starts it.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use twinsor_protocol::wire::DEVICE_VARIABLE;
-use walkdir::WalkDir;
 
+use crate::doc::Diagnostic;
+use crate::install;
 use crate::project::{Torch, install_folder, is_program, on_path};
 
 const PACKAGE: &str = "twinsor_oracle";
@@ -50,34 +50,36 @@ impl Launch {
         Some(Self::new([beside.or_else(|| on_path(&file))?]))
     }
 
-    /// The oracle for `torch`, and a digest of its sources. It is the embedded one if that can load
-    /// this PyTorch, and else the same package in PyTorch's own Python.
+    /// The oracle for `torch`, and a digest of its sources. It is the embedded one if that has the
+    /// same sources and can load this PyTorch, and else the package in PyTorch's own Python.
     pub fn oracle(torch: &Torch) -> Result<(Self, String), String> {
-        let embedded = || {
-            let launch = Self::installed("pytorch")?;
-            let output = launch.command().arg("--describe").stdin(Stdio::null()).output().ok()?;
-            let text = String::from_utf8(output.stdout).ok()?;
-            let (digest, tag) = text.trim().split_once(' ')?;
-            torch.is_built_for(tag).then(|| (launch, digest.into()))
+        let explained = |error: Diagnostic| {
+            let shown = console::strip_ansi_codes(&error.to_string()).into_owned();
+            shown.trim_start_matches("error: ").to_string()
         };
-        let plain = || {
-            let folder = install_folder()?;
-            let mut digest = blake3::Hasher::new();
-            for entry in WalkDir::new(folder.join(PACKAGE)).sort_by_file_name() {
-                let path = entry.ok()?.into_path();
-                if path.extension().is_some_and(|extension| extension == "py") {
-                    digest.update(&fs::read(path).ok()?);
-                }
+        let sources = install::oracle().map_err(explained)?;
+        let mut digest = blake3::Hasher::new();
+        for (path, text) in &sources.0 {
+            if path.extension().is_some_and(|extension| extension == "py") {
+                digest.update(text);
             }
-            let mut launch = Self::new([torch.python.as_os_str(), "-m".as_ref(), PACKAGE.as_ref()]);
-            // `-m` looks in the working directory first.
-            launch.folder = Some(folder);
-            Some((launch, digest.finalize().to_string()))
+        }
+        let digest = digest.finalize().to_string();
+        let embedded = Self::installed("pytorch").filter(|launch| {
+            let output = launch.command().arg("--describe").stdin(Stdio::null()).output();
+            let text = output.ok().and_then(|output| String::from_utf8(output.stdout).ok());
+            let described = text.as_ref().and_then(|text| text.trim().split_once(' '));
+            described.is_some_and(|(own, tag)| own == digest && torch.is_built_for(tag))
+        });
+        let launch = match embedded {
+            Some(launch) => launch,
+            None => Self {
+                // `-m` looks in the working directory first.
+                folder: Some(install::unpack("oracle", &sources).map_err(explained)?),
+                ..Self::new([torch.python.as_os_str(), "-m".as_ref(), PACKAGE.as_ref()])
+            },
         };
-        let missing = format!(
-            "beside twinsor there is neither a twinsor-pytorch for this Python nor the folder {PACKAGE}"
-        );
-        embedded().or_else(plain).ok_or(missing)
+        Ok((launch, digest))
     }
 
     /// Tells the runner where PyTorch is: the oracle imports it, and `cuda` takes NVRTC from it.

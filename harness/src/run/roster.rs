@@ -133,7 +133,7 @@ impl Choice {
                 }
                 _ => Launch::installed(name)
                     .filter(|_| is_safe_name(name))
-                    .ok_or(format!("no twinsor-{name} beside twinsor or on PATH")),
+                    .ok_or_else(|| not_installed(name)),
             };
             if launch.is_err() && !known.contains(name) && name != PYTORCH {
                 let help = format!(
@@ -162,6 +162,10 @@ impl Choice {
         }));
         candidates
     }
+}
+
+fn not_installed(name: &str) -> String {
+    format!("no twinsor-{name} beside twinsor or on PATH")
 }
 
 impl Race {
@@ -233,14 +237,35 @@ impl Roster {
 
     /// Reports the absent runners that the run cannot do without.
     pub fn require(&self, to: &mut Diagnostics) {
+        // As after `cargo install`, where a list of our runners' absences would not help.
+        let is_not_installed = |absent: &Absent| {
+            !absent.is_required && absent.fault.message == not_installed(&absent.name)
+        };
+        if self.members.is_empty()
+            && !self.absent.is_empty()
+            && self.absent.iter().all(is_not_installed)
+        {
+            let help = "add one with [runners.NAME] in twinsor.toml, or name one with --exec\n\
+                        `twinsor init` writes a starter";
+            return to.push(Diagnostic::new("there is no runner").help(help));
+        }
         let is_fatal = |absent: &&Absent| absent.is_required || self.members.is_empty();
         for Absent { name, fault, .. } in self.absent.iter().filter(is_fatal) {
             let error =
                 Diagnostic::new(format!("the runner `{name}` is unavailable: {}", fault.message));
-            to.push(error.help(match fault.log.as_str() {
-                "" => "`twinsor devices` lists the runners and what they find".into(),
-                log => format!("its stderr ends:\n{log}"),
-            }));
+            let is_unprovided = fault.log.contains("No module named 'twinsor_runner'")
+                || (fault.log.is_empty() && fault.message.contains(".venv/bin/python"));
+            to.push(
+                error.help(match fault.log.as_str() {
+                    _ if is_unprovided => {
+                        "`twinsor setup` provides .venv/bin/python, which has twinsor_runner;\n\
+                     any other Python needs PYTHONPATH=.twinsor/sdk as well"
+                            .into()
+                    }
+                    "" => "`twinsor devices` lists the runners and what they find".into(),
+                    log => format!("its stderr ends:\n{log}"),
+                }),
+            );
         }
     }
 

@@ -54,7 +54,7 @@ impl Importer {
     ) -> Result<Self> {
         let torch = Torch::find(&project.root).ok_or_else(|| {
             Diagnostic::new(format!("no PyTorch found in {}", Torch::PLACES))
-                .help("`./just setup` installs it")
+                .help("`twinsor setup` installs it")
         })?;
         let unpack = || {
             let folder = tempfile::Builder::new().prefix("twinsor-").tempdir()?;
