@@ -23,7 +23,7 @@ UNFINISHED = ".unfinished"
 LEAST_PYTHON = (3, 11)
 # The pinned PyTorch with its CUDA libraries and bytecode.
 TORCH_GB = 6
-# Lends an environment of ours the packages of the one that has PyTorch.
+# Only an environment of our making has it. It lends the packages of another that has PyTorch.
 BORROWED = "twinsor_torch.pth"
 
 AGAIN = "then run this again, and it goes on from here"
@@ -123,6 +123,7 @@ class Environment:
         if self.uv:
             command = [self.uv, "venv", "--quiet", "--allow-existing", "--python", python]
         self.run([*command, str(self.folder)], f"make {self.folder.name}/")
+        (self.site() / BORROWED).touch()
         if not (self.folder / ".gitignore").exists():
             (self.folder / ".gitignore").write_text("*\n")
 
@@ -182,7 +183,7 @@ class Environment:
         say(f"installing PyTorch {pinned} in {self.folder.name}/ ({TORCH_GB} GB, once)")
         if (free := shutil.disk_usage(site).free / 1e9) < TORCH_GB:
             say(f"warning: this disk has only {free:.1f} GB free")
-        (site / BORROWED).unlink(missing_ok=True)
+        self.lend("")
         if mark.exists():
             forget_partial(site, since=mark.stat().st_mtime)
         else:
@@ -201,18 +202,15 @@ class Environment:
 
     def borrow(self, torch: Path, python: str) -> None:
         """Lets an environment of our own making import what `python` has beside `torch`."""
-        is_new = not self.exists()
-        if is_new:
+        if not self.exists():
             self.create(python)
-        link = self.site() / BORROWED
-        if not (is_new or link.exists()):
-            return
-        if link.parent.resolve() == torch.parent.resolve() or (
-            version_of(python) != version_of(self.python)
-        ):
-            link.unlink(missing_ok=True)
-        else:
-            write_if_changed(link, f"import site; site.addsitedir({str(torch.parent)!a})\n")
+        is_other = self.site().resolve() != torch.parent.resolve()
+        fits = is_other and version_of(python) == version_of(self.python)
+        self.lend(f"import site; site.addsitedir({str(torch.parent)!a})\n" if fits else "")
+
+    def lend(self, line: str) -> None:
+        if (link := self.site() / BORROWED).exists():
+            write_if_changed(link, line)
 
 
 def too_old(python: str | Path, advice: str) -> Refusal:

@@ -18,7 +18,7 @@ fn edit(project: &Project, file: &str, old: &str, new: &str) {
     project.write(file, text.replacen(old, new, 1));
 }
 
-/// A project with a `twinsor` of its own in bin/, and a `python3` there that has only NumPy.
+/// A project with a `twinsor` of its own in bin/, a `python3` that has only NumPy, and a failing `uv`.
 fn away_from_pytorch() -> Project {
     let project = initialised();
     project.write("wheels.py", include_str!("install/wheels.py"));
@@ -29,6 +29,8 @@ fn away_from_pytorch() -> Project {
         repository().join("requirements/oracle.txt")
     );
     project.shell(&prepare).expect(0, &[]);
+    project.write("bin/uv", format!("#!{}\n{}", python(), include_str!("install/failing_uv.py")));
+    project.shell("chmod +x bin/uv").expect(0, &[]);
     project
 }
 
@@ -170,8 +172,6 @@ fn the_rust_starter_stands_alone_even_inside_a_workspace() {
 fn setup_says_why_an_installation_failed_and_then_finishes_it() {
     let project = away_from_pytorch();
     offline(&project, "PATH=/nowhere bin/twinsor setup").expect(2, &["no python3 on PATH"]);
-    project.write("bin/uv", format!("#!{}\n{}", python(), include_str!("install/failing_uv.py")));
-    project.shell("chmod +x bin/uv").expect(0, &[]);
     for (says, meaning) in [
         ("Failed to download `torch`: No space left on device (os error 28)", "a disk is full"),
         ("error: Failed to fetch: `torch/`", "the package index cannot be reached"),
@@ -193,6 +193,7 @@ fn setup_says_why_an_installation_failed_and_then_finishes_it() {
 #[test]
 fn setup_takes_any_pytorch_that_works_and_leaves_its_environment_alone() {
     let project = away_from_pytorch();
+    offline(&project, "SAYS='dns error' twinsor setup").expect(2, &["set $TORCH_VENV"]);
     let site = "lib/python3/site-packages";
     project.write(&format!("theirs/{site}/torch/version.py"), "__version__ = '2.5.1'");
     project.write(&format!("theirs/{site}/torch/__init__.py"), "raise OSError('no libcudnn')");
