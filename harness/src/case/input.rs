@@ -108,7 +108,7 @@ impl InputSpec {
     }
 
     /// A contiguous input with these elements.
-    pub(super) fn given(name: &str, Tensor { dtype, shape, data }: Tensor) -> Self {
+    pub fn given(name: &str, Tensor { dtype, shape, data }: Tensor) -> Self {
         let data = Data::Given(Bytes(data.into()));
         Self { name: name.into(), dtype, shape, layout: Layout::Contiguous, data }
     }

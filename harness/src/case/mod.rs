@@ -18,6 +18,7 @@ mod select;
 mod syntax;
 mod train;
 
+pub use fill::Fill;
 pub use id::{escape, is_safe_name};
 pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};

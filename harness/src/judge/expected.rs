@@ -28,7 +28,7 @@ pub struct Entry {
     /// Part of the name of the driver or device that it holds for.
     driver: Option<String>,
     /// Patterns, one of which the runner's own words must match.
-    messages: Vec<String>,
+    pub messages: Vec<String>,
     max_error: Option<f64>,
     reason: String,
 }
