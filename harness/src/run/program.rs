@@ -1,12 +1,15 @@
 //! A case as it travels: with its input bytes, and with what only PyTorch could tell.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, Training, contiguous_strides};
 
 use super::{Alone, Course};
-use crate::case::{ALL_ITEMS, Case};
+use crate::aten::Schema;
+use crate::case::{ALL_ITEMS, Case, CustomOp};
 use crate::element::Number;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +25,7 @@ pub struct Program {
     /// The module path of each step, or none at all.
     pub layers: Vec<String>,
     pub alone: Option<Alone>,
+    pub custom: Vec<CustomOp>,
 }
 
 /// What the oracle saw one step do.
@@ -56,6 +60,7 @@ impl Program {
             backward,
             training,
             layers: case.layers.clone(),
+            custom: case.custom.clone(),
             ..Self::default()
         }
     }
@@ -64,26 +69,18 @@ impl Program {
     /// that PyTorch rejects has an empty `trace`.
     pub fn resolve(mut self, case: &Case, trace: &[Traced]) -> Self {
         let results = || trace.iter().flat_map(|step| &step.results);
+        let prepared = self.inputs.iter().filter(|_| !case.prepare.is_empty());
+        let made = results().map(|result| &result.name).chain(prepared.map(|input| &input.name));
+        let made: Vec<_> = made.cloned().collect();
         let expand = |name: &String| match name.strip_suffix(ALL_ITEMS) {
             None => vec![name.clone()],
-            Some(list) if trace.is_empty() => vec![format!("{list}.0")],
-            Some(list) => results()
-                .map(|result| result.name.clone())
-                .filter(|item| item.strip_prefix(list).is_some_and(|rest| rest.starts_with('.')))
-                .collect(),
+            Some(list) if trace.is_empty() && !case.steps.is_empty() => vec![format!("{list}.0")],
+            Some(list) => items(list, &made),
         };
+        spread(&mut self.steps, &expand);
         for (at, step) in self.steps.iter_mut().enumerate() {
             step.results = step.results.iter().flat_map(expand).collect();
             step.mutates = trace.get(at).map(|traced| traced.mutates.clone()).unwrap_or_default();
-            for arg in step.args.values_mut() {
-                if let Arg::List(items) = arg {
-                    let spread = |item: &Arg| match item {
-                        Arg::Tensor(name) => expand(name).into_iter().map(Arg::Tensor).collect(),
-                        item => vec![item.clone()],
-                    };
-                    *items = items.iter().flat_map(spread).collect();
-                }
-            }
         }
         if let Some(course) = self.course() {
             self.outputs = course.outputs().iter().map(|output| output.label()).collect();
@@ -114,6 +111,27 @@ impl Program {
         self
     }
 
+    /// With the custom ops of `whole`, which it is a part of.
+    pub fn calling(&self, whole: &Self) -> Cow<'_, Self> {
+        match whole.custom.is_empty() {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(Self { custom: whole.custom.clone(), ..self.clone() }),
+        }
+    }
+
+    /// The fields `extra` of a request to PyTorch, which computes a custom op by its reference.
+    pub fn with_references(&self, mut extra: Value) -> Value {
+        for op in &self.custom {
+            extra["references"][&op.name] = op.for_oracle();
+        }
+        extra
+    }
+
+    /// The schema that `step` is bound to. A TorchScript call has none.
+    pub fn schema(&self, step: &Step) -> Option<&'static Schema> {
+        CustomOp::schema_of(&self.custom, step)
+    }
+
     pub fn course(&self) -> Option<Course<'_>> {
         self.training.as_ref().map(|training| Course { program: self, training })
     }
@@ -136,7 +154,8 @@ impl Program {
         // A write can reach any view, and a gradient passes through every step.
         let takes_all = name.ends_with(".grad")
             || self.training.is_some()
-            || self.steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty());
+            || self.steps.iter().any(|step| CustomOp::writes(&self.custom, step))
+            || self.steps.iter().any(|step| !step.mutates.is_empty());
         let steps =
             if takes_all { self.steps.iter().rev().collect() } else { self.steps_behind(&[name]) };
         steps.into_iter().map(|step| step.op.as_str()).collect()
@@ -161,6 +180,26 @@ impl Program {
     /// The elements of the input `name`.
     pub fn input(&self, name: &str) -> Option<Tensor> {
         self.inputs.iter().find(|input| input.name == name).map(Input::contiguous)
+    }
+}
+
+/// Those of `names` that are items of `list`.
+pub(super) fn items(list: &str, names: &[String]) -> Vec<String> {
+    let is_item =
+        |name: &&String| name.strip_prefix(list).is_some_and(|rest| rest.starts_with('.'));
+    names.iter().filter(is_item).cloned().collect()
+}
+
+/// Replaces each tensor in a list of arguments by those that `expand` gives for its name.
+pub(super) fn spread(steps: &mut [Step], expand: &dyn Fn(&String) -> Vec<String>) {
+    for arg in steps.iter_mut().flat_map(|step| step.args.values_mut()) {
+        if let Arg::List(items) = arg {
+            let spread = |item: &Arg| match item {
+                Arg::Tensor(name) => expand(name).into_iter().map(Arg::Tensor).collect(),
+                item => vec![item.clone()],
+            };
+            *items = items.iter().flat_map(spread).collect();
+        }
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Runner {
     deaths: usize,
     /// Why it is not started any more.
     given_up: Option<Fault>,
+    /// Whether it is PyTorch, which computes a custom op by its reference.
+    is_pytorch: bool,
 }
 
 impl Runner {
@@ -56,6 +58,7 @@ impl Runner {
             failed_starts: 0,
             deaths: 0,
             given_up: None,
+            is_pytorch: false,
         }
     }
 
@@ -86,15 +89,15 @@ impl Runner {
         }
         let hello = hello.map_err(|fault| Fault { log, ..fault })?;
         self.process = Some(process);
+        self.is_pytorch = hello.name == "pytorch";
         Ok(hello)
     }
 
     /// `golden` has what the steps that are taken on their own start from.
     pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
         match (program.course(), &program.alone) {
-            (Some(course), _) => {
-                course.ask(golden, |part| self.ask("train", case, part, json!({})))
-            }
+            (Some(course), _) => course
+                .ask(golden, |part| self.ask("train", case, &part.calling(program), json!({}))),
             (_, Some(alone)) => self.ask("ops", case, &alone.join(program, golden)?, json!({})),
             _ => self.ask("ops", case, program, json!({})),
         }
@@ -119,6 +122,7 @@ impl Runner {
         extra: Value,
     ) -> Reply {
         let mut process = self.ready()?;
+        let extra = if self.is_pytorch { program.with_references(extra) } else { extra };
         self.requests += 1;
         let header = RequestHeader { timing, ..program.header(self.requests, kind, case) };
         let mut line = serde_json::to_vec(&Extended { header, extra: extra.as_object() })
