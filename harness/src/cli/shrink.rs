@@ -11,9 +11,9 @@ use crate::doc::{Diagnostic, Diagnostics, Result};
 use crate::judge::Verdict;
 use crate::project::Project;
 use crate::report::explain;
-use crate::run::{Choice, Program, parse_seconds};
+use crate::run::{Choice, parse_seconds};
 use crate::say;
-use crate::search::{Draft, Lab, Limit, Shrinker, Symptom, Trial, create, script};
+use crate::search::{Draft, Lab, Limit, Shrinker, Symptom, Trial, create, folder_of, script};
 use crate::text::{counted, printable, quoted, shown};
 use crate::tolerance::Overrides;
 
@@ -56,7 +56,7 @@ pub fn run(Args { case: typed, out, script: script_path, seconds, choice, fixed 
     let mut lab = Lab::open(project, &choice, Overrides::command_line(fixed.settings()), errors)?;
     let case = &cases[0];
     let (trial, symptom) = failure(&mut lab, case)?;
-    let starts = starts(case, &trial);
+    let starts = starts(&mut lab, case, &trial)?;
     let size = starts.last().map(Draft::size).unwrap_or_default();
     let runner = &trial.outcome.runner;
     eprintln!("{}", printable(&format!("shrinking {} on {runner}: {size}", case.id)));
@@ -75,7 +75,7 @@ pub fn run(Args { case: typed, out, script: script_path, seconds, choice, fixed 
         return Err(elusive(case).into());
     };
     if let Some(path) = script_path {
-        create(&path, script(&saved, &shrinker.symptom).as_bytes())?;
+        create(&path, script(&saved, &shrinker.symptom, &folder_of(&path)?).as_bytes())?;
         saved.files.push(path);
     }
     saved.trial.outcome.rerun += &fixed.flags();
@@ -152,13 +152,15 @@ fn failure(lab: &mut Lab, case: &Case) -> Result<(Trial, Symptom)> {
 }
 
 /// The drafts to start from, the most telling first. The last is the case as it is.
-fn starts(case: &Case, trial: &Trial) -> Vec<Draft> {
+fn starts(lab: &mut Lab, case: &Case, trial: &Trial) -> Result<Vec<Draft>> {
     if let Some(train) = &case.train {
         // One pass forward and back, which is all of a training case but its optimizer.
-        let once = Case { train: None, grad: train.parameters.clone(), ..case.clone() };
-        let draft = Draft { outputs: None, ..Draft::of(&once, &Program::unresolved(&once)) };
-        let loss = draft.steps.iter().position(|step| step.results.contains(&train.loss));
-        return vec![draft.prefix(loss.map_or(0, |at| at + 1))];
+        let mut once = Case { train: None, grad: train.parameters.clone(), ..case.clone() };
+        let loss = once.steps.iter().position(|step| step.results.contains(&train.loss));
+        once.steps.truncate(loss.map_or(0, |at| at + 1));
+        once.outputs = vec![train.loss.clone()];
+        let draft = lab.prepare(&once)?.map(|(program, _)| Draft::of(&once, &program));
+        return Ok(draft.into_iter().map(|draft| Draft { outputs: None, ..draft }).collect());
     }
     let whole = Draft::of(case, &trial.program);
     // A model's step may fail only on its own, where its budget is the narrowest.
@@ -168,7 +170,7 @@ fn starts(case: &Case, trial: &Trial) -> Vec<Draft> {
         start.without(|at| at + 1 < step.number, &trial.golden.tensors, Layout::Contiguous)
     });
     let exposed = (!whole.steps.is_empty()).then(|| Draft { outputs: None, ..whole.clone() });
-    alone.into_iter().chain(exposed).chain([whole]).collect()
+    Ok(alone.into_iter().chain(exposed).chain([whole]).collect())
 }
 
 fn elusive(case: &Case) -> Diagnostic {

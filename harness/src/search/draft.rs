@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use twinsor_protocol::{Arg, DType, Step, Tensor};
+use twinsor_protocol::{Arg, DType, Input, Step, Tensor};
 
 use super::text;
-use crate::case::{self, ALL_ITEMS, Case, InputSpec, Layout, Sweeps};
+use crate::aten::Schema;
+use crate::case::{self, ALL_ITEMS, Case, CustomOp, InputSpec, LAYOUTS, Layout, Random, Sweeps};
 use crate::doc::Diagnostics;
 use crate::element::{Number, count};
 use crate::run::{Program, Tensors};
@@ -31,8 +32,9 @@ pub struct Draft {
     pub grad: Vec<String>,
     pub raises: bool,
     pub seed: u64,
-    /// The tables that no edit changes, as TOML.
-    pub tables: String,
+    pub custom: Vec<CustomOp>,
+    /// The tables of `tolerance`, as TOML.
+    pub tolerance: String,
 }
 
 impl Operand {
@@ -42,6 +44,18 @@ impl Operand {
             tensor.data = tensor.data[..tensor.data.len() / rows].repeat(rows);
         }
         Self { name: name.into(), layout, tensor: tensor.into() }
+    }
+
+    /// In the layout that has its strides, if one has.
+    fn of(input: &Input) -> Self {
+        let tensor = input.contiguous();
+        let fits = |layout: &Layout| {
+            let own = Self::new(&input.name, *layout, tensor.clone());
+            let placed = own.spec().materialize(Random::new("", 0, ""));
+            (placed.strides, placed.offset) == (input.strides.clone(), input.offset)
+        };
+        let layout = LAYOUTS.map(|(_, layout)| layout).into_iter().find(fits);
+        Self::new(&input.name, layout.unwrap_or(Layout::Contiguous), tensor)
     }
 
     pub fn with(&self, tensor: Tensor) -> Self {
@@ -68,32 +82,48 @@ impl Operand {
 }
 
 impl Draft {
-    /// `case` with the inputs that it has in `program`.
+    /// `case` with the inputs that it has in `program`, where those of `prepare` are like any other.
     pub fn of(case: &Case, program: &Program) -> Self {
-        let is_seed = |name: &str| name.ends_with(".seed");
-        let inputs = program.inputs.iter().filter(|input| !is_seed(&input.name)).map(|input| {
-            let spec = case.inputs.iter().find(|spec| spec.name == input.name);
-            let layout = spec.map_or(Layout::Contiguous, |spec| spec.layout);
-            Operand::new(&input.name, layout, input.contiguous())
-        });
+        let inputs = program.inputs.iter().filter(|input| !input.name.ends_with(".seed"));
+        let operand = |input: &Input| match case.inputs.iter().find(|spec| spec.name == input.name)
+        {
+            Some(spec) => Operand::new(&input.name, spec.layout, input.contiguous()),
+            None => Operand::of(input),
+        };
         let mut draft = Self {
-            inputs: inputs.collect(),
+            inputs: inputs.map(operand).collect(),
             steps: case.steps.clone(),
             outputs: Some(case.outputs.clone()),
             grad: case.grad.clone(),
             raises: case.raises,
             seed: 0,
-            tables: text::tolerance(case),
+            custom: case.custom.clone(),
+            tolerance: text::tolerance(case),
         };
-        let hidden: Vec<String> = (draft.steps.iter().flat_map(holders))
-            .filter(|name| name.starts_with('_'))
-            .map(String::from)
-            .collect();
-        for name in hidden {
-            let free = draft.free_name(name.trim_start_matches('_'));
-            draft.rename(|own| (holder(own) == name).then(|| own.replacen(&name, &free, 1)));
+        draft.spell_lists(|item| program.inputs.iter().any(|input| input.name == item));
+        let inputs = draft.inputs.iter().map(|input| input.name.as_str());
+        let names = inputs.chain(draft.steps.iter().flat_map(holders));
+        let unfit = names.filter(|name| name.starts_with('_') || name.contains('.'));
+        for name in unfit.map(String::from).collect::<Vec<_>>() {
+            let free = draft.free_name(&name.trim_start_matches('_').replace('.', "_"));
+            let is_meant = |own: &str| own == name || holder(own) == name;
+            draft.rename(|own| is_meant(own).then(|| own.replacen(&name, &free, 1)));
         }
         draft.tidied()
+    }
+
+    /// Names the items of each returned list one by one, if `is_item` knows of any.
+    fn spell_lists(&mut self, is_item: impl Fn(&str) -> bool) {
+        for arg in self.steps.iter_mut().flat_map(|step| step.args.values_mut()) {
+            if let Arg::List(items) = arg
+                && let [Arg::Tensor(name)] = &items[..]
+                && let Some(list) = name.strip_suffix(ALL_ITEMS)
+                && is_item(&format!("{list}.0"))
+            {
+                let all = (0..).map(|at| format!("{list}.{at}"));
+                *items = all.take_while(|item| is_item(item)).map(Arg::Tensor).collect();
+            }
+        }
     }
 
     /// Through the text of its file, so that what is tried is what would be written.
@@ -102,6 +132,10 @@ impl Draft {
         case.inputs = self.inputs.iter().map(Operand::spec).collect();
         case.id = id.into();
         Some(case)
+    }
+
+    pub fn schema(&self, step: &Step) -> Option<&'static Schema> {
+        CustomOp::schema_of(&self.custom, step)
     }
 
     pub fn digest(&self) -> blake3::Hash {
@@ -122,7 +156,7 @@ impl Draft {
         draft.tidied()
     }
 
-    /// Without the inputs that nothing reads, and the mentions of what is gone.
+    /// Without the inputs and custom ops that nothing uses, and the mentions of what is gone.
     pub fn tidied(mut self) -> Self {
         let made: HashSet<_> = self.steps.iter().flat_map(holders).collect();
         let mut read: HashSet<_> = self.steps.iter().flat_map(operands).collect();
@@ -132,6 +166,14 @@ impl Draft {
         }
         read.extend(self.outputs.iter().flatten().map(String::as_str));
         self.inputs.retain(|input| read.contains(input.name.as_str()));
+        // Each op comes after those that its reference calls.
+        let mut called: Vec<_> = self.steps.iter().map(|step| step.op.clone()).collect();
+        for op in self.custom.iter().rev() {
+            if called.contains(&op.name) {
+                called.extend(body(op).into_iter().map(|step| step.op));
+            }
+        }
+        self.custom.retain(|op| called.contains(&op.name));
         let can_vary = |name: &String| {
             self.inputs.iter().any(|input| input.name == *name && input.tensor.dtype.is_float())
         };
@@ -164,16 +206,7 @@ impl Draft {
             steps().filter(|(at, _)| dropped(*at)).flat_map(|(_, step)| holders(step)).collect();
         draft.steps = steps().filter(|(at, _)| !dropped(*at)).map(|(_, s)| s.clone()).collect();
         draft.outputs.iter_mut().for_each(|names| names.retain(|n| !gone.contains(holder(n))));
-        for arg in draft.steps.iter_mut().flat_map(|step| step.args.values_mut()) {
-            if let Arg::List(items) = arg
-                && let [Arg::Tensor(name)] = &items[..]
-                && let Some(list) =
-                    name.strip_suffix(ALL_ITEMS).filter(|n| gone.contains(holder(n)))
-            {
-                let all = (0..).map(|at| format!("{list}.{at}"));
-                *items = all.take_while(|n| values.contains_key(n)).map(Arg::Tensor).collect();
-            }
-        }
+        draft.spell_lists(|item| gone.contains(holder(item)) && values.contains_key(item));
         let read = draft.steps.iter().flat_map(operands).filter(|name| gone.contains(holder(name)));
         for name in read.map(String::from).collect::<indexmap::IndexSet<_>>() {
             let free = draft.free_name(&name.replace('.', "_"));
@@ -205,10 +238,11 @@ impl Draft {
         [wanted.into()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
     }
 
-    /// Changes the results, operands and outputs to which `change` gives another name.
+    /// Changes the tensors to which `change` gives another name.
     pub fn rename(&mut self, change: impl Fn(&str) -> Option<String>) {
         let one = |name: &mut String| *name = change(name).unwrap_or(std::mem::take(name));
-        self.outputs.iter_mut().flatten().for_each(one);
+        self.outputs.iter_mut().flatten().chain(&mut self.grad).for_each(one);
+        self.inputs.iter_mut().for_each(|input| one(&mut input.name));
         for step in &mut self.steps {
             step.results.iter_mut().for_each(one);
             for leaf in step.args.values_mut().flat_map(leaves_mut) {
@@ -218,6 +252,11 @@ impl Draft {
             }
         }
     }
+}
+
+/// The steps of a reference that is lines.
+pub fn body(op: &CustomOp) -> Vec<Step> {
+    serde_json::from_value(op.content().1["steps"].clone()).unwrap_or_default()
 }
 
 /// The one case of a file's text.

@@ -34,6 +34,13 @@ pub struct Trial {
     pub outcome: Outcome,
 }
 
+impl Drop for Lab {
+    /// PyTorch takes half a second to exit in good order, and the oracle has nothing to save.
+    fn drop(&mut self) {
+        self.oracle.iter_mut().for_each(Runner::kill);
+    }
+}
+
 impl Lab {
     /// Starts the runners of `choice`, unless there are `errors`.
     pub fn open(
@@ -140,6 +147,6 @@ impl Lab {
 
     /// The runner's next case is the first of a new process.
     pub fn restart(&mut self, runner: usize) {
-        self.runners[runner] = Runner::new(self.members[runner].launch.clone());
+        self.runners[runner].kill();
     }
 }

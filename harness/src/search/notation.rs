@@ -2,15 +2,11 @@
 
 use twinsor_protocol::{Arg, DType, Step, Tensor};
 
-use super::draft::holders;
-use crate::aten::{self, Returned, Schema};
+use super::draft::{Draft, holders};
+use crate::aten::Returned;
 use crate::case::ALL_ITEMS;
 use crate::element::{Number, bytes_at, count};
 use crate::text::filled;
-
-pub fn schema(step: &Step) -> Option<&'static Schema> {
-    aten::overloads(&step.op)?.iter().find(|schema| schema.overload == step.overload)
-}
 
 /// What the two languages spell differently.
 pub struct Dialect {
@@ -27,8 +23,8 @@ pub const CASE_FILE: Dialect = Dialect {
 
 impl Dialect {
     /// `a, b = callee(...)`, without the arguments that have their defaults.
-    pub fn line(&self, step: &Step, callee: &str) -> String {
-        let (schema, names) = (schema(step), holders(step));
+    pub fn line(&self, draft: &Draft, step: &Step, callee: &str) -> String {
+        let (schema, names) = (draft.schema(step), holders(step));
         let (mut arguments, mut is_positional) = (Vec::new(), true);
         for param in schema.iter().flat_map(|schema| &schema.params) {
             let arg = step.args.get(param.name).unwrap_or(&Arg::None);
@@ -39,10 +35,6 @@ impl Dialect {
             } else if !is_default {
                 arguments.push(format!("{}={}", param.name, self.value(arg)));
             }
-        }
-        if schema.is_none() {
-            arguments
-                .extend(step.args.iter().map(|(key, arg)| format!("{key}={}", self.value(arg))));
         }
         let call = format!("{callee}({})", arguments.join(", "));
         let is_only_item = schema.is_some_and(|schema| schema.returns == [Returned::List])
@@ -62,7 +54,7 @@ impl Dialect {
         parts.fold(whole, |whole, item| format!("{whole}[{item}]"))
     }
 
-    fn value(&self, arg: &Arg) -> String {
+    pub fn value(&self, arg: &Arg) -> String {
         match arg {
             Arg::Bool(value) => if *value { "True" } else { "False" }.into(),
             Arg::Int(value) => value.to_string(),

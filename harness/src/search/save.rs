@@ -28,20 +28,25 @@ fn sidecar(path: &Path) -> PathBuf {
     paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
 }
 
+/// Makes the folder of `path`, and returns it without links.
+pub fn folder_of(path: &Path) -> Result<PathBuf> {
+    let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
+    let made = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+    made.map_err(|cause| Diagnostic::io("write", path, cause))
+}
+
 /// Writes a file that does not exist yet.
 pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-        fs::File::create_new(path)?.write_all(bytes)
-    };
-    write().map_err(|cause| Diagnostic::io("write", path, cause))
+    folder_of(path)?;
+    let written = fs::File::create_new(path).and_then(|mut file| file.write_all(bytes));
+    written.map_err(|cause| Diagnostic::io("write", path, cause))
 }
 
 /// Writes `draft` to `path`. It returns the text and the files.
 pub fn write(draft: &Draft, path: &Path, comment: &[String]) -> Result<(String, Vec<PathBuf>)> {
     let (beside, mut files) = (sidecar(path), vec![path.to_path_buf()]);
     let name = beside.file_name().unwrap_or_default().to_string_lossy();
-    let (text, stored) = text::file(draft, comment, &name);
+    let (text, stored) = text::file(draft, comment, &folder_of(path)?, &name);
     create(path, text.as_bytes())?;
     if !stored.is_empty() {
         let bytes = safetensors::write(&stored, ("format", "pt".into()));

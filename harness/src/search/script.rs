@@ -1,11 +1,14 @@
 //! A failure as a plain PyTorch script, for a report to those who keep the backend.
 
+use std::path::Path;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use twinsor_protocol::{DType, Input, Step, Tensor, contiguous_strides};
+use twinsor_protocol::{Arg, DType, Input, Step, Tensor, contiguous_strides};
 
 use super::notation::{Dialect, constant, element, nested};
-use super::text::FEW;
-use super::{Saved, Symptom, symptom};
+use super::text::{FEW, from};
+use super::{Draft, Saved, Symptom, draft, symptom};
+use crate::case::CustomOp;
 use crate::element::{Number, bytes_at, count};
 use crate::judge::describe;
 use crate::text::one_line;
@@ -19,7 +22,7 @@ const MAX_PRINTED: usize = 64;
 /// Python's keywords, and the names that the script needs.
 const TAKEN: &str = "and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with \
-    yield aten base64 bytearray error float print torch";
+    yield aten base64 bytearray error float os print runpy sys torch";
 
 const PYTHON: Dialect = Dialect {
     name: |name| match TAKEN.split(' ').any(|word| word == name) {
@@ -30,19 +33,16 @@ const PYTHON: Dialect = Dialect {
     memory_format: |name| format!("torch.{name}"),
 };
 
-pub fn script(Saved { draft, trial, .. }: &Saved, symptom: &Symptom) -> String {
+/// It is to lie in `folder`.
+pub fn script(Saved { draft, trial, .. }: &Saved, symptom: &Symptom, folder: &Path) -> String {
     let (program, runner) = (&trial.program, one_line(&trial.outcome.runner));
-    let mut body = Vec::new();
+    let mut body: Vec<_> = draft.custom.iter().map(|op| reference(draft, op, folder)).collect();
     for input in &program.inputs {
         let leaf = if draft.grad.contains(&input.name) { ".requires_grad_()" } else { "" };
         body.push(format!("{} = {}{leaf}", variable(&input.name), view(input)));
     }
     body.push(String::new());
-    let call = |step: &Step| {
-        let overload = format!(".{}", step.overload);
-        PYTHON.line(step, &format!("aten.{}{}", step.op, overload.trim_end_matches(".default")))
-    };
-    let mut steps: Vec<_> = draft.steps.iter().map(call).collect();
+    let mut steps: Vec<_> = draft.steps.iter().map(|step| call(draft, step)).collect();
     if let Some(backward) = program.backward.as_ref().filter(|own| !own.seeds.is_empty()) {
         let results: Vec<_> = backward.seeds.keys().map(|name| variable(name)).collect();
         let seeds: Vec<_> = backward.seeds.values().map(|name| variable(name)).collect();
@@ -88,10 +88,65 @@ pub fn script(Saved { draft, trial, .. }: &Saved, symptom: &Symptom) -> String {
     }
     let body = body.join("\n");
     let ops = trial.outcome.ops.join(", ");
-    TEMPLATE
-        .replace("{imports}", if body.contains("base64.") { "import base64\n\n" } else { "" })
-        .replace("{body}", &body)
-        .replacen("{headline}", &format!("{ops} on {runner}: {}.", symptom.describe()), 1)
+    let modules = ["base64", "os", "runpy", "sys"].into_iter();
+    let used = modules
+        .filter(|name| [" ", "(", "\n"].iter().any(|gap| body.contains(&format!("{gap}{name}."))));
+    let imports: String = used.map(|name| format!("import {name}\n")).collect();
+    TEMPLATE.replace("{imports}", &imports).replace("{body}", &body).replacen(
+        "{headline}",
+        &format!("{ops} on {runner}: {}.", symptom.describe()),
+        1,
+    )
+}
+
+fn call(draft: &Draft, step: &Step) -> String {
+    let callee = match step.overload.as_str() {
+        _ if step.op.contains("::") => step.op.replace("::", "_"),
+        "default" => format!("aten.{}", step.op),
+        overload => format!("aten.{}.{overload}", step.op),
+    };
+    PYTHON.line(draft, step, &callee)
+}
+
+/// A custom op as a function. One in Python stays in its file, with whatever that imports.
+fn reference(draft: &Draft, op: &CustomOp, folder: &Path) -> String {
+    let name = op.name.replace("::", "_");
+    let step = Step {
+        op: op.name.clone(),
+        overload: String::new(),
+        results: Vec::new(),
+        args: Default::default(),
+        mutates: Vec::new(),
+    };
+    let params = draft.schema(&step).map_or(&[][..], |schema| &schema.params);
+    let declared = params.iter().map(|param| match &param.default {
+        Some(default) => format!("{}={}", param.name, PYTHON.value(default)),
+        None => param.name.into(),
+    });
+    let mut declared: Vec<_> = declared.collect();
+    if let Some(first) = params.iter().position(|param| param.keyword_only) {
+        declared.insert(first, "*".into());
+    }
+    let mut lines = vec![format!("def {name}({}):", declared.join(", "))];
+    if let Some((path, function)) = op.python() {
+        let file = literal(&from(folder, &path).to_string_lossy());
+        let (first, rest) = function.split_at(function.find('.').unwrap_or(function.len()));
+        let passed = params.iter().map(|param| match param.keyword_only {
+            true => format!("{0}={0}", param.name),
+            false => param.name.into(),
+        });
+        let passed = passed.collect::<Vec<_>>().join(", ");
+        lines.push(format!("_path = os.path.join(os.path.dirname(__file__), {file})"));
+        lines.push("sys.path.insert(0, os.path.dirname(_path))".into());
+        lines.push(format!("return runpy.run_path(_path)[{}]{rest}({passed})", literal(first)));
+    } else {
+        let results: Vec<Arg> =
+            serde_json::from_value(op.content().1["results"].clone()).unwrap_or_default();
+        let results: Vec<_> = results.iter().map(|result| PYTHON.value(result)).collect();
+        lines.extend(draft::body(op).iter().map(|step| call(draft, step)));
+        lines.push(format!("return {}", results.join(", ")));
+    }
+    lines.join("\n    ") + "\n"
 }
 
 fn variable(name: &str) -> String {

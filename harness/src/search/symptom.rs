@@ -68,7 +68,7 @@ impl Symptom {
             return Some(symptom);
         }
         let said = reply.as_ref().map_or_else(|fault| fault.message.as_str(), |_| "");
-        let said = said.split("; the case before was").next().unwrap_or_default();
+
         symptom.words = gist(said) + &gist(golden.record.rejected.as_deref().unwrap_or_default());
         match verdict {
             Verdict::Different if reply.is_ok() => symptom.kind = Kind::Accepted,

@@ -1,5 +1,7 @@
 //! A draft as a case file.
 
+use std::path::{Path, PathBuf};
+
 use indexmap::IndexMap;
 use twinsor_protocol::{DType, Step, Tensor};
 
@@ -23,16 +25,16 @@ pub enum Overloads {
 
 /// The file with shapes in place of elements.
 pub fn outline(draft: &Draft, overloads: Overloads) -> String {
-    whole(draft, overloads, |input| format!("shape = {:?}", input.tensor.shape))
+    whole(draft, overloads, None, |input| format!("shape = {:?}", input.tensor.shape))
 }
 
-/// The file, and the tensors that it takes from the file `sidecar` beside it.
-pub fn file(draft: &Draft, comment: &[String], sidecar: &str) -> (String, Tensors) {
+/// The file, and the tensors that it takes from the file `sidecar` beside it in `folder`.
+pub fn file(draft: &Draft, comment: &[String], folder: &Path, sidecar: &str) -> (String, Tensors) {
     let steps = |overloads| draft::parse(outline(draft, overloads)).map(|case| case.steps);
     let is_clear = is_same(&steps(Overloads::Implied), &steps(Overloads::Named));
     let overloads = if is_clear { Overloads::Implied } else { Overloads::Named };
     let mut stored = Tensors::new();
-    let text = whole(draft, overloads, |Operand { name, layout, tensor }| {
+    let text = whole(draft, overloads, Some(folder), |Operand { name, layout, tensor }| {
         let size = count(tensor);
         match fill(tensor, *layout).filter(|_| size > FEW) {
             Some(fill) => format!("shape = {:?}, {fill}", tensor.shape),
@@ -50,13 +52,18 @@ pub fn file(draft: &Draft, comment: &[String], sidecar: &str) -> (String, Tensor
 
 pub fn lines(draft: &Draft, overloads: Overloads) -> Vec<String> {
     let line = |step: &Step| match overloads == Overloads::Named && !step.op.contains("::") {
-        true => CASE_FILE.line(step, &format!("{}.{}", step.op, step.overload)),
-        false => CASE_FILE.line(step, &step.op),
+        true => CASE_FILE.line(draft, step, &format!("{}.{}", step.op, step.overload)),
+        false => CASE_FILE.line(draft, step, &step.op),
     };
     draft.steps.iter().map(line).collect()
 }
 
-fn whole(draft: &Draft, overloads: Overloads, mut data: impl FnMut(&Operand) -> String) -> String {
+fn whole(
+    draft: &Draft,
+    overloads: Overloads,
+    folder: Option<&Path>,
+    mut data: impl FnMut(&Operand) -> String,
+) -> String {
     let mut text = match &lines(draft, overloads)[..] {
         [] => String::new(),
         [line] => format!("run = {}\n", string(line)),
@@ -83,7 +90,23 @@ fn whole(draft: &Draft, overloads: Overloads, mut data: impl FnMut(&Operand) -> 
         );
         text += &format!("{} = {{ {} }}\n", key(&input.name), keys.join(", "));
     }
-    text + &draft.tables
+    for op in &draft.custom {
+        let reference = op.python().map_or(op.reference.clone(), |(path, function)| {
+            format!(
+                "{}:{function}",
+                folder.map_or(path.clone(), |folder| from(folder, &path)).display()
+            )
+        });
+        let (name, schema, reference) = (key(&op.name), string(&op.schema), string(&reference));
+        text += &format!("\n[ops.{name}]\nschema = {schema}\nreference = {reference}\n");
+    }
+    text + &draft.tolerance
+}
+
+/// The way from `folder` to `path`, neither of which has links in it.
+pub fn from(folder: &Path, path: &Path) -> PathBuf {
+    let shared = folder.iter().zip(path).take_while(|(a, b)| a == b).count();
+    folder.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()
 }
 
 /// The keys of a fill that gives these elements under any id.

@@ -4,12 +4,13 @@ use twinsor_protocol::{Arg, DType};
 
 use super::Shrinker;
 use crate::aten::Param;
-use crate::search::notation::{digits, is_same, rounded, schema};
+use crate::search::notation::{digits, is_same, rounded};
 
 impl Shrinker<'_> {
     pub(super) fn plainer_arguments(&mut self) {
         for at in 0..self.best.steps.len() {
-            let params = schema(&self.best.steps[at]).map_or(&[][..], |schema| &schema.params);
+            let params =
+                self.best.schema(&self.best.steps[at]).map_or(&[][..], |schema| &schema.params);
             for key in self.best.steps[at].args.keys().cloned().collect::<Vec<_>>() {
                 let param = params.iter().find(|param| param.name == key);
                 while plainer(&self.best.steps[at].args[&key], param).into_iter().any(|arg| {

@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use twinsor_protocol::Step;
-
 use super::{ID, Shrinker};
-use crate::case::Layout;
-use crate::run::Tensors;
+use crate::case::{CustomOp, Layout};
+use crate::run::{Program, Tensors};
 use crate::search::Draft;
 use crate::search::draft::{holder, holders, operands};
-use crate::search::notation::schema;
+
 use crate::search::symptom::Place;
 
 /// The layouts that may stand for a view that a step has made.
@@ -84,7 +82,7 @@ impl Shrinker<'_> {
         let mut start = self.best.prefix(kept.end);
         for input in &mut start.inputs {
             // An earlier step has written to it.
-            if let Some(value) = values.get(&input.name).filter(|_| writes(&self.best.steps)) {
+            if let Some(value) = values.get(&input.name).filter(|_| self.writes()) {
                 *input = input.with(value.clone());
             }
         }
@@ -98,7 +96,8 @@ impl Shrinker<'_> {
             return self.attempt(self.best.prefix(at));
         }
         let is_read = later.iter().flat_map(operands).any(|n| holders(step).contains(&holder(n)));
-        let is_view = schema(step).is_some_and(|schema| schema.text.contains("-> Tensor(a)"));
+        let is_view =
+            self.best.schema(step).is_some_and(|schema| schema.text.contains("-> Tensor(a)"));
         let views = if is_view && is_read { &VIEWS[..] } else { &[] };
         let values = if is_read { self.values(at + 1) } else { Some(Tensors::new()) };
         let Some(values) = values else { return false };
@@ -127,7 +126,7 @@ impl Shrinker<'_> {
         if length == 0 {
             return Some(Tensors::new());
         }
-        if best.outputs.is_none() && !best.raises && !writes(&self.trial.program.steps) {
+        if best.outputs.is_none() && !best.raises && !self.writes() {
             return Some(golden.clone());
         }
         let start = best.prefix(length);
@@ -141,8 +140,9 @@ impl Shrinker<'_> {
         }
         Some(self.lab.prepare(&start.case(ID)?).ok()?.ok()?.1.tensors)
     }
-}
-
-fn writes(steps: &[Step]) -> bool {
-    steps.iter().any(|step| step.op.ends_with('_') || !step.mutates.is_empty())
+    /// Whether a step changes a tensor that was there before it.
+    fn writes(&self) -> bool {
+        let Program { steps, custom, .. } = &self.trial.program;
+        steps.iter().any(|step| CustomOp::writes(custom, step) || !step.mutates.is_empty())
+    }
 }
