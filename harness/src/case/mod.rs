@@ -24,6 +24,7 @@ mod syntax;
 mod train;
 
 pub use custom::CustomOp;
+pub use fill::Fill;
 pub use id::{escape, is_safe_name};
 pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};
