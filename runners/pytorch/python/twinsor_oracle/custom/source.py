@@ -140,7 +140,7 @@ def load(references: Json) -> None:
 
 
 def imports(references: Json) -> dict[str, Tensor]:
-    """The bytes that each op's file has imported, as `OP PATH`, by paths from that file's folder."""
+    """What each op's file has imported, as `OP PATH`, by paths from that file's folder."""
     found = {}
     for name, op in references.items():
         for file, text in LOADED[op["path"]].imports.items() if "path" in op else []:

@@ -1,13 +1,16 @@
 //! From the statements of `run`, `prepare` or a reference to steps.
 
+mod returns;
+
 use indexmap::IndexMap;
+pub use returns::Ending;
 use twinsor_protocol::Step;
 
 use super::ALL_ITEMS;
 use super::custom::Ops;
 use super::matrix::Point;
 use super::syntax::{self, Expr, Form, Statement};
-use crate::aten::{self, Argument, Call, Kind, Literal, Returned, Schema, Type};
+use crate::aten::{self, Argument, Call, Literal, Returned, Type};
 use crate::doc::{Diagnostic, Diagnostics, Node, Result, Span, Value, suggest};
 use crate::element::{Number, parse_dtype};
 
@@ -29,14 +32,6 @@ enum Binding {
     Parameter(Type),
     /// The result of a line with an error. Its uses raise no more.
     Failed,
-}
-
-/// What the last line so far gives.
-pub struct Ending {
-    pub values: Vec<Literal>,
-    pub span: Span,
-    /// Whether it is a `return`.
-    pub is_explicit: bool,
 }
 
 pub struct Program<'a> {
@@ -92,29 +87,10 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Its names are the parameters of `schema`.
-    pub fn of_reference(point: &'a Point<'a>, ops: &'a Ops<'a>, schema: &Schema) -> Self {
-        let bound = |ty: Type| match (ty.kind, ty.list) {
-            (Kind::Tensor, None) => Binding::Tensor,
-            (Kind::Tensor, Some(_)) => Binding::List,
-            _ => Binding::Parameter(ty),
-        };
-        let scope =
-            schema.params.iter().map(|param| (param.name.into(), bound(param.ty))).collect();
-        let inputs = schema.params.len();
-        Self { scope, inputs, is_reference: true, ..Self::new(point, ops, []) }
-    }
-
     /// The steps so far. To those that follow, their results are inputs.
     pub fn end_preparation(&mut self) -> Vec<Step> {
         self.inputs = self.scope.len();
         std::mem::take(&mut self.steps)
-    }
-
-    /// What `name` holds, if a line assigns it one result.
-    pub fn variable(&self, name: &str) -> Option<Literal> {
-        self.scope.get_index_of(name).filter(|at| *at >= self.inputs)?;
-        <[_; 1]>::try_from(self.parts(name)).ok().map(|[only]| only)
     }
 
     /// Whether text from a matrix is a call, a name or a constant, and not just text.
@@ -226,39 +202,6 @@ impl<'a> Program<'a> {
         self.steps.push(step);
         self.ending = Some(Ending { values, span: value.span.clone(), is_explicit: false });
         Ok(())
-    }
-
-    /// A `return`, which stands at `span`.
-    fn give(&mut self, value: &Expr, span: &Span) -> Result<()> {
-        if !self.is_reference {
-            let help = "give the result a name: `y = ...`";
-            return Err(span.error("only the reference of a custom op returns").help(help));
-        }
-        let values = match &value.form {
-            Form::List(items) => {
-                items.iter().map(|item| self.value(item)).collect::<Result<_>>()?
-            }
-            Form::Call(..) => {
-                self.holder(&value.form, &value.span).map(|name| self.parts(&name))?
-            }
-            Form::Name(name) if self.scope.contains_key(name) => self.parts(name),
-            _ => vec![self.value(value)?],
-        };
-        self.ending = Some(Ending { values, span: span.clone(), is_explicit: true });
-        Ok(())
-    }
-
-    /// Each of the results that `name` holds.
-    fn parts(&self, name: &str) -> Vec<Literal> {
-        match &self.scope[name] {
-            Binding::Tuple(parts) => {
-                let parts = parts.iter().enumerate();
-                parts.map(|(at, part)| literal(format!("{name}.{at}"), *part)).collect()
-            }
-            Binding::List => vec![Literal::Tensors(name.into())],
-            Binding::Parameter(ty) => vec![Literal::Parameter(name.into(), *ty)],
-            Binding::Tensor | Binding::Failed => vec![Literal::Tensor(name.into())],
-        }
     }
 
     fn temporary(&mut self) -> String {
