@@ -3,6 +3,8 @@ set positional-arguments
 # Everything uses the release profile, so that tch's C++ is compiled once.
 cargo_flags := "--release --locked $(cat .cargo/packages)"
 python := '"$(cat .cargo/python)"'
+# Rust that is in no crate of the workspace.
+apart := "$(find runners/candle harness/fuzz -name '*.rs')"
 # The Python that can import twinsor_tensor.
 module_python := '"$(cat .cargo/module-python)"'
 
@@ -27,6 +29,10 @@ verify-models: build
 verify-vulkan *args: build
     @runners/vulkan/scripts/lavapipe26 --validated target/release/twinsor verify --runner vulkan "$@"
 
+# Build the runner for candle, confirm its findings, and verify it.
+verify-candle *args: build
+    @scripts/verify-candle "$@"
+
 # Verify cuda-sim under AddressSanitizer and UBSan.
 sanitize *args: build
     @runners/cuda/scripts/sanitize "$@"
@@ -38,6 +44,10 @@ bench *args: build
 # Time training with twinsor_tensor beside PyTorch, and watch its memory. See --help.
 bench-training *args: build test-packages
     @{{ module_python }} runners/python/bench.py "$@"
+
+# Time the harness beside pytest, NumPy and `import torch`. See --help.
+bench-harness *args: build test-packages
+    @{{ module_python }} scripts/bench_harness "$@"
 
 # Run any other command of the harness, such as `just twinsor new tanh`.
 twinsor *args: build
@@ -61,7 +71,19 @@ test *args: build test-packages
 test-page *args: build
     @scripts/test-page "$@"
 
-# Run the tests of twinsor_tensor. Takes the arguments of pytest.
+# Try examples/slurm.sh and a runner over ssh, against daemons on loopback.
+test-machines: build
+    @scripts/test-machines
+
+# Install with cargo and from an archive, and take each to a first finding.
+test-install *args:
+    @scripts/test-install "$@"
+
+# Run cargo-fuzz on the harness's parsers, by default for 600 seconds.
+fuzz-parsers *args:
+    @scripts/fuzz-parsers "$@"
+
+# Run the Python tests. Takes the arguments of pytest.
 pytest *args: build test-packages
     @{{ module_python }} -m pytest "$@"
 
@@ -75,6 +97,7 @@ lint: generated lint-tools
         cmp target/overloads.rs runners/tch/src/generated/overloads.rs || \
         { echo 'generated files are out of date: run `just schemas`'; exit 1; }
     cargo fmt --all --check
+    rustfmt --edition 2024 --check {{ apart }}
     cargo clippy {{ cargo_flags }} --all-targets -- -D warnings
     .tools/bin/ruff format --check
     .tools/bin/ruff check
@@ -87,6 +110,7 @@ lint-workflows:
 # Format the code.
 fmt: lint-tools
     cargo fmt --all
+    rustfmt --edition 2024 {{ apart }}
     .tools/bin/ruff format
 
 [private]
@@ -96,6 +120,10 @@ lint-tools:
 # Make bundle/, which verifies on a GPU machine that has no Rust.
 bundle: build
     @scripts/bundle
+
+# Build the release archive in dist/.
+release:
+    @scripts/release
 
 # Generate the harness's ATen schemas and tch's dispatch, from the pinned PyTorch and tch.
 schemas: generated
