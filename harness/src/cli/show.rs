@@ -8,6 +8,7 @@ use twinsor_protocol::{Arg, Step, Tensor};
 
 use super::Exit;
 use super::session::{Options, Session};
+use crate::aten::Schema;
 use crate::case::{Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::element::{Number, count, unravel};
@@ -140,7 +141,7 @@ fn print_program(case: &Case, program: &Program, all: bool) {
     for (at, step) in program.steps.iter().enumerate() {
         let layer = program.layers.get(at).filter(|path| !path.is_empty());
         let layer = layer.map(|path| format!("  # {path}")).unwrap_or_default();
-        say!("  {}. {}", at + 1, printable(&(call(step) + &layer)));
+        say!("  {}. {}", at + 1, printable(&(call(step, program.schema(step)) + &layer)));
     }
     if let Some(backward) = &program.backward {
         let seeds: Vec<_> = backward.seeds.values().map(String::as_str).collect();
@@ -212,7 +213,7 @@ fn print_steps(course: Course, answers: &[(Outcome, Reply)]) {
     }
 }
 
-fn call(step: &Step) -> String {
+fn call(step: &Step, schema: Option<&Schema>) -> String {
     fn show(arg: &Arg) -> String {
         match arg {
             Arg::None => "None".into(),
@@ -226,10 +227,6 @@ fn call(step: &Step) -> String {
             other => serde_json::Value::from(other.clone()).to_string(),
         }
     }
-    let schema = crate::aten::overloads(&step.op)
-        .unwrap_or_default()
-        .iter()
-        .find(|schema| schema.overload == step.overload);
     let names: Vec<_> = match schema {
         Some(schema) => schema.params.iter().map(|param| param.name).collect(),
         None => step.args.keys().map(String::as_str).collect(),

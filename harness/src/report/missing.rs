@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
-use twinsor_protocol::DType;
+use twinsor_protocol::{Arg, DType};
 
 use crate::case::Case;
-use crate::judge::{Selector, Verdict};
+use crate::judge::Verdict;
 use crate::text::{aligned, counted};
 use crate::verify::{Offer, Standing};
 
@@ -113,7 +113,13 @@ fn has_answered(verdict: Verdict) -> bool {
 }
 
 fn needs(case: &Case) -> BTreeSet<Need<'_>> {
-    let (ops, dtypes) = (case.ops().into_iter(), Selector::dtypes_of(case));
+    // What only `prepare` uses never reaches the runner.
+    let sent = case.inputs.iter().filter(|input| case.sends(&input.name));
+    let named = case.steps.iter().flat_map(|step| step.args.values()).filter_map(|arg| match arg {
+        Arg::DType(dtype) => Some(*dtype),
+        _ => None,
+    });
+    let (ops, dtypes) = (case.ops().into_iter(), sent.map(|input| input.dtype).chain(named));
     let training = case.train.as_ref().map(|_| Need::Training);
     ops.map(Need::Op).chain(dtypes.map(Need::DType)).chain(training).collect()
 }

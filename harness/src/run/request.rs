@@ -4,12 +4,12 @@ use twinsor_protocol::wire::{InputHeader, RequestHeader, StepHeader};
 use twinsor_protocol::{Arg, Step};
 
 use super::{Answer, Fault, Program, Tensors};
-use crate::aten;
+use crate::aten::Schema;
 
 impl Program {
     /// The payload is the storage of each of `inputs`.
     pub fn header(&self, id: u64, kind: &str, case: &str) -> RequestHeader {
-        let step = |step: &Step| StepHeader::new(step.clone(), defaults(step));
+        let step = |step: &Step| StepHeader::new(step.clone(), defaults(step, self.schema(step)));
         RequestHeader {
             id,
             kind: kind.into(),
@@ -30,7 +30,7 @@ impl Program {
         match (self.course(), &self.alone) {
             (Some(course), _) => {
                 course.ask(golden, |part| {
-                    requests.push(("train", part.clone()));
+                    requests.push(("train", part.calling(self).into_owned()));
                     Ok(Answer::default())
                 })?;
             }
@@ -42,9 +42,7 @@ impl Program {
 }
 
 /// The arguments that have their schema's default, or are null where it has none.
-fn defaults(step: &Step) -> Vec<String> {
-    let schemas = aten::overloads(&step.op).unwrap_or_default();
-    let schema = schemas.iter().find(|schema| schema.overload == step.overload);
+fn defaults(step: &Step, schema: Option<&Schema>) -> Vec<String> {
     let default = |key: &str| {
         let param = schema.and_then(|schema| schema.params.iter().find(|param| param.name == key));
         param.and_then(|param| param.default.as_ref()).unwrap_or(&Arg::None)
@@ -75,7 +73,8 @@ mod tests {
             let text = format!("run = \"y = {call}\"\ninputs.x.shape = [2]");
             let cases = case::parse("a.toml", text, &Sweeps::new(None, &mut errors), &mut errors);
             assert!(!errors.has_errors(), "{errors}");
-            assert_eq!(defaults(&cases[0].steps[0]).join(" "), expected, "{call}");
+            let header = Program::unresolved(&cases[0]).header(1, "ops", "");
+            assert_eq!(header.steps[0].defaults.join(" "), expected, "{call}");
         }
     }
 }

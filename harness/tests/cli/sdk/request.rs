@@ -30,6 +30,19 @@ fn the_line_is_printed_without_starting_a_runner() {
 }
 
 #[test]
+fn a_custom_op_has_the_defaults_of_its_own_schema() {
+    let project = Project::new();
+    let schema = "(Tensor x, float gain=2.0, float? cap=1.0) -> Tensor";
+    let op = format!("ops.'my::f' = {{ schema = '{schema}', reference = 'y = mul(x, gain)' }}");
+    project.write(
+        "cases/a.toml",
+        format!("run = 'y = my::f(x, cap=None)'\ninputs.x.shape = [2]\n{op}"),
+    );
+    let request = project.run("show a --request").expect(0, &[]).json();
+    assert_eq!(request["steps"][0]["defaults"], json!(["gain"]));
+}
+
+#[test]
 fn the_bytes_are_those_that_a_runner_receives() {
     let project = Project::new();
     for file in ["alone.toml", "training/xor.toml"] {
