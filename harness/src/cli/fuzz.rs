@@ -124,6 +124,7 @@ pub fn run(Args { choice, seed, seconds, programs, ops, out, verbose, fixed }: A
                     harvest.filed += 1;
                     print(format!("found again: {}\n", printable(&shown(&path))));
                 }
+                Finding::Invalid => campaign.tallies[runner].retract(),
                 Finding::Known => harvest.known += 1,
                 Finding::Duplicate => harvest.duplicates += 1,
             }

@@ -94,6 +94,13 @@ impl<'a> Test<'a> {
                     && truth.is_finite()
                     && budget > 0.0
                     && (g - truth).abs() > budget;
+                // Where PyTorch itself overflows on the way, the order of the steps decides whether that
+                // ends in an infinity or in NaN.
+                let rounded =
+                    Number::Float(self.format.map_or(truth, |format| format.round(truth)));
+                if !g.is_finite() && !c.is_finite() && difference(golden, rounded) != 0.0 {
+                    return Distance::default();
+                }
                 let distance = self.against(truth, c, budget * scale);
                 if error == 0.0 && !is_flagged && !distance.passes() {
                     Distance::default()
@@ -200,6 +207,19 @@ mod tests {
         assert!(passes(Rule::Budget(1.0), [65504.0, 65500.0, 30.0], INF));
         assert!(!passes(Rule::Budget(1.0), [65504.0, 65500.0, 10.0], INF));
         assert!(!passes(Rule::Budget(1.0), [INF, 162_754.0, 100.0], 65504.0));
+    }
+
+    #[test]
+    fn an_overflow_on_the_way_may_end_in_any_value_that_is_not_finite() {
+        assert_eq!(
+            [INF, -INF, f64::NAN, 3.0, 4.0].map(|c| passes(
+                Rule::Budget(1.0),
+                [f64::NAN, 3.0, 0.1],
+                c
+            )),
+            [true, true, true, true, false]
+        );
+        assert!(!passes(Rule::Budget(1.0), [INF, 162_754.0, 100.0], f64::NAN));
     }
 
     #[test]

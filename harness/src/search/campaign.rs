@@ -21,6 +21,14 @@ pub struct Tally {
     pub ops: BTreeSet<String>,
 }
 
+impl Tally {
+    /// A program that had failed has turned out to be invalid.
+    pub fn retract(&mut self) {
+        (self.compared, self.failed, self.invalid) =
+            (self.compared - 1, self.failed - 1, self.invalid + 1);
+    }
+}
+
 pub struct Campaign {
     generator: Generator,
     pub seed: u64,

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use twinsor_protocol::DType;
+use twinsor_protocol::{Arg, DType, Tensor};
 
-use super::symptom::{Kind, Place};
+use super::draft::leaves_mut;
+use super::symptom::{Kind, Place, gist};
 use super::{Draft, Lab, Limit, Saved, Shrinker, Symptom, Trial, save};
 use crate::case::escape;
 use crate::doc::{Diagnostics, Result};
 use crate::judge::{Expectations, Selector};
+use crate::run::{Cause, Program};
+use crate::tree::Golden;
 
 /// How many ops a file's name has at most.
 const NAMED_OPS: usize = 3;
@@ -23,6 +26,8 @@ pub enum Finding {
     /// The expectations file explains it.
     Known,
     Duplicate,
+    /// The runner is right to reject the program.
+    Invalid,
 }
 
 /// What tells one fault from another.
@@ -125,6 +130,9 @@ impl Findings {
             if self.is_known(shrinker.lab, runner, &shrinker.best, &shrinker.trial) {
                 return Ok(Finding::Known);
             }
+            if shrinker.symptom.kind == Kind::Rejected && is_accepted_by_accident(&mut shrinker) {
+                return Ok(Finding::Invalid);
+            }
             if self.has(&mark) {
                 return Ok(Finding::Duplicate);
             }
@@ -185,6 +193,44 @@ impl Findings {
                 && entry.explains(&trial.outcome)
         })
     }
+}
+
+/// PyTorch skips its checks where there is nothing to compute, and some kernels check less than their
+/// twins for f64. So the program is tried with no empty axis, and in f64. It is invalid if PyTorch
+/// then rejects it, unless the runner's answer changes too.
+fn is_accepted_by_accident(shrinker: &mut Shrinker) -> bool {
+    let filled = shrinker.best.edited(|draft| {
+        for input in draft.inputs.iter_mut().filter(|input| input.tensor.data.is_empty()) {
+            let (dtype, shape) =
+                (input.tensor.dtype, input.tensor.shape.iter().map(|length| *length.max(&1)));
+            let data = vec![0; shape.clone().product::<usize>() * dtype.size()];
+            *input = input.with(Tensor { dtype, shape: shape.collect(), data });
+        }
+        let arguments = draft.steps.iter_mut().flat_map(|step| &mut step.args);
+        let shapes = arguments
+            .filter(|(key, _)| ["size", "shape", "normalized_shape"].contains(&key.as_str()));
+        shapes
+            .flat_map(|(_, arg)| leaves_mut(arg))
+            .filter(|length| **length == Arg::Int(0))
+            .for_each(|length| *length = Arg::Int(1));
+    });
+    let wide = shrinker.best.edited(|draft| {
+        for input in draft.inputs.iter_mut().filter(|input| input.tensor.dtype.is_float()) {
+            *input = input.mapped(DType::F64, |_, value| value);
+        }
+    });
+    [filled, wide].iter().filter_map(|draft| draft.case("fuzz")).any(|case| {
+        let program = Program::unresolved(&case).resolve(&case, &[]);
+        let (lab, runner) = (&mut *shrinker.lab, shrinker.runner);
+        lab.trace(&case).is_none()
+            && match lab.ask(runner, &case, &program, &Golden::default()) {
+                Ok(_) => false,
+                Err(fault) => {
+                    fault.cause == Cause::Unsupported
+                        || gist(&fault.message) == shrinker.symptom.words
+                }
+            }
+    })
 }
 
 /// Whether the case file `path` still fails in this way.

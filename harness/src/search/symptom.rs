@@ -141,7 +141,7 @@ fn kind(trial: &Trial, Difference { output, elements, .. }: &Difference) -> Kind
 }
 
 /// The words of the first line, less those with digits and all that is in brackets or backticks.
-fn gist(text: &str) -> String {
+pub fn gist(text: &str) -> String {
     let (mut depth, mut is_quoted, mut kept) = (0usize, false, String::new());
     for c in text.lines().next().unwrap_or_default().chars() {
         match c {

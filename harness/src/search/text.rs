@@ -15,7 +15,7 @@ use crate::tolerance::Settings;
 
 /// Up to this many elements are always spelled out, and more than `MAX_SPELLED` never.
 pub const FEW: usize = 16;
-const MAX_SPELLED: usize = 4200;
+pub const MAX_SPELLED: usize = 4200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Overloads {

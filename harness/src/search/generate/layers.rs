@@ -38,6 +38,8 @@ impl Call<'_> {
                 let channels = *shape.get(1)?;
                 let groups = self.divisor(channels);
                 self.set("num_groups", int(groups));
+                // These come first, so that neither is also a running statistic, which is written to.
+                self.give("weight", &[channels]).and_then(|()| self.give("bias", &[channels]))?;
                 if op == "batch_norm" {
                     let mut running = [Arg::None, Arg::None];
                     if self.dice.percent(70) {
@@ -51,7 +53,7 @@ impl Call<'_> {
                     );
                     self.set("training", Arg::Bool(is_training));
                 }
-                self.give("weight", &[channels]).and_then(|()| self.give("bias", &[channels]))
+                Some(())
             }
             "scaled_dot_product_attention" => self.attention(),
             "mse_loss" | "l1_loss" | "smooth_l1_loss" => self.give("target", &shape),
@@ -160,7 +162,10 @@ impl Call<'_> {
         let padding = ints(kernel.iter().map(|size| self.dice.between(0, size / 2)));
         self.set("kernel_size", ints(kernel));
         self.set("padding", padding);
-        self.each("dilation", axes, &[1, 1, 1, 2]);
+        // PyTorch's gradient writes out of bounds for a window that steps over every element.
+        let dilation =
+            ints(lengths.iter().map(|length| self.dice.pick(&[1, 1, 1, 2, 3]).min(*length).max(1)));
+        self.set("dilation", dilation);
         Some(())
     }
 

@@ -14,10 +14,11 @@ use twinsor_protocol::{DType, Step};
 use self::call::{Call, Value, bounded};
 use self::dice::Dice;
 use self::theme::Theme;
+use super::draft::Operand;
 use super::{Draft, Lab};
 use crate::aten::{self, Returned, Schema};
-use crate::case::{ALL_ITEMS, Case, Random};
-use crate::run::{Cause, Program};
+use crate::case::{ALL_ITEMS, Case, Layout, Random};
+use crate::run::{Cause, Program, Traced};
 use crate::tree::Golden;
 
 const OPS: &str = include_str!("ops.txt");
@@ -210,14 +211,34 @@ fn extend(
     };
     values.retain(|value| !is_gone(value));
 
-    let (_, mut trace) = lab.trace(&draft.case(ID)?)?;
-    let newest = trace.pop()?.results.into_iter().map(|result| {
+    let traced = lab.trace(&draft.case(ID)?)?.1.pop()?;
+    if writes_to_shared_elements(lab, &draft, &traced) {
+        return None;
+    }
+    let newest = traced.results.into_iter().map(|result| {
         let shape = result.shape.filter(|shape| bounded(shape).is_some())?;
         Some(Value { name: result.name, dtype: result.dtype?, shape })
     });
     let newest: Vec<_> = newest.collect::<Option<_>>()?;
     values.extend(newest.clone());
     (1..=MAX_RESULTS).contains(&newest.len()).then_some(Partial { draft, values, newest })
+}
+
+/// Whether the last step writes to a tensor whose elements share memory. That is invalid, but PyTorch
+/// checks for it only in some ops, such as `mul_`.
+fn writes_to_shared_elements(lab: &mut Lab, draft: &Draft, traced: &Traced) -> bool {
+    let is_shared =
+        |input: &Operand| input.layout == Layout::Broadcast && traced.mutates.contains(&input.name);
+    let step = draft.steps.last().filter(|step| step.op.ends_with('_'));
+    let Some(target) = step.and_then(|step| step.args.get("self")) else {
+        return draft.inputs.iter().any(is_shared);
+    };
+    let (op, overload, results) = ("mul_".into(), "Tensor".into(), vec![draft.free_name("y")]);
+    let args = ["self", "other"].map(|name| (name.into(), target.clone())).into();
+    let check = draft.edited(|draft| {
+        draft.steps.push(Step { op, overload, results, args, mutates: Vec::new() })
+    });
+    check.case(ID).and_then(|case| lab.trace(&case)).is_none()
 }
 
 /// Not those that name a device or a dtype to compute in, read bits as another dtype, or are `nonzero`.

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use twinsor_protocol::DType;
-
 use super::Shrinker;
 use crate::element::{Number, count};
-use crate::search::notation::{constant, digits, rounded};
-use crate::search::text::{FEW, fill};
+use crate::search::notation::{constant, rounded};
+use crate::search::text::{FEW, MAX_SPELLED, fill};
 use crate::search::{Trial, symptom};
 
 /// In an input this small, each element likely takes part, and another value might show another bug.
@@ -67,12 +65,10 @@ impl Shrinker<'_> {
     fn round(&mut self, at: usize, part: Range<usize>) {
         let dtype = self.best.inputs[at].tensor.dtype;
         let cut = |own: Number, kept: usize| match own {
-            Number::Float(value) if value.is_finite() && digits(value, dtype) > kept => {
-                Number::Float(rounded(value, kept))
-            }
+            Number::Float(value) if value.is_finite() => Number::Float(rounded(value, kept)),
             own => own,
         };
-        let is_given = part.len() <= FEW || !self.is_filled(at);
+        let is_given = part.len() <= FEW || (part.len() <= MAX_SPELLED && !self.is_filled(at));
         for kept in (1..=3).filter(|_| dtype.is_float() && is_given) {
             if self.change(at, |at, own| if part.contains(&at) { cut(own, kept) } else { own }) {
                 break;
@@ -82,7 +78,10 @@ impl Shrinker<'_> {
 
     /// The element that is the worst now must stay bad, or else the failure may be another.
     fn change(&mut self, at: usize, new: impl Fn(usize, Number) -> Number) -> bool {
-        let dtype: DType = self.best.inputs[at].tensor.dtype;
+        if self.is_spent() {
+            return false;
+        }
+        let dtype = self.best.inputs[at].tensor.dtype;
         let draft =
             self.best.edited(|draft| draft.inputs[at] = draft.inputs[at].mapped(dtype, new));
         let worst = symptom::elements(&self.trial).map(|bad| bad.worst.index.clone());

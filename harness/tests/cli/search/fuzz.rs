@@ -9,7 +9,12 @@ fn planted_faults_are_found_and_each_is_written_once() {
     let fuzz = || project.on_planted("fuzz --seed 1 --programs 400");
     let run = fuzz().expect(1, &["400 programs of seed 1: 2 findings", "repeated", "ops declined"]);
     let files = ["cases/fuzz/planted/relu-special.toml", "cases/fuzz/planted/tanh.toml"];
-    assert_eq!(project.all_files(), [files[0], files[1], "planted.py", "twinsor.toml"], "{}", run.stdout);
+    assert_eq!(
+        project.all_files(),
+        [files[0], files[1], "planted.py", "twinsor.toml"],
+        "{}",
+        run.stdout
+    );
     for (file, is_bad) in files.into_iter().zip([f64::is_nan, |x| x > 0.5]) {
         let case = project.case_file(file);
         let input = only_call(&case).split(['(', ')']).nth(1).unwrap();

@@ -73,7 +73,8 @@ fn crashes_errors_and_timeouts_are_shrunk_and_stay_what_they_are() {
 
 #[test]
 fn an_invalid_program_stays_invalid() {
-    let text = "run = 'y = mm(neg(a), b)'\nraises = true\ninputs = { a.shape = [4, 5], b.shape = [7, 3] }";
+    let text =
+        "run = 'y = mm(neg(a), b)'\nraises = true\ninputs = { a.shape = [4, 5], b.shape = [7, 3] }";
     let case = Project::planted("lenient").shrunk("a", text, "");
     assert_eq!((only_call(&case), case["raises"].as_bool()), ("mm(t0, b)", Some(true)));
     assert_eq!(elements(&case, "t0").len() + elements(&case, "b").len(), 3);

@@ -46,6 +46,9 @@ impl Tensor {
     }
 
     pub fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        if !self.dtype().is_float() && !target.dtype().is_float() {
+            return named("l1_loss", || reduction.apply(self.sub(target)?.abs()?));
+        }
         self.regression("l1_loss", target, reduction, |error| error.abs())
     }
 
@@ -151,7 +154,14 @@ impl Tensor {
         let Some(weight) = weight else { return Ok((axis, None)) };
         let fits = weight.shape() == [count as usize];
         ensure!(fits, op, "the weight {weight:?} does not fit the classes of {self:?}");
-        Ok((axis, Some(weight.detach().wide()?.laid_along(axis, self.shape()))))
+        Ok((
+            axis,
+            Some(
+                weight.wide()?.reshape_to(
+                    &[&[count as usize], &vec![1; self.rank() - axis - 1][..]].concat(),
+                )?,
+            ),
+        ))
     }
 
     fn weighted(self, weights: &Option<Tensor>) -> Result<Tensor> {

@@ -117,6 +117,10 @@ impl Tensor {
     pub fn adaptive_avg_pool(&self, sizes: &[i64]) -> Result<Tensor> {
         const OP: &str = "adaptive_avg_pool";
         super::floats(OP, [self])?;
+        // As in PyTorch, this is a mean, which needs no channels.
+        if sizes == [1, 1] && self.rank() == 2 && self.count() > 0 {
+            return self.mean(&[], true);
+        }
         let (plane, counts) = (self.plane(OP, sizes.len())?, resolve_shape(OP, sizes)?);
         let span = |axis: usize, window: usize| {
             let (length, count) = (plane[axis], counts[axis]);

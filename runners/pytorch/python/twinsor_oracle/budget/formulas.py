@@ -59,9 +59,27 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
             for arg in op._schema.arguments
             if arg.name in own and not arg.kwarg_only
         ]
-        return decomposition_table[op](*positional, **own)
+        results = decomposition_table[op](*positional, **own)
+        if (
+            name in NORMS
+            and "backward" not in name
+            and results[1].numel() == args["input"].numel() > 0
+        ):
+            return jitter(results[0], lone_error, *lone_terms(args)), *results[1:]
+        return results
 
     return decomposed
+
+
+def lone_terms(args: Args) -> list[Tensor]:
+    x, weight = args["input"], args.get("weight")
+    largest = x.new_ones(()) if weight is None else weight.abs().max()
+    return [working(x) / math.sqrt(args["eps"] or math.inf), largest]
+
+
+def lone_error(eps: float, scaled: Tensor, weight: Tensor) -> Tensor:
+    """An element that is its own mean takes its noise with it, so that would cancel."""
+    return eps * scaled.abs() * weight
 
 
 def working(value: Tensor, dtype: torch.dtype | None = None) -> Tensor:

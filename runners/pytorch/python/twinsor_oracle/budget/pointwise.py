@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .formats import F64, FORMATS, Format, finite
+from .formats import F32, F64, FORMATS, Format, finite
 from .replay import Kind, Run, first
 from .tape import Args, Call, Results
 
@@ -24,6 +24,8 @@ FUNCTIONS = {
 
 # These may go through exp2 of a rounded product, whose error grows with the result's logarithm.
 EXPONENTIALS = {"exp", "exp2", "expm1", "pow", "sigmoid", "sinh", "cosh", "erfc"}
+
+PERIODIC = {"sin", "cos", "tan"}
 
 
 def arithmetic(call: Call, run: Run) -> Results:
@@ -61,6 +63,8 @@ def promoted(call: Call, run: Run) -> Args:
             continue
         if is_tensor or (run.is_noisy and value not in (0, 1, 2, 3, -1, 0.5)):
             value = value.double() if is_tensor else torch.tensor(value, dtype=torch.float64)
+            if is_tensor and formats and run.kind is Kind.ROUNDED:
+                value = formats[0].round(value)
             for format in formats if run.is_noisy else []:
                 # A factor that is too small for the format would be lost, not rounded.
                 is_lost = (
@@ -77,15 +81,28 @@ def function(call: Call, run: Run) -> Results:
     args = promoted(call, run)
     value = first(call.invoke(args))
     if run.kind is Kind.CLEAN:
-        run.study.notes[call] = allowance(
-            call.name, args, value, run.model.working(call.dtype), run.model.vulkan
+        working = run.model.working(call.dtype)
+        operand = args["self"].clone() if call.name in PERIODIC else None
+        run.study.notes[call] = (
+            *allowance(call.name, args, value, working, run.model.vulkan),
+            operand,
         )
     if run.kind is Kind.TRUTH:
         return [value]
-    share, floor, is_arbitrary = run.study.notes[call]
+    share, floor, is_arbitrary, operand = run.study.notes[call]
     if run.is_noisy:
+        if operand is not None:
+            floor = floor + lost_phase(call.name, operand, args["self"])
         value = run.shake(value, finite(value).abs_().mul_(share).add_(floor))
     return [run.spoil(value, is_arbitrary)]
+
+
+def lost_phase(name: str, clean: Tensor, noisy: Tensor) -> Tensor:
+    """Noise that spans a wave, or a pole of `tan`, says nothing by its two ends."""
+    shift = finite(noisy - clean).abs_()
+    if name == "tan":
+        return (shift > clean.cos().abs() / 2) * F32.largest
+    return (shift * shift).clamp_(max=2)
 
 
 def allowance(

@@ -29,6 +29,7 @@ from .tape import (
     map_leaves,
     widen,
 )
+from .unsettled import unsettled
 
 IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -161,6 +162,8 @@ class Recorder(TorchDispatchMode):
             and not returned.is_complex()
         ):
             rule, state = exact.uninitialised, State.OPEN
+        call.unsettled = unsettled(op, name, args, results)
+        state = State.OPEN if call.unsettled else state
         if rule is None:
             after = {key: args[key].clone() for key in call.written}
             assign(args, before)

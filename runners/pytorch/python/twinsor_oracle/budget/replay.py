@@ -21,6 +21,11 @@ ROUNDING = 1.5
 HALF_ROUNDING = 1.0
 
 
+# What an element that may be anything is in the arbitrary runs. NaN alone would not show in a
+# comparison or a selection.
+STAND_INS = (torch.nan, 1e30, -1e30)
+
+
 class Kind(Enum):
     TRUTH = auto()  # PyTorch's own kernels
     CLEAN = auto()  # the formulas that they stand for; it comes before all that follow
@@ -83,6 +88,8 @@ class Run:
                 results = call.rule(call, self)
             else:
                 results = call.recorded
+            if call.unsettled:
+                results = list(map(self.unsettle, results, call.unsettled))
             for ref, value in zip(call.results, results):
                 # A kernel may leave a result empty for one dtype and fill it for another.
                 if ref and value is not None and 0 not in ref.shape:
@@ -168,13 +175,29 @@ class Run:
 
     def spoil(self, value: Tensor, is_arbitrary: Tensor | None) -> Tensor:
         """Makes the elements that could be anything differ in the arbitrary runs."""
-        if is_arbitrary is None:
+        if is_arbitrary is None or not self.decides(is_arbitrary):
             return value
+        turn = self.number % len(STAND_INS)
+        if is_float(value):
+            return value.masked_fill(is_arbitrary & ~value.isnan(), STAND_INS[turn])
+        return (
+            value.masked_fill(is_arbitrary, turn - 1)
+            if turn
+            else value.where(~is_arbitrary, ~value)
+        )
+
+    def unsettle(self, value: Tensor | None, is_arbitrary: Tensor | None) -> Tensor | None:
+        """As `spoil`, but for NaN too, and with no integer that is unsafe as an index."""
+        if value is None or is_arbitrary is None or not self.decides(is_arbitrary):
+            return value
+        turn = self.number % len(STAND_INS)
+        return value.masked_fill(is_arbitrary, STAND_INS[turn] if is_float(value) else -(turn % 2))
+
+    def decides(self, is_arbitrary: Tensor) -> bool:
+        """Whether this is an arbitrary run. The clean run asks for those if they are needed."""
         if self.kind is Kind.CLEAN and is_arbitrary.any():
-            self.study.arbitrary_runs = max(self.study.arbitrary_runs, 1)
-        if self.kind is not Kind.ARBITRARY:
-            return value
-        return torch.where(is_arbitrary, torch.nan if is_float(value) else ~value, value)
+            self.study.arbitrary_runs = max(self.study.arbitrary_runs, len(STAND_INS))
+        return self.kind is Kind.ARBITRARY
 
 
 def hashed(values: Tensor, key: int) -> Tensor:

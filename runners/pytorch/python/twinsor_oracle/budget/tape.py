@@ -59,6 +59,8 @@ class Call:
     # PyTorch's own results, where the operands are exact and the call does not round.
     recorded: Results | None = None
     has_ties: bool = False
+    # For each result, the elements that may be anything, if any may.
+    unsettled: Results | None = None
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,0 +1,132 @@
+"""Elements that have no one right value: PyTorch leaves them undefined, or its own kernels differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Optional
+
+import torch
+from torch import Tensor
+
+from .exact import out_of_range
+from .formats import F32, F64, FORMATS, Format, finite, same
+from .tape import Args, Results, is_float
+
+# From a call and its first result, a mask for that result.
+Finder = Callable[[Any, Args, Tensor], Optional[Tensor]]
+
+# A product of up to this many factors may be taken in any order. Longer ones go in runs, since the
+# worst order of a thousand ordinary numbers overflows, and no kernel has that order.
+FEW_FACTORS = 64
+
+
+def unsettled(op: Any, name: str, args: Args, results: Results) -> Results | None:
+    """A mask for each result, if any has such elements."""
+    if not results or results[0] is None or not results[0].numel():
+        return None
+    masks: Results = [None] * len(results)
+    if name.startswith("max_pool") and name.endswith("with_indices"):
+        masks[1] = in_padding(op, args, results[0])
+    elif name in ("sum", "prod", "cumsum", "cumprod") and not is_float(results[0]):
+        masks[0] = after_undefined_cast(name, args, results[0])
+    elif name in FINDERS and is_float(results[0]):
+        masks[0] = FINDERS[name](op, args, results[0])
+    return masks if any(mask is not None and mask.any() for mask in masks) else None
+
+
+def working(dtype: torch.dtype) -> Format:
+    return F64 if dtype == torch.float64 else F32
+
+
+def along(values: Tensor, args: Args, like: Tensor) -> Tensor:
+    """The sum of `values` over the axes that a call reduces."""
+    return values.sum(args.get("dim"), keepdim=True).reshape(like.shape)
+
+
+def in_padding(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """A dilated window may miss every element, and then its index points anywhere."""
+    if not result.isneginf().any():
+        return None
+    found: Tensor = op(**{**args, "self": torch.zeros_like(args["self"])})[0].isneginf()
+    return found
+
+
+def after_undefined_cast(name: str, args: Args, result: Tensor) -> Tensor | None:
+    """With an integer `dtype`, the elements are cast first."""
+    undefined = out_of_range(args["self"], result.dtype)
+    if undefined is None:
+        return None
+    return (undefined.cumsum(args["dim"]) if "cum" in name else along(undefined, args, result)) > 0
+
+
+def at_nan(op: Any, args: Args, result: Tensor) -> Tensor:
+    """The vector code and the scalar code of these gradients take NaN down different branches."""
+    x: Tensor = args.get("self", args.get("self_or_result"))
+    return x.isnan().expand(result.shape)
+
+
+def whole_quotient(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """For halves, a lone divisor and the quotient may each be rounded to a half first, or not."""
+    mode = args.get("rounding_mode", "floor" if op.__name__.startswith("floor") else None)
+    format = FORMATS[result.dtype]
+    if mode is None or format.digits >= F32.digits:
+        return None
+    a, b = (torch.as_tensor(args[key], dtype=torch.float64) for key in ("self", "other"))
+    a = format.round(a)
+    wide = [format.round(torch.div(a, by, rounding_mode=mode)) for by in (b, format.round(b))]
+    narrow = format.round(a / format.round(b)).trunc() if mode == "trunc" else wide[1]
+    return ~(same(wide[0], wide[1]) & same(wide[0], narrow) & same(wide[0], result.double()))
+
+
+def squares_overflow(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """On the CPU PyTorch takes a variance in f64, and on a GPU in f32 like anyone else."""
+    x, largest = args["self"].double(), working(result.dtype).largest
+    if not x.numel() or finite(x).abs().max() < math.sqrt(largest / x.numel()) / 2:
+        return None
+    deviations = x - x.mean(args.get("dim"), keepdim=True)
+    sizes = along(deviations * deviations, args, result).maximum(along(x.abs(), args, result))
+    return (sizes > largest) & (along(~x.isfinite(), args, result) == 0)
+
+
+def product_leaves_range(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """Where a partial product overflows or underflows, though the whole does not do just that."""
+    x, format = args["self"].double(), working(result.dtype)
+    if not x.dim() or not x.numel():
+        return None
+    dim, is_running = args.get("dim"), op.__name__.startswith("cum")
+    x = x.flatten() if dim is None else x.movedim(dim, -1)
+    logs = finite(x.abs().log())
+    if not is_running and x.shape[-1] <= FEW_FACTORS:
+        rise, fall = logs.clamp(min=0).cumsum(-1), -logs.clamp(max=0).cumsum(-1)
+    else:
+        level = logs.cumsum(-1)
+        rise = (level - level.cummin(-1).values.clamp(max=0)).cummax(-1).values
+        fall = (level.cummax(-1).values.clamp(min=0) - level).cummax(-1).values
+    high, low = math.log(format.largest), math.log(format.least_normal)
+    # It is NaN where the product is NaN in any order.
+    size = x.abs().log().cumsum(-1)
+    is_over, is_under = rise > high, -fall < low
+    found = (is_over & (size <= high)) | (is_under & (size >= low))
+    return found.movedim(-1, dim) if is_running else found[..., -1].reshape(result.shape)
+
+
+def unweighted_infinity(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """A neighbour of weight zero may be skipped, or be multiplied and make NaN."""
+    key = "self" if "self" in args else "grad_output"
+    x = args[key]
+    if x.isfinite().all():
+        return None
+    has_nan: Tensor = op(**{**args, key: x.isnan().to(x.dtype)}) > 0
+    return result.isnan() & ~has_nan
+
+
+BLENDS = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")
+
+FINDERS: dict[str, Finder] = {
+    **dict.fromkeys(("hardtanh_backward", "elu_backward", "hardswish_backward"), at_nan),
+    **dict.fromkeys(("div", "floor_divide"), whole_quotient),
+    **dict.fromkeys(("var", "std"), squares_overflow),
+    **dict.fromkeys(("prod", "cumprod"), product_leaves_range),
+    **{f"{name}{way}": unweighted_infinity for name in BLENDS for way in ("", "_backward")},
+}
