@@ -33,6 +33,10 @@ verify-vulkan *args: build
 verify-candle *args: build
     @scripts/verify-candle "$@"
 
+# Verify the example runners in Python, Rust and C on the suite's cases of their ops.
+verify-examples *args: build
+    @{{ python }} scripts/verify_examples.py "$@"
+
 # Verify cuda-sim under AddressSanitizer and UBSan.
 sanitize *args: build
     @runners/cuda/scripts/sanitize "$@"
@@ -60,7 +64,6 @@ setup:
 # Build the harness and the runners in target/release/, and twinsor_tensor for .venv/.
 build: setup
     @cargo build {{ cargo_flags }}
-    @ln -sfn ../../runners/pytorch/python/twinsor_oracle target/release/twinsor_oracle
 
 # Run the tests. With arguments, only cargo's.
 test *args: build test-packages

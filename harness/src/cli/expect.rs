@@ -6,7 +6,7 @@ use super::Exit;
 use super::session::{Options, Session, Work};
 use crate::case::Selection;
 use crate::doc::{Diagnostic, Diagnostics};
-use crate::judge::Verdict;
+use crate::judge::{Selector, Verdict};
 use crate::project::Project;
 use crate::report::{explain, progress_bar};
 use crate::run::Choice;
@@ -63,12 +63,13 @@ pub fn run(Args { selection, choice, reason, frozen, jobs }: Args) -> Exit {
         let seen: Vec<Seen> = session.cases.iter().zip(own).collect();
         let path = session.pipeline.project.expected(&member.name);
         let mut entries = listed.map(|listed| listed.entries).unwrap_or_default();
-        // A run of all of cases/ says nothing about the imported samples.
-        let is_sample = |id: &String| id.split('/').next() == Some("opinfo");
-        entries.retain(|entry| {
-            let ids = &entry.selector.ids;
-            !session.is_whole || ids.is_empty() || !ids.iter().all(is_sample)
-        });
+        // A run of all of cases/ says nothing about the cases that run only on request.
+        let is_apart = |selector: &Selector| {
+            !selector.ids.is_empty()
+                && selector.ids.iter().all(|id| session.pipeline.project.may_be_on_request(id))
+                && !session.cases.iter().any(|case| selector.selects(case))
+        };
+        entries.retain(|entry| !session.is_whole || !is_apart(&entry.selector));
         let update = Update {
             entries: &entries,
             hello: &member.hello,

@@ -9,7 +9,7 @@ use twinsor_protocol::{Arg, Step, Tensor};
 use super::Exit;
 use super::session::{Options, Session};
 use crate::aten::Schema;
-use crate::case::{Case, Selection};
+use crate::case::{Case, CustomOp, Selection};
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::element::{Number, count, unravel};
 use crate::judge::{Outcome, describe};
@@ -137,6 +137,16 @@ pub(super) fn only<'a>(target: &str, cases: &'a [Case]) -> Result<&'a Case, Diag
 }
 
 fn print_program(case: &Case, program: &Program, all: bool) {
+    for op in &case.custom {
+        say!("\n{} {}", style(printable(&op.name)).bold(), printable(&op.schema));
+        op.reference.trim().lines().for_each(|line| say!("  {}", printable(line.trim())));
+    }
+    if !case.prepare.is_empty() {
+        say!("\n{}", style("prepared by PyTorch").bold());
+    }
+    for step in &case.prepare {
+        say!("  {}", printable(&call(step, CustomOp::schema_of(&case.custom, step))));
+    }
     say!("\n{}", style("program").bold());
     for (at, step) in program.steps.iter().enumerate() {
         let layer = program.layers.get(at).filter(|path| !path.is_empty());

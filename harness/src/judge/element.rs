@@ -96,9 +96,9 @@ impl<'a> Test<'a> {
                     && (g - truth).abs() > budget;
                 // Where PyTorch itself overflows on the way, the order of the steps decides whether that
                 // ends in an infinity or in NaN.
-                let rounded =
-                    Number::Float(self.format.map_or(truth, |format| format.round(truth)));
-                if !g.is_finite() && !c.is_finite() && difference(golden, rounded) != 0.0 {
+                if ((g.is_nan() && c.is_infinite()) || (g.is_infinite() && c.is_nan()))
+                    && self.format.is_some_and(|format| format.round(truth).is_finite())
+                {
                     return Distance::default();
                 }
                 let distance = self.against(truth, c, budget * scale);
@@ -210,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn an_overflow_on_the_way_may_end_in_any_value_that_is_not_finite() {
+    fn an_overflow_on_the_way_may_end_in_an_infinity_or_in_nan() {
         assert_eq!(
             [INF, -INF, f64::NAN, 3.0, 4.0].map(|c| passes(
                 Rule::Budget(1.0),
@@ -220,6 +220,8 @@ mod tests {
             [true, true, true, true, false]
         );
         assert!(!passes(Rule::Budget(1.0), [INF, 162_754.0, 100.0], f64::NAN));
+        assert!(!passes(Rule::Budget(1.0), [INF, 3.0, 0.1], -INF));
+        assert!(!passes(Rule::Budget(1.0), [f64::NAN, INF, 0.0], -INF));
     }
 
     #[test]

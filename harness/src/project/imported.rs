@@ -8,6 +8,10 @@ use super::Project;
 use crate::case::{self, BENCHES, Case, Folders, Selection};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 
+/// The folders in `imported/` that `twinsor import` writes to.
+pub const OPINFO: &str = "opinfo";
+pub const MODELS: &str = "models";
+
 impl Project {
     pub fn imported(&self) -> PathBuf {
         self.root.join("imported")
@@ -19,6 +23,12 @@ impl Project {
         let folders = imports.map(|entry| entry.path()).chain([self.root.join(BENCHES)]);
         let name = |folder: PathBuf| Some(case::escape(folder.file_name()?.to_str()?));
         folders.filter(|folder| folder.is_dir()).filter_map(name).collect()
+    }
+
+    /// Whether `id` starts as such ids do, though nothing may be imported on this machine.
+    pub fn may_be_on_request(&self, id: &str) -> bool {
+        let top = id.split('/').next().unwrap_or_default();
+        [OPINFO, MODELS].contains(&top) || self.on_request().iter().any(|name| name == top)
     }
 
     /// Those of cases/, benches/ and the shipped suite, then the imported ones.

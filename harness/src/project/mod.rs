@@ -8,6 +8,7 @@ mod torch;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Pair, Paths, RunnerConfig, seconds};
+pub use imported::{MODELS, OPINFO};
 pub use torch::Torch;
 
 use crate::doc::{Diagnostic, Diagnostics};

@@ -30,11 +30,11 @@ impl Oracle {
     pub fn find(torch: Option<&Torch>) -> Result<Self> {
         let torch = torch.ok_or_else(|| {
             let help =
-                "`./just setup` installs it; to go by the stored goldens alone, pass --frozen";
+                "`twinsor setup` installs it; to go by the stored goldens alone, pass --frozen";
             Diagnostic::new(format!("no PyTorch found in {}", Torch::PLACES)).help(help)
         })?;
         let (launch, oracle) = Launch::oracle(torch)
-            .map_err(|cause| Diagnostic::new(cause).help("`./just build` puts both there"))?;
+            .map_err(Diagnostic::new)?;
         let launch = Launch { timeout: TIMEOUT, ..launch }
             .with_torch(Some(torch))
             .keeping_memory()

@@ -52,7 +52,8 @@ fn samples_become_cases_that_run_only_on_request() {
     assert!(!run.stderr.contains("warning"), "{}", run.stderr);
 
     // A run of all of cases/ leaves their goldens and their expectations alone.
-    let listed = "[[unsupported]]\nreason = \"none\"\nid = \"opinfo\"\nop = \"t\"\n";
+    let listed = "[[unsupported]]\nreason = \"none\"\nid = \"opinfo\"\nop = \"t\"\n\n\
+                  [[unsupported]]\nreason = \"not imported here\"\nid = \"models/bert\"\n";
     project.write("oracle/expected/scripted.toml", listed);
     project.shell("twinsor verify && twinsor expect --runner scripted").expect(0, &[]);
     assert!(project.path("oracle/golden/opinfo/softmax/1.safetensors").exists());

@@ -72,7 +72,7 @@ pub fn run(Args { ops }: Args) -> Exit {
     let mut importer = Importer::start(&project, "opinfo", SOURCES, &request)?;
     let Plan { entries } = importer.receive()?;
 
-    let folder = Folder::open(project.imported().join("opinfo"))?;
+    let folder = Folder::open(project.imported().join(crate::project::OPINFO))?;
     let (mut tally, mut warnings) = (Tally::default(), Diagnostics::default());
     let bar = progress_bar(entries.len());
     for name in &entries {

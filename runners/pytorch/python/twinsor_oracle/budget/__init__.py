@@ -12,12 +12,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..program import Json, Program
 from .formats import FORMATS, Model, same
-from .formulas import Jitter
 from .measure import allowance, outputs_of, slack, spreads
+from .narrowing import run_either_way
 from .orders import Selection, selections
 from .record import Recorder
 from .replay import Kind, Run, Study
-from .tape import Ref, State
+from .tape import Jitter, Ref, State
 
 
 @dataclass
@@ -47,7 +47,7 @@ def judge(
     fresh: Callable[[], Program],
     golden: dict[str, Tensor],
     models: list[str],
-    run: Callable[[Program, Jitter], dict[str, Tensor]] = lambda program, _: program.run(),
+    run: Callable[[Program, Jitter], dict[str, Tensor]] = run_either_way,
 ) -> Judgement:
     """`fresh` makes the program anew, with its inputs as they were. `run` gives its outputs."""
     program, recorder, judgement = fresh(), Recorder(), Judgement()

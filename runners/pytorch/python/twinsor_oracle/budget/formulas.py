@@ -7,19 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .tape import Args, leaves
-
-
-class Jitter(Protocol):
-    def __call__(self, value: Tensor, size: Callable[..., Tensor], *operands: Tensor) -> Tensor:
-        """`value`, with a noise of `size(eps, *operands)`."""
-
+from .narrowing import maybe_rounded
+from .tape import Args, Jitter, leaves
 
 # A kernel may compute `x * rstd - mean * rstd`, which is as if x had been rounded.
 NORMS = {
@@ -138,7 +133,9 @@ def reduced(x: Tensor, args: Args) -> tuple[list[int], int]:
 
 
 def mean(name: str, args: Args, jitter: Jitter) -> Tensor:
-    x = working(args["self"].to(args.get("dtype")), args.get("dtype"))
+    x = working(args["self"], args.get("dtype"))
+    if args.get("dtype") not in (None, args["self"].dtype):
+        x = maybe_rounded(x, args["dtype"], jitter)
     dims, count = reduced(x, args)
     return x.sum(dims, keepdim=args.get("keepdim", False)) / count
 

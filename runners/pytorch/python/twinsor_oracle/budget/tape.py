@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Optional
+from typing import TYPE_CHECKING, Any, Optional, Protocol
 
 import torch
 from torch import Tensor
@@ -23,6 +23,11 @@ Results = list[Optional[Tensor]]
 
 # Computes a call's results in a run: in f64, with the errors that a right backend may make.
 Rule = Callable[["Call", "Run"], Results]
+
+
+class Jitter(Protocol):
+    def __call__(self, value: Tensor, size: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+        """`value`, with a noise of `size(eps, *operands)`."""
 
 
 class State(IntEnum):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..budget.formats import FORMATS
-from ..budget.formulas import Jitter
+from ..budget.tape import Jitter
 from ..program import Json
 
 # In epsilon: a power below one that is 2 ULP off, as CUDA's manual allows for `powf`.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..budget import Judgement, judge
-from ..budget.formulas import Jitter
+from ..budget.tape import Jitter
 from ..program import Program
 from .formulas import Update
 from .loop import Loop, buffers
