@@ -53,7 +53,8 @@ fn read(kind: &str, path: &Path, to: &mut Diagnostics) {
             for case in case::load(&folders, &sweeps, &Default::default(), to).iter().take(2) {
                 if case.inputs.iter().all(|one| one.shape.iter().product::<usize>() < SMALL_INPUT) {
                     let program = Program::unresolved(case).resolve(case, &[]);
-                    assert!(program.inputs.iter().all(|input| input.is_in_bounds()));
+                    // This panics if a view leaves its storage.
+                    program.inputs.iter().for_each(|input| drop(input.contiguous()));
                 }
             }
         }

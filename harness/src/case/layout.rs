@@ -147,7 +147,7 @@ mod tests {
                 let expected: Vec<_> = (0..shape.iter().product()).map(|at: usize| (at % stored) as u8).collect();
                 let input = place(layout, &shape);
                 prop_assert_eq!(input.contiguous().data, expected);
-                prop_assert!(input.is_in_bounds() && input.storage.len() == layout.capacity(&shape));
+                prop_assert_eq!(input.storage.len(), layout.capacity(&shape));
                 let seen: Vec<_> = storage_offsets(&shape, &input.strides, input.offset).collect();
                 let is_poison = |at: usize| input.storage[at] == poison(DType::U8);
                 prop_assert!(seen.is_empty() || (0..input.storage.len()).all(|at| seen.contains(&at) != is_poison(at)));

@@ -9,7 +9,9 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         let distance = strsim::osa_distance(&wanted, &plain(name));
         let is_start = wanted.len() >= 3 && plain(name).starts_with(&wanted);
         (distance <= limit || is_start).then(|| {
-            (distance, strsim::osa_distance(typed, name), typed.len().abs_diff(name.len()), name)
+            let ends_otherwise = typed.ends_with('_') != name.ends_with('_');
+            let growth = typed.len().abs_diff(name.len());
+            (distance, strsim::osa_distance(typed, name), ends_otherwise, growth, name)
         })
     });
     ranked.min().map(|(.., name)| name)

@@ -117,7 +117,7 @@ mod tests {
             any::<bool>().prop_map(Arg::Bool),
             any::<i64>().prop_map(Arg::Int),
             prop::num::f64::ANY.prop_map(Arg::Float),
-            (-9..9).prop_map(|whole| Arg::Float(whole.into())),
+            (-9..9).prop_map(|whole: i32| Arg::Float(whole.into())),
             "(?s).{0,5}".prop_map(Arg::Str),
             "(?s).{0,5}".prop_map(Arg::Tensor),
             prop::sample::select(DType::ALL).prop_map(Arg::DType),

@@ -33,8 +33,7 @@ impl Oracle {
                 "`twinsor setup` installs it; to go by the stored goldens alone, pass --frozen";
             Diagnostic::new(format!("no PyTorch found in {}", Torch::PLACES)).help(help)
         })?;
-        let (launch, oracle) = Launch::oracle(torch)
-            .map_err(Diagnostic::new)?;
+        let (launch, oracle) = Launch::oracle(torch).map_err(Diagnostic::new)?;
         let launch = Launch { timeout: TIMEOUT, ..launch }
             .with_torch(Some(torch))
             .keeping_memory()

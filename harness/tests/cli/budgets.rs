@@ -46,6 +46,19 @@ fn sound_answers_pass_and_faulty_ones_fail() {
     assert!(others.is_empty(), "{}", others.join("\n"));
 }
 
+/// PyTorch squares an integer operand in its own dtype, and counts one element for `dim=[]`.
+#[test]
+fn gradients_that_pytorch_gets_wrong_are_judged_by_the_maths() {
+    let project = Project::new();
+    let angle = "run = 'y = atan2(x, a)'\ngrad = ['a']\n\
+                 inputs = { x = { values = [220], dtype = 'u8' }, a.values = [2.0] }";
+    project.write("cases/angle.toml", angle);
+    let spread = "run = 'y = std(x, dim=[], correction=2)'\ngrad = ['x']\ninputs.x.shape = [4]";
+    project.write("cases/spread.toml", spread);
+    project.run("verify --runner cpu").expect(0, &["2/2 identical"]);
+    project.run("verify --runner pytorch").expect(1, &["0/2 identical", "PyTorch's own answer"]);
+}
+
 /// The values are those of the bug reports' inputs in PyTorch 2.15, or plain arithmetic.
 #[test]
 fn the_trigger_cases_ask_for_the_right_values() {

@@ -78,7 +78,9 @@ fn a_custom_op_is_one_step_and_what_is_prepared_is_an_input() {
     let filled = request(&project, "a/prepared_in_place");
     assert_eq!((names(&filled), &filled["inputs"][0]["offset"]), (vec!["x"], &json!(3)));
 
-    project.run("show a/prepared --runner cpu --frozen").expect(0, &["prepared by PyTorch", "-> Tensor"]);
+    project
+        .run("show a/prepared_list --runner cpu --frozen")
+        .expect(0, &["prepared by PyTorch", "my::cut (Tensor"]);
     project.run("list --op my::accumulate").expect(0, &["a/in_place"]);
     project.run("list --op my::acumulate").expect(2, &["did you mean `my::accumulate`?"]);
     project.run("list --op accumulate").expect(2, &["did you mean `my::accumulate`?"]);

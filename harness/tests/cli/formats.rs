@@ -3,12 +3,31 @@
 
 use crate::{Project, repository};
 
+fn stored(format: u32) -> Project {
+    let (project, folder) = (Project::bare(), repository().join("harness/tests/stored"));
+    project.shell(&format!("cp -r '{}/{format}'/. .", folder.display())).expect(0, &[]);
+    project
+}
+
+#[test]
+fn summaries_of_format_1_still_serve_as_reports_shards_and_baselines() {
+    let project = stored(1);
+    let wrong = "all/gradient/n=3";
+    for command in ["report --reports failed", "merge shards/1 shards/2"] {
+        project.run(command).expect(1, &[]);
+    }
+    for report in
+        ["failed/report.md", "failed/report.html", "failed/junit.xml", "reports/report.md"]
+    {
+        assert!(project.read(report).contains(wrong), "{report}");
+    }
+    let run = project.run("verify --frozen --json --baseline failed/summary.json").expect(0, &[]);
+    assert_eq!(run.result(wrong)["change"], "fixed");
+}
+
 #[test]
 fn a_project_of_format_1_still_verifies() {
-    let project = Project::bare();
-    project
-        .shell(&format!("cp -r '{}'/. .", repository().join("harness/tests/stored/1").display()))
-        .expect(0, &[]);
+    let project = stored(1);
     // Each golden holds a digest of its inputs, so this also pins every fill, layout and id.
     let run = project.run("verify --frozen --runner cpu --json").expect(0, &[]);
     let stored: serde_json::Value = serde_json::from_str(&project.read("summary.json")).unwrap();

@@ -47,8 +47,8 @@ fn a_new_project_gets_to_a_finding_that_can_be_opened_and_run_again() {
     let project = initialised();
     project.run("verify cases").expect(2, &["`twinsor setup` provides .venv/bin/python"]);
     project.run("setup").expect(0, &["has NumPy and twinsor_runner"]);
-    let naive = "OPS = {\n    'softmax': lambda self, dim: np.exp(self) / np.exp(self).sum(dim),";
-    edit(&project, "runner.py", "OPS = {", naive);
+    let naive = "Any] = {\n    'softmax': lambda self, dim: np.exp(self) / np.exp(self).sum(dim),";
+    edit(&project, "runner.py", "Any] = {", naive);
     let shipped = "triggers/executorch-17848";
     let run = project.run(&format!("verify cases {shipped} --json -j1")).expect(1, &[]);
     assert_eq!(run.json()["failed"], 1);

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-CODES = {"f64": "d", "f32": "f", "f16": "e", "i64": "q", "i32": "i"}
+CODES = {"f64": "d", "f32": "f", "f16": "e", "i64": "q", "i32": "i", "bool": "?"}
 out = sys.stdout.buffer
 history = []
 

@@ -110,6 +110,14 @@ def test_we_read_pytorchs_checkpoint(dtype, device, path):
     assert weights(ours) == [x.float().flatten().tolist() for x in theirs.parameters()]
 
 
+def test_a_checkpoint_of_format_1_still_loads(device):
+    stored = ROOT / "harness/tests/stored/1/checkpoint.safetensors"
+    ours, theirs = our_model(device), their_model()
+    ours.load(stored)
+    theirs.load_state_dict(safetensors.torch.load_file(stored), strict=True)
+    assert weights(ours) == [x.flatten().tolist() for x in theirs.parameters()]
+
+
 def test_a_failed_load_leaves_the_model_as_it_was(device, path):
     model = our_model(device)
     before = weights(model)

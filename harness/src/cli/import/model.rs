@@ -67,7 +67,10 @@ pub fn run(Args { source, out, force }: Args) -> Exit {
     errors.finish()?;
     let (file, function) = split(&source)?;
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let default = || { let folder = project.imported().join(crate::project::MODELS); folder.join(format!("{}.toml", function.unwrap_or(&stem))) };
+    let default = || {
+        let folder = project.imported().join(crate::project::MODELS);
+        folder.join(format!("{}.toml", function.unwrap_or(&stem)))
+    };
     let ignore = out.is_none().then(|| default().with_file_name(".gitignore"));
     let case_file = out.unwrap_or_else(default);
     let data_file = case_file.with_extension("safetensors");

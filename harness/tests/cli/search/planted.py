@@ -9,7 +9,8 @@ import numpy as np
 from twinsor_runner import Rejected, serve
 
 FAULTS = sys.argv[1:]
-calls = []
+# The names of all inputs so far. One comes twice only in a later program.
+uploaded = []
 
 
 def tanh(self):
@@ -28,8 +29,7 @@ def neg(self):
         raise KeyError("too few")
     if "hang" in FAULTS and self.size > 1:
         time.sleep(60)
-    calls.append(self)
-    return -self + np.float32("stale" in FAULTS and len(calls) > 1)
+    return -self + np.float32("stale" in FAULTS and len(uploaded) > len(set(uploaded)))
 
 
 def relu(self):
@@ -51,6 +51,7 @@ def mm(self, mat2):
 
 
 def upload(input):
+    uploaded.append(input.name)
     view = input.view()
     return view.ravel("K").reshape(view.shape) if "strides" in FAULTS else view
 

@@ -26,14 +26,14 @@ impl Project {
 fn a_wrong_op_in_a_long_program_ends_as_one_step_that_fails_anywhere() {
     let project = Project::planted("value");
     let case = project.shrunk("long", LONG, "--script report.py");
-    assert_eq!(only_call(&case), "tanh(t2)");
-    assert!(matches!(elements(&case, "t2")[..], [x] if x > 0.5), "{case}");
+    assert_eq!(only_call(&case), "tanh(t1)");
+    assert!(matches!(elements(&case, "t1")[..], [x] if x > 0.5), "{case}");
     assert_eq!(case["tolerance"]["scale"].as_float(), Some(2.0));
     assert_eq!(case["tolerance"]["runner"]["planted"]["flush_denormals"].as_bool(), Some(true));
     let files = ["cases/long.toml", "planted.py", "report.py", "small/long.toml", "twinsor.toml"];
     assert_eq!(project.all_files(), files);
 
-    let right = format!("{:.5}", elements(&case, "t2")[0].tanh());
+    let right = format!("{:.5}", elements(&case, "t1")[0].tanh());
     let parts = ["PyTorch gives t = tensor([", &right[..right.len() - 1], "planted gave t = ["];
     project.shell("$PYTHON report.py").expect(0, &parts);
     project.write("cases/moved.toml", project.read("small/long.toml"));

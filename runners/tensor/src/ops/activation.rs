@@ -5,9 +5,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::arithmetic::Pair;
 use super::{floats, not_bool};
 use crate::backend::{MapOp, RowOp};
-use crate::error::{ensure, named};
+use crate::error::named;
 use crate::layout::resolve_axis;
-use crate::{DType, Result, Scalar, Tensor};
+use crate::{Result, Scalar, Tensor};
 
 /// `sqrt(2 / pi)`.
 const GELU_SCALE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
@@ -100,8 +100,6 @@ impl Tensor {
         not_bool("hardtanh", self.dtype())?;
         if !self.dtype().is_float() {
             (min, max) = (min.to_i64().into(), max.to_i64().into());
-            let fits = self.dtype() != DType::U8 || min.to_i64().min(max.to_i64()) >= 0;
-            ensure!(fits, "hardtanh", "{self:?} cannot have a negative bound");
         }
         let y = named("hardtanh", || self.detach().clamp(Some(min.into()), Some(max.into())))?;
         Ok(y.derived_from(self, move |grad, x, _| {
@@ -124,11 +122,15 @@ impl Tensor {
     }
 
     pub fn softmax(&self, dim: i64) -> Result<Tensor> {
-        let y = self.normalized_exp("softmax", RowOp::Softmax, dim)?;
-        let result = y.detach();
-        Ok(y.with_gradient(&[self], move |grad, _| {
+        Ok(self.normalized_exp("softmax", RowOp::Softmax, dim)?.softmax_of(self, dim))
+    }
+
+    /// This result, with the gradient of a softmax of `x`.
+    pub(super) fn softmax_of(self, x: &Tensor, dim: i64) -> Tensor {
+        let result = self.detach();
+        self.with_gradient(&[x], move |grad, _| {
             grad.sub(grad.mul(&result)?.sum(&[dim], true)?)?.mul(&result)
-        }))
+        })
     }
 
     pub fn log_softmax(&self, dim: i64) -> Result<Tensor> {

@@ -305,27 +305,39 @@ impl Tensor {
 
     /// `self + value * a * b`.
     pub fn addcmul(&self, a: &Tensor, b: &Tensor, value: impl Into<Scalar>) -> Result<Tensor> {
-        self.add_term("addcmul", [a, b], value.into(), |a, b| a.mul(b))
+        self.add_term("addcmul", [a, b], value.into(), false)
     }
 
     /// `self + value * a / b`.
     pub fn addcdiv(&self, a: &Tensor, b: &Tensor, value: impl Into<Scalar>) -> Result<Tensor> {
         let has_float = a.dtype().is_float() || b.dtype().is_float();
         ensure!(has_float, "addcdiv", "cannot divide the integers {a:?} by {b:?}");
-        self.add_term("addcdiv", [a, b], value.into(), |a, b| a.div(b))
+        self.add_term("addcdiv", [a, b], value.into(), true)
     }
 
+    /// As in PyTorch, a gradient is multiplied last, which decides what overflows.
     fn add_term(
         &self,
         name: &'static str,
-        [a, b]: [&Tensor; 2],
+        [left, right]: [&Tensor; 2],
         value: Scalar,
-        term: impl FnOnce(Tensor, Tensor) -> Result<Tensor>,
+        divides: bool,
     ) -> Result<Tensor> {
-        let values = [self, a, b].map(Value::from);
+        let values = [self, left, right].map(Value::from);
         let dtype = result_type(&values.each_ref());
         not_bool(name, dtype)?;
-        let [base, a, b] = values.map(|value| self.widened(&value, dtype));
-        named(name, || base?.add(term(a?.mul(value.cast(working(dtype)))?, b?)?)?.to(dtype))
+        let [base, a, b] = values.map(|value| self.widened(&value.detach(), dtype));
+        let (base, a, b, value) = (base?, a?, b?, value.cast(working(dtype)));
+        let y = named(name, || {
+            let scaled = a.mul(value)?;
+            base.add(if divides { scaled.div(&b)? } else { scaled.mul(&b)? })?.to(dtype)
+        })?;
+        Ok(y.with_gradient(&[self, left, right], move |grad, position| match (position, divides) {
+            (0, _) => Ok(grad.clone()),
+            (1, false) => grad.mul(b.mul(value)?),
+            (_, false) => grad.mul(a.mul(value)?),
+            (1, true) => grad.mul(b.beside(&value.into(), b.dtype())?.div(&b)?),
+            (_, true) => grad.neg()?.mul(a.mul(value)?.div(&b)?.div(&b)?),
+        }))
     }
 }

@@ -46,13 +46,9 @@ impl Tensor {
                     _ => scores.add(mask)?,
                 };
             }
-            let weights = if options.mask.is_some() {
-                let blind = scores.eq(f64::NEG_INFINITY)?.all(&[-1], true)?;
-                blind.choose(0, blind.choose(0, scores)?.softmax(-1)?)?
-            } else {
-                scores.softmax(-1)?
-            };
-            weights.matmul(&operand(value)?)?.to(self.dtype())
+            let blind = scores.eq(f64::NEG_INFINITY)?.all(&[-1], true)?;
+            let weights = blind.choose(0, scores.detach().softmax(-1)?)?;
+            weights.softmax_of(&scores, -1).matmul(&operand(value)?)?.to(self.dtype())
         })
     }
 

@@ -55,10 +55,22 @@ impl Tensor {
             (None, Some(Value::Tensor(max))) => return named("clamp", || self.minimum(max)),
             _ => not_bool("clamp", dtype)?,
         }
-        let bound =
-            |value: &Option<Value>| value.as_ref().map(|value| prepared(value, dtype)).transpose();
-        let (x, low, high) = (self.detach().to(dtype)?, bound(&min)?, bound(&max)?);
+        let bound = |value: &Option<Value>, is_low: bool| match value {
+            // A whole number past the dtype's range must be one that no element can cross.
+            Some(Value::Scalar(number))
+                if !dtype.is_float() && number.cast(dtype).to_i64() != number.to_i64() =>
+            {
+                let number = number.to_i64();
+                ensure!((number < 0) == is_low, "clamp", "{dtype} cannot hold the bound {number}");
+                Ok(None)
+            }
+            _ => value.as_ref().map(|value| prepared(value, dtype)).transpose(),
+        };
+        let (x, low, high) = (self.detach().to(dtype)?, bound(&min, true)?, bound(&max, false)?);
         let y = named("clamp", || {
+            if low.is_none() && high.is_none() {
+                return x.duplicate();
+            }
             let raised = low.as_ref().map_or(Ok(x.clone()), |low| x.maximum(low))?;
             high.as_ref().map_or(Ok(raised.clone()), |high| raised.minimum(high))
         })?;

@@ -63,7 +63,11 @@ impl<'a> Convolution<'a> {
         if let Some(bias) = self.bias {
             y = y.add(bias.per_channel(y.rank())?)?;
         }
-        y.to(self.x.dtype())?.reshape_to(&shape[usize::from(!self.is_batched)..])
+        // As in PyTorch, no channels in give none out.
+        if self.x.shape()[1] == 0 {
+            y = y.narrow(1, 0, 0)?;
+        }
+        y.to(self.x.dtype())?.reshape_to(&y.shape()[usize::from(!self.is_batched)..])
     }
 }
 

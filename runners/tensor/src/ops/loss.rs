@@ -42,7 +42,10 @@ impl Default for Classes<'_> {
 
 impl Tensor {
     pub fn mse_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-        self.regression("mse_loss", target, reduction, |error| error.square())
+        self.regression("mse_loss", target, reduction, |error| {
+            // Twice an error may overflow where its share of a mean does not.
+            Ok(error.detach().square()?.derived_from(&error, |grad, x, _| grad.mul(2)?.mul(x)))
+        })
     }
 
     pub fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
@@ -154,14 +157,8 @@ impl Tensor {
         let Some(weight) = weight else { return Ok((axis, None)) };
         let fits = weight.shape() == [count as usize];
         ensure!(fits, op, "the weight {weight:?} does not fit the classes of {self:?}");
-        Ok((
-            axis,
-            Some(
-                weight.wide()?.reshape_to(
-                    &[&[count as usize], &vec![1; self.rank() - axis - 1][..]].concat(),
-                )?,
-            ),
-        ))
+        let shape = [weight.shape(), &vec![1; self.rank() - axis - 1]].concat();
+        Ok((axis, Some(weight.wide()?.reshape_to(&shape)?)))
     }
 
     fn weighted(self, weights: &Option<Tensor>) -> Result<Tensor> {
@@ -185,7 +182,10 @@ impl Tensor {
         let target = target.to(DType::I64)?.reshape_to(&shape)?.unsqueeze(axis as i64)?;
         let counts = target.ne(options.ignore_index)?;
         let index = counts.choose(target, 0)?;
-        index.check_range(op, 0, (self, axis))?;
+        // With no classes, a target can only be ignored.
+        if classes > 0 || counts.any(&[], false)?.item()? != 0.0 {
+            index.check_range(op, 0, (self, axis))?;
+        }
 
         let mut scores = self.pick(op, axis, &index, 0.into())?;
         if smoothing > 0.0 {

@@ -64,7 +64,12 @@ impl Tensor {
         beta: Scalar,
         alpha: Scalar,
     ) -> Result<Tensor> {
-        let product = a.wide_matmul(name, b)?;
+        // As in PyTorch, a factor's gradient is scaled after its product, which may overflow later.
+        let factor = |x: &Tensor| match alpha.to_f64() {
+            1.0 => x.clone(),
+            _ => x.clone().with_gradient(&[x], move |grad, _| grad.mul(alpha)),
+        };
+        let product = factor(a).wide_matmul(name, &factor(b))?;
         let fits = self.dtype() == a.dtype() && self.layout.broadcast_to(product.shape()).is_some();
         ensure!(fits, name, "cannot add {self:?} to the product of {a:?} and {b:?}");
         let scaled = |x: Tensor, factor: Scalar| match factor.cast(x.dtype()) {
@@ -74,7 +79,12 @@ impl Tensor {
             }
             factor => x.mul(factor),
         };
-        scaled(product, alpha)?.add(scaled(self.wide()?, beta)?)?.to(self.dtype())
+        let term = match alpha.to_f64() {
+            1.0 => product,
+            _ => scaled(product.detach(), alpha)?
+                .with_gradient(&[&product], |grad, _| Ok(grad.clone())),
+        };
+        term.add(scaled(self.wide()?, beta)?)?.to(self.dtype())
     }
 
     /// The product in the working dtype.

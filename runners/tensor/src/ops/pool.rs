@@ -9,10 +9,10 @@ use crate::{DType, Result, Tensor};
 
 impl Tensor {
     /// The lengths of the last `axes` axes, once the others are checked.
-    fn plane(&self, op: &'static str, axes: usize) -> Result<&[usize]> {
+    fn plane(&self, op: &'static str, axes: usize, needs_channels: bool) -> Result<&[usize]> {
         let fits = axes > 0
             && (axes + 1..=axes + 2).contains(&self.rank())
-            && !self.shape()[self.rank() - axes - 1..].contains(&0);
+            && !self.shape()[self.rank() - axes - usize::from(needs_channels)..].contains(&0);
         ensure!(fits, op, "{self:?} is not channels of {axes} axes, with or without a batch");
         super::not_bool(op, self.dtype())?;
         Ok(&self.shape()[self.rank() - axes..])
@@ -25,7 +25,7 @@ impl Tensor {
         kernel: &[i64],
         window: &Window,
     ) -> Result<(Vec<Slide>, Vec<[usize; 2]>)> {
-        let plane = self.plane(op, kernel.len())?;
+        let plane = self.plane(op, kernel.len(), true)?;
         let stride = if window.stride.is_empty() { kernel } else { &window.stride }.to_vec();
         let slides =
             Window { stride, same: false, ..window.clone() }.slides(op, kernel, plane.len())?;
@@ -117,11 +117,12 @@ impl Tensor {
     pub fn adaptive_avg_pool(&self, sizes: &[i64]) -> Result<Tensor> {
         const OP: &str = "adaptive_avg_pool";
         super::floats(OP, [self])?;
-        // As in PyTorch, this is a mean, which needs no channels.
-        if sizes == [1, 1] && self.rank() == 2 && self.count() > 0 {
-            return self.mean(&[], true);
+        // As in PyTorch, this is a mean, which needs neither channels nor elements.
+        let is_mean = matches!((sizes, self.rank()), ([1], 2 | 3) | ([1, 1], 2..));
+        if is_mean && self.plane(OP, sizes.len(), false).is_err() {
+            return self.mean(&[-1, -2][..sizes.len()], true);
         }
-        let (plane, counts) = (self.plane(OP, sizes.len())?, resolve_shape(OP, sizes)?);
+        let (plane, counts) = (self.plane(OP, sizes.len(), false)?, resolve_shape(OP, sizes)?);
         let span = |axis: usize, window: usize| {
             let (length, count) = (plane[axis], counts[axis]);
             (window * length / count) as i64..((window + 1) * length).div_ceil(count) as i64

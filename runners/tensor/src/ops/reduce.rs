@@ -164,10 +164,11 @@ impl Tensor {
             }
             let is_zero = x.eq(0)?;
             let zeros = is_zero.cumsum(dim)?;
+            let is_before = zeros.eq(0)?;
             let is_first = zeros.eq(1)?.logical_and(is_zero)?;
             let at_first = is_first.choose(1, x)?.cumprod(dim)?.mul(grad)?.sum_of_later(dim)?;
-            let before = grad.mul(y)?.sum_of_later(dim)?.div(x)?;
-            zeros.eq(0)?.choose(before, is_first.choose(at_first, 0)?)
+            let before = is_before.choose(grad.mul(y)?, 0)?.sum_of_later(dim)?.div(x)?;
+            is_before.choose(before, is_first.choose(at_first, 0)?)
         }))
     }
 

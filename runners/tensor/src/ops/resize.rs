@@ -53,7 +53,7 @@ impl Tensor {
             let step = step.unwrap_or(length as f64 / count as f64);
             let place = |at: usize| match align_corners {
                 true => at as f64 * last / (count - 1).max(1) as f64,
-                false => ((at as f64 + 0.5) * step - 0.5).clamp(0.0, last),
+                false => ((at as f64 + 0.5) * step - 0.5).max(0.0),
             };
             let side = |offset: f64| {
                 let from = |at| (place(at).floor() + offset).min(last) as i64;

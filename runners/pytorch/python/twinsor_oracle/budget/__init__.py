@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..program import Json, Program
+from .corrections import correct_step
 from .formats import FORMATS, Model, same
 from .measure import allowance, outputs_of, slack, spreads
-from .narrowing import run_either_way
+from .narrowing import round_gradient
 from .orders import Selection, selections
 from .record import Recorder
 from .replay import Kind, Run, Study
@@ -43,11 +44,23 @@ def budget_name(output: str, model: str) -> str:
     return f"{output}@budget:{model}".rstrip(":")
 
 
+def run_corrected(program: Program, jitter: Jitter) -> dict[str, Tensor]:
+    @contextmanager
+    def around(step: Json) -> Iterator[None]:
+        correct_step(step, program.scope)
+        yield
+        round_gradient(program, step, jitter)
+
+    steps = list(map(dict, program.request["steps"]))
+    program.request = {**program.request, "steps": steps}
+    return program.run(around)
+
+
 def judge(
     fresh: Callable[[], Program],
     golden: dict[str, Tensor],
     models: list[str],
-    run: Callable[[Program, Jitter], dict[str, Tensor]] = run_either_way,
+    run: Callable[[Program, Jitter], dict[str, Tensor]] = run_corrected,
 ) -> Judgement:
     """`fresh` makes the program anew, with its inputs as they were. `run` gives its outputs."""
     program, recorder, judgement = fresh(), Recorder(), Judgement()
@@ -66,10 +79,6 @@ def judge(
         budgeted = set()
         for model in models:
             for name, spread in spreads(tape, Model.parse(model), refs).items():
-                # Some vectorised kernels make NaN of an infinity, as gelu does, and others do not.
-                truths[name] = torch.where(
-                    truths[name].isnan() & spread.clean.isinf(), spread.clean, truths[name]
-                )
                 found = allowance(golden[name], truths[name], spread, tape.has_opaque)
                 if found.budget is not None:
                     judgement.tensors[budget_name(name, model)] = found.budget

@@ -35,6 +35,22 @@ def pdist_backward(grad_output: Tensor, self: Tensor, p: float, pdist: Tensor) -
     return torch.ops.aten._pdist_backward(grad_output, self, p, pdist)
 
 
+def correct_step(step: dict[str, Any], scope: dict[str, Any]) -> None:
+    """Gives a step that is about to run other arguments, where PyTorch's gradient needs them."""
+    args = step["args"] = dict(step["args"])
+    # `dim=[]` reduces every axis, but the gradient then counts one element.
+    if step["op"] in ("var", "std", "var_mean", "std_mean") and args.get("dim") == []:
+        args["dim"] = None
+    # The gradient squares an integer operand in that operand's own dtype.
+    if step["op"] == "atan2":
+        pair = {key: scope[args[key]["tensor"]] for key in ("self", "other")}
+        dtype = torch.result_type(*pair.values())
+        for key, operand in pair.items():
+            if dtype.is_floating_point and not operand.is_floating_point():
+                scope[f"{key} as a float"] = operand.to(dtype)
+                args[key] = {"tensor": f"{key} as a float"}
+
+
 def defaults_of_dtype(name: str, args: dict[str, Any]) -> dict[str, Any]:
     """The arguments whose defaults depend on the dtype, and so would be others in f64."""
     x = args.get("self")

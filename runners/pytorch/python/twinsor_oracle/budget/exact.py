@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from .formats import FORMATS
-from .replay import Run
+from .formulas import BLENDS
+from .replay import Run, first
 from .tape import Args, Call, Ref, Results, flatten, is_float, leaves, map_leaves, widen
 
 # These do not look at their operands' values.
@@ -60,6 +61,9 @@ MOVES = {
 
 
 def is_exact(op: Any, name: str, args: Args, results: Results) -> bool:
+    # Equal neighbours blend to themselves in some kernels only.
+    if name in BLENDS and first(results).shape != args["self"].shape:
+        return False
     if name == "round":
         return not args.get("decimals")
     return (

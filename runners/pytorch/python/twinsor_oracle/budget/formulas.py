@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
+from .formats import finite
 from .narrowing import maybe_rounded
 from .tape import Args, Jitter, leaves
 
@@ -55,26 +56,21 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
             if arg.name in own and not arg.kwarg_only
         ]
         results = decomposition_table[op](*positional, **own)
-        if (
-            name in NORMS
-            and "backward" not in name
-            and results[1].numel() == args["input"].numel() > 0
-        ):
-            return jitter(results[0], lone_error, *lone_terms(args)), *results[1:]
-        return results
+        if name not in NORMS or results[0] is None:
+            return results
+        rstd = args.get("rstd", args.get("save_invstd")) if "backward" in name else results[2]
+        if rstd is None or not rstd.numel() == args["input"].numel() > 0:
+            return results
+        operands = [args.get("grad_out", args["input"]), rstd, args.get("weight")]
+        present = [operand for operand in operands if operand is not None]
+        return jitter(results[0], lone_error, *present), *results[1:]
 
     return decomposed
 
 
-def lone_terms(args: Args) -> list[Tensor]:
-    x, weight = args["input"], args.get("weight")
-    largest = x.new_ones(()) if weight is None else weight.abs().max()
-    return [working(x) / math.sqrt(args["eps"] or math.inf), largest]
-
-
-def lone_error(eps: float, scaled: Tensor, weight: Tensor) -> Tensor:
+def lone_error(eps: float, x: Tensor, *factors: Tensor) -> Tensor:
     """An element that is its own mean takes its noise with it, so that would cancel."""
-    return eps * scaled.abs() * weight
+    return eps * x.abs() * math.prod(finite(factor).abs().max().item() for factor in factors)
 
 
 def working(value: Tensor, dtype: torch.dtype | None = None) -> Tensor:

@@ -11,7 +11,8 @@ from torch import Tensor
 from .formats import F32, FORMATS, Model, finite, same
 from .pointwise import function
 from .replay import Kind, Run, Study
-from .tape import Ref, State, Tape
+from .rules import Composite
+from .tape import Call, Ref, State, Tape
 from .ties import REORDERINGS
 
 # With 4 noisy runs some element's largest deviation is too small by chance; with 16, none is.
@@ -75,6 +76,7 @@ def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]
     counts = {
         **NOISY_RUNS,
         Kind.ROUNDED: 1,
+        Kind.FUSED: int(any(map(is_formula_of_halves, tape.calls[:-1]))),
         Kind.FLUSHED: 3 * model.flushes,
         Kind.ARBITRARY: study.arbitrary_runs,
     }
@@ -92,12 +94,16 @@ def spreads(tape: Tape, model: Model, refs: dict[str, Ref]) -> dict[str, Spread]
         # Where only the result is shaken, the two biased runs have taken it to either side.
         is_spanned |= is_one_function and kind is Kind.BIASED and run.draws == 1
         for name, value in values.items():
-            if kind is Kind.ROUNDED and refs[name].dtype in FORMATS:
+            if kind in (Kind.ROUNDED, Kind.FUSED) and refs[name].dtype in FORMATS:
                 # The output's own rounding is no deviation: it has one right result.
                 is_own = value == FORMATS[refs[name].dtype].round(found[name].clean)
                 value = torch.where(is_own, found[name].clean, value)
             found[name].add(kind, value)
     return found
+
+
+def is_formula_of_halves(call: Call) -> bool:
+    return isinstance(call.rule, Composite) and call.dtype in (torch.float16, torch.bfloat16)
 
 
 def slack(tape: Tape, models: list[str], ref: Ref) -> Tensor | None:
@@ -152,6 +158,10 @@ def allowance(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) -
             found, right = wide.flatten()[at].item(), truth.flatten()[at].item()
             flag = f"gives {found} where the formula in f64 gives {right:.8g}, so either passes"
         budget = budget.clamp(max=max(format.largest, F32.largest))
+        # Rounding decides whether these are finite: a step overflows unless it is fused with the
+        # next, or the program misses a pole that f64 meets.
+        overflows = rounded.isfinite() & ~spread.rounded.isfinite()
+        budget[overflows | (wide.isfinite() & ~truth.isfinite())] = torch.inf
     budget[spread.is_arbitrary] = torch.inf
     stored = budget if golden.dtype == torch.float64 else budget.float()
     return Allowance(stored if budget.any() else None, flag)

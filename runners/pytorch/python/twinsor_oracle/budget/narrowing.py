@@ -6,9 +6,6 @@ so both ways must pass.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 from torch import Tensor
 
@@ -27,20 +24,16 @@ def maybe_rounded(value: Tensor, dtype: torch.dtype, jitter: Jitter) -> Tensor:
     return jitter(value, lambda _, exact: (FORMATS[dtype].round(exact) - exact).abs(), value)
 
 
-def run_either_way(program: Program, jitter: Jitter) -> dict[str, Tensor]:
-    @contextmanager
-    def around(step: Json) -> Iterator[None]:
-        yield
-        if step["op"] not in WIDE_GRADIENTS:
-            return
-        result = program.scope[step["results"][0]]
-        (name,) = operands(step["args"]["self"])
-        if result.grad_fn and result.dtype != program.scope[name].dtype:
-            result.grad_fn.register_hook(
-                lambda grads, _: tuple(
-                    None if grad is None else maybe_rounded(grad, result.dtype, jitter)
-                    for grad in grads
-                )
+def round_gradient(program: Program, step: Json, jitter: Jitter) -> None:
+    """Lets the gradient of a step that has run pass through the result's dtype."""
+    if step["op"] not in WIDE_GRADIENTS:
+        return
+    result = program.scope[step["results"][0]]
+    (name,) = operands(step["args"]["self"])
+    if result.grad_fn and result.dtype != program.scope[name].dtype:
+        result.grad_fn.register_hook(
+            lambda grads, _: tuple(
+                None if grad is None else maybe_rounded(grad, result.dtype, jitter)
+                for grad in grads
             )
-
-    return program.run(around)
+        )

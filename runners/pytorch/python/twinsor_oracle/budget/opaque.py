@@ -19,7 +19,7 @@ OPERAND_ERROR = 2.0
 # Noise this many times as large changes a smooth result far more, and a jump by the same.
 MAGNIFICATION = 256
 
-# Small results of these are as accurate as large ones.
+# Small results of these, if they are normal, are as accurate as large ones.
 RELATIVE = {"prod", "cumprod"}
 
 # These are made of singular vectors, so each element errs in proportion to the largest.
@@ -31,7 +31,8 @@ def opaque(call: Call, run: Run) -> Results:
     values = in_any_precision(call, args)
     if not run.is_noisy:
         return values
-    eps = run.model.working(call.dtype).eps
+    working = run.model.working(call.dtype)
+    eps = working.eps
     is_local = torch.Tag.pointwise in call.op.tags or call.name in RELATIVE
     growth = 0 if torch.Tag.pointwise in call.op.tags else math.sqrt(terms(args, values)) / 2
     if call.name.removesuffix("_backward").endswith("_aa"):
@@ -72,7 +73,11 @@ def opaque(call: Call, run: Run) -> Results:
             size += size.amax((-2, -1), keepdim=True)
         elif not is_local:
             size += finite(size[size > 0].median()) * ((size > 0) | (change != 0))
-        return run.shake(value + change, size * eps * (FUNCTION_ERROR + growth))
+        amplitude = size * eps * (FUNCTION_ERROR + growth)
+        if call.name in RELATIVE:
+            # A partial product that is subnormal loses its digits, and may then grow again.
+            amplitude += working.least_normal * ((size > 0) & (size < working.least_normal))
+        return run.shake(value + change, amplitude)
 
     return list(map(noisy, values, nudged(1), nudged(MAGNIFICATION)))
 

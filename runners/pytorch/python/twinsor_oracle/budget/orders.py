@@ -42,8 +42,8 @@ class Selection:
         slack = slack.movedim(dim, -1).gather(-1, places)
         lower, upper, room = values[..., :-1], values[..., 1:], slack[..., :-1] + slack[..., 1:]
         is_near = (room > 0) & (upper.double() - lower.double() <= room)
-        # An element that may be anything may come anywhere.
-        is_near |= slack.isinf().any(-1, keepdim=True)
+        # An element may come anywhere if it may be anything, or need not have overflowed.
+        is_near |= (slack.isinf() | (~values.isfinite() & (slack > 0))).any(-1, keepdim=True)
         is_tied = is_near if self.is_stable else is_near | same(lower, upper)
         ranks = torch.zeros_like(places)
         ranks[..., 1:] = (~is_tied).cumsum(-1)

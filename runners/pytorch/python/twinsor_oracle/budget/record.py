@@ -47,6 +47,8 @@ class Recorder(TorchDispatchMode):
         self.enclosing: list[Any] = []
         # The operands of each product of matrices, by the storage of its result.
         self.factors: dict[int, list[Tensor]] = {}
+        # The elements that a selection may or may not have taken, by the storage of its indices.
+        self.contenders: dict[int, Tensor] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -162,7 +164,10 @@ class Recorder(TorchDispatchMode):
             and not returned.is_complex()
         ):
             rule, state = exact.uninitialised, State.OPEN
-        call.unsettled = unsettled(op, name, args, results)
+        if rule is ties.selection:
+            indices = returned[1]
+            self.contenders[indices.untyped_storage()._cdata] = ties.contenders(args, indices)
+        call.unsettled = unsettled(op, name, args, results) or self.contested(name, args)
         state = State.OPEN if call.unsettled else state
         if rule is None:
             after = {key: args[key].clone() for key in call.written}
@@ -176,6 +181,14 @@ class Recorder(TorchDispatchMode):
             call.recorded = [None if result is None else snapshot(result) for result in results]
         self.add(call, results, state)
         return returned
+
+    def contested(self, name: str, args: Args) -> Results | None:
+        """Where a scatter by a selection's indices may write or not, as in the gradient of one."""
+        if name not in ("scatter", "scatter_add"):
+            return None
+        mask = self.contenders.get(args["index"].untyped_storage()._cdata)
+        fits = mask is not None and mask.shape == args["self"].shape and mask.any()
+        return [mask] if fits else None
 
     def composite(self, call: Call, args: Args, results: Results) -> Rule | None:
         """Records the op's formula, if it has one that gives results of the same shapes."""

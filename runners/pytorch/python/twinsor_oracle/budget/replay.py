@@ -20,10 +20,9 @@ from .tape import Args, Call, Ref, Results, State, Tape, is_float, map_leaves, w
 ROUNDING = 1.5
 HALF_ROUNDING = 1.0
 
-
 # What an element that may be anything is in the arbitrary runs. NaN alone would not show in a
 # comparison or a selection.
-STAND_INS = (torch.nan, 1e30, -1e30)
+STAND_INS = (torch.nan, 1e30, -1e30, 0.0)
 
 
 class Kind(Enum):
@@ -33,6 +32,7 @@ class Kind(Enum):
     BY_VALUE = auto()  # equal values err alike, so their errors add up
     BY_POSITION = auto()  # each element errs on its own
     ROUNDED = auto()  # no noise, but every result is rounded, which makes ties and overflows
+    FUSED = auto()  # the same, but a formula is rounded only at its end
     FLUSHED = auto()  # subnormals become zero
     ARBITRARY = auto()  # whatever PyTorch leaves open is decided another way
 
@@ -104,7 +104,7 @@ class Run:
         return view.conj() if ref.is_conj else view
 
     def store(self, ref: Ref, value: Tensor) -> None:
-        if self.kind is Kind.ROUNDED and is_float(value) and ref.dtype in FORMATS:
+        if self.kind in (Kind.ROUNDED, Kind.FUSED) and is_float(value) and ref.dtype in FORMATS:
             value = FORMATS[ref.dtype].round(value.double())
         # The flushed runs: results and operands, operands alone, results alone.
         if self.kind is Kind.FLUSHED and self.number != 1:
@@ -181,7 +181,7 @@ class Run:
         if is_float(value):
             return value.masked_fill(is_arbitrary & ~value.isnan(), STAND_INS[turn])
         return (
-            value.masked_fill(is_arbitrary, turn - 1)
+            value.masked_fill(is_arbitrary, turn % 2)
             if turn
             else value.where(~is_arbitrary, ~value)
         )

@@ -27,6 +27,8 @@ class Composite:
 
     def __call__(self, call: Call, run: Run) -> Results:
         if run.kind is Kind.TRUTH:
+            return self.truth(call, run)
+        if run.kind is Kind.FUSED:
             return in_any_precision(call, run.operands(call))
         run.play(self.calls)
         share = FORMULA_ERROR * run.model.working(call.dtype).eps
@@ -36,6 +38,20 @@ class Composite:
             if value is not None and run.is_noisy and is_float(value)
             else value
             for value in values
+        ]
+
+    def truth(self, call: Call, run: Run) -> Results:
+        """The kernel's results. Some lose an infinity that the formula has, as gelu's does."""
+        values = in_any_precision(call, run.operands(call))
+        if all(value is None or value.isfinite().all() for value in values):
+            return values
+        run.play(self.calls)
+        formulas = [run.view(ref) if ref else None for ref in self.results]
+        return [
+            torch.where(~value.isfinite() & own.isinf(), own, value)
+            if value is not None and own is not None and value.shape == own.shape
+            else value
+            for value, own in zip(values, formulas)
         ]
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .formats import F32, F64, FORMATS, Format, finite
-from .replay import Kind, Run
+from .replay import Kind, Run, first
 from .tape import Args, Call, Results, is_float
 
 # Each result adds up elements of the operands.
@@ -95,7 +95,7 @@ def total(call: Call, run: Run) -> Results:
     if run.kind is Kind.CLEAN:
         run.study.notes[call] = Sum(call, args, run.model.working(call.dtype)).allowances(values)
     return [
-        None if value is None else run.spoil(run.shake(value, note[0]), note[1])
+        None if value is None else run.unsettle(run.shake(value, note[0]), note[1])
         for value, note in zip(values, run.study.notes[call])
     ]
 
@@ -104,7 +104,7 @@ class Sum:
     """Learns about a call's terms by calling it on functions of its operands."""
 
     def __init__(self, call: Call, args: Args, working: Format) -> None:
-        self.call, self.working = call, working
+        self.call, self.working, self.given = call, working, args
         self.args = {
             name: finite(value) if is_float(value) else value for name, value in args.items()
         }
@@ -153,7 +153,19 @@ class Sum:
             amplitude *= ~self.is_exact(at, size)
         amplitude += self.unfused(at)
         is_sure = value.isfinite() & (net > working.largest) & (lesser <= working.largest)
-        return finite(amplitude), ~(peak <= working.largest) & ~is_sure & (count > 1)
+        is_open = ~(peak <= working.largest) & ~is_sure
+        if is_open.any():
+            tamed = self.without_overflow(at)
+            is_open &= ~tamed.isnan() & ((count > 1) | tamed.isinf())
+        return finite(amplitude), is_open
+
+    def without_overflow(self, at: int) -> Tensor:
+        """A result that has only the NaNs and infinities which the operands' own make."""
+        tamed = {
+            name: value.where(~value.isfinite(), value.sign()) if is_float(value) else value
+            for name, value in self.given.items()
+        }
+        return first(self.call.invoke(tamed)[at:])
 
     def window(self, value: Tensor) -> float:
         """At least as many terms as an average has."""

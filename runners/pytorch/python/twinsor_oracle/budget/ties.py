@@ -22,7 +22,8 @@ WRITES = {
 }
 
 # Runs with ties in other orders. An element of a tie stays in its place in all with odds below 1%.
-REORDERINGS = 6
+# The first two favour its last element and its first, and the others are random.
+REORDERINGS, ENDS = 7, 2
 
 
 def is_open_selection(name: str, args: Args, results: Results) -> bool:
@@ -38,15 +39,34 @@ def selection(call: Call, run: Run) -> Results:
     args = run.operands(call)
     dim = args.get("dim", -1)
     length = args["self"].shape[dim]
-    order = (
-        torch.randperm(length, generator=run.chance.generator)
-        if run.number
-        else torch.arange(length).flip(0)
-    )
-    values, indices = call.invoke({**args, "self": args["self"].index_select(dim, order)})
+    order = torch.arange(length) if run.number else torch.arange(length).flip(0)
+    if run.number >= ENDS:
+        order = torch.randperm(length, generator=run.chance.generator)
+    x = args["self"].index_select(dim, order)
+    values, indices = call.invoke({**args, "self": x})
+    if call.name in ("sort", "topk") and run.number < ENDS:
+        descending = args.get("largest", True) if "k" in args else args.get("descending", False)
+        whole = x.sort(dim=dim, descending=descending, stable=True)
+        values, indices = (part.narrow(dim, 0, args.get("k", length)) for part in whole)
     assert values is not None and indices is not None
     shift = run.number + 1 if args.get("sorted") is False else 0
     return [part.roll(shift, dim) if shift else part for part in (values, order[indices])]
+
+
+def contenders(args: Args, indices: Tensor) -> Tensor:
+    """The elements of ties that a selection takes only some of. A few reorderings miss most."""
+    x, dim = args["self"], args.get("dim", -1)
+    indices = indices if indices.dim() == x.dim() else indices.unsqueeze(dim)
+    taken = torch.zeros(x.shape, dtype=torch.int64).scatter_(dim, indices, 1).movedim(dim, -1)
+    values, places = x.movedim(dim, -1).sort()
+    ranks = torch.zeros_like(places)
+    ranks[..., 1:] = (~same(values[..., 1:], values[..., :-1])).cumsum(-1)
+    ranks = torch.empty_like(ranks).scatter_(-1, places, ranks)
+    some, others = (
+        torch.zeros_like(ranks).scatter_add_(-1, ranks, part).gather(-1, ranks) > 0
+        for part in (taken, 1 - taken)
+    )
+    return (some & others).movedim(-1, dim)
 
 
 def clashes(name: str, args: Args) -> Tensor | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .exact import out_of_range
 from .formats import F32, F64, FORMATS, Format, finite, same
+from .formulas import BLENDS
 from .tape import Args, Results, is_float
 
 # From a call and its first result, a mask for that result.
@@ -121,12 +122,56 @@ def unweighted_infinity(op: Any, args: Args, result: Tensor) -> Tensor | None:
     return result.isnan() & ~has_nan
 
 
-BLENDS = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")
+def unread_product(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """With an `alpha` of zero, BLAS does not read the factors, and PyTorch's own loops do."""
+    if args.get("alpha", 1) != 0:
+        return None
+    product: Tensor = op(**{**args, "alpha": 1, "beta": 0})
+    return ~product.isfinite()
+
+
+def quotient_overflows(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """There the vector code gives NaN, and the scalar code the remainder."""
+    a, b = (torch.as_tensor(args[key], dtype=torch.float64) for key in ("self", "other"))
+    return result.isnan() & a.isfinite() & b.isfinite() & (b != 0)
+
+
+def folded_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """A norm as `x * scale + shift` makes NaN of an infinite scale, and the plain formula does not."""
+    if not result.isnan().any():
+        return None
+    tamed = {key: value.clone() if is_float(value) else value for key, value in args.items()}
+    x = args["input"]
+    tamed["input"] = x.where(~x.isfinite(), x.clamp(-100, 100))
+    if args.get("weight") is not None:
+        tamed["weight"] = args["weight"].clamp(-1, 1)
+    is_nan: Tensor = op(**tamed)[0].isnan()
+    return result.isnan() & ~is_nan
+
+
+def ignored_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """Where a length stays or doubles, only some kernels go by the scale that it came from."""
+    lengths = args["input_size"] if "input_size" in args else args["self"].shape
+    keys = ("scales_d", "scales_h", "scales_w")[5 - len(lengths) :]
+    for length, count, key in zip(lengths[2:], args["output_size"], keys):
+        scale, places = args.get(key, args.get("scales")), torch.arange(count)
+        if scale and count in (length, 2 * length):
+            by_scale = (places / scale).long().clamp(max=length - 1)
+            if (by_scale != places * length // count).any():
+                return torch.ones(result.shape, dtype=torch.bool)
+    return None
+
+
+WAYS = ("", "_backward")
 
 FINDERS: dict[str, Finder] = {
     **dict.fromkeys(("hardtanh_backward", "elu_backward", "hardswish_backward"), at_nan),
     **dict.fromkeys(("div", "floor_divide"), whole_quotient),
     **dict.fromkeys(("var", "std"), squares_overflow),
     **dict.fromkeys(("prod", "cumprod"), product_leaves_range),
-    **{f"{name}{way}": unweighted_infinity for name in BLENDS for way in ("", "_backward")},
+    **dict.fromkeys(("addmm", "addmv", "addbmm", "baddbmm"), unread_product),
+    **dict.fromkeys(("fmod", "remainder"), quotient_overflows),
+    **{f"native_{kind}_norm": folded_scale for kind in ("layer", "group", "batch")},
+    **{f"upsample_nearest{rank}d{way}": ignored_scale for rank in "123" for way in WAYS},
+    **{f"{name}{way}": unweighted_infinity for name in BLENDS for way in WAYS},
 }

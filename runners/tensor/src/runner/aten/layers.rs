@@ -1,9 +1,9 @@
 //! Convolutions, pooling, resampling, normalisation, attention and losses.
 
-use twinsor_protocol::{Arg, Step};
+use twinsor_protocol::{Arg, Failure, Step};
 
 use super::{Args, Found, Read, one, reject, two};
-use crate::{Attention, BatchNorm, Classes, Reduction, Tensor, Window};
+use crate::{Attention, BatchNorm, Classes, DType, Reduction, Tensor, Window};
 
 pub(super) fn call(op: &str, args: &Args) -> Found {
     let (input, target) = (|| args.get("input"), || args.get("target"));
@@ -47,6 +47,9 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
             let x = if args.has("input") { input()? } else { args.this()? };
             let (sizes, scales) = resampling(args, x, axes)?;
             match args.optional("align_corners", Step::bool)? {
+                Some(_) if op == "upsample_bilinear2d" && x.dtype() == DType::U8 => {
+                    return Err(Failure::Unsupported("no fixed-point blending of u8".into()));
+                }
                 Some(align_corners) => x.upsample_linear(&sizes, &scales, align_corners),
                 None => x.upsample_nearest(&sizes, &scales),
             }

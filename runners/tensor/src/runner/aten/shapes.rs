@@ -80,16 +80,17 @@ fn single(op: &str, args: &Args) -> Found {
             let like = args.this()?;
             Tensor::full(args.device(), like.shape(), fill(op, args)?, args.dtype_or(like.dtype())?)
         }
-        "zero" => args.this()?.full_like(0),
+        "zero" => Ok(in_place_of(args.this()?, args.this()?.full_like(0)?)),
         "fill" | "copy" => {
             let this = args.this()?;
-            match args.value(if op == "fill" { "value" } else { "src" })? {
+            let new = match args.value(if op == "fill" { "value" } else { "src" })? {
                 Value::Scalar(number) => this.full_like(number),
                 Value::Tensor(x) if op == "fill" && x.rank() > 0 => {
                     return reject(format!("the value {x:?} is not 0-d"));
                 }
                 Value::Tensor(x) => x.to(this.dtype())?.expand_to(this.shape())?.duplicate(),
-            }
+            };
+            Ok(in_place_of(this, new?))
         }
 
         "gather" => args.this()?.gather(dim()?, index()?),
@@ -139,6 +140,14 @@ fn fill(op: &str, args: &Args) -> Read<Scalar> {
         "ones" => Ok(1.0.into()),
         _ => args.scalar("fill_value"),
     }
+}
+
+/// What is overwritten gets a gradient of zeros, which an infinity before it turns into NaN.
+fn in_place_of(old: &Tensor, new: Tensor) -> Tensor {
+    new.clone().with_gradient(&[old, &new], |grad, position| match position {
+        0 => grad.full_like(0),
+        _ => Ok(grad.clone()),
+    })
 }
 
 fn padding(args: &Args) -> Read<Padding> {
