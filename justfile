@@ -51,7 +51,7 @@ bench-training *args: build test-packages
 
 # Time the harness beside pytest, NumPy and `import torch`. See --help.
 bench-harness *args: build test-packages
-    @{{ module_python }} scripts/bench_harness "$@"
+    @{{ module_python }} scripts/bench_harness/bench_harness.py "$@"
 
 # Run any other command of the harness, such as `just twinsor new tanh`.
 twinsor *args: build

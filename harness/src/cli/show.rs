@@ -138,7 +138,8 @@ pub(super) fn only<'a>(target: &str, cases: &'a [Case]) -> Result<&'a Case, Diag
 
 fn print_program(case: &Case, program: &Program, all: bool) {
     for op in &case.custom {
-        say!("\n{} {}", style(printable(&op.name)).bold(), printable(&op.schema));
+        let signature = op.schema.find('(').map_or(op.schema.as_str(), |at| &op.schema[at..]);
+        say!("\n{}{}", style(printable(&op.name)).bold(), printable(signature));
         op.reference.trim().lines().for_each(|line| say!("  {}", printable(line.trim())));
     }
     if !case.prepare.is_empty() {

@@ -80,7 +80,7 @@ fn a_custom_op_is_one_step_and_what_is_prepared_is_an_input() {
 
     project
         .run("show a/prepared_list --runner cpu --frozen")
-        .expect(0, &["prepared by PyTorch", "my::cut (Tensor"]);
+        .expect(0, &["prepared by PyTorch", "return max(x), parts"]);
     project.run("list --op my::accumulate").expect(0, &["a/in_place"]);
     project.run("list --op my::acumulate").expect(2, &["did you mean `my::accumulate`?"]);
     project.run("list --op accumulate").expect(2, &["did you mean `my::accumulate`?"]);

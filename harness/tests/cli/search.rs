@@ -27,7 +27,9 @@ impl Project {
 
     /// Every file, from the root.
     fn all_files(&self) -> Vec<String> {
-        let found = self.shell("find . -type f | cut -c3- | LC_ALL=C sort").stdout;
+        let found = self
+            .shell("find . -name .twinsor -prune -o -type f -print | cut -c3- | LC_ALL=C sort")
+            .stdout;
         found.lines().map(String::from).collect()
     }
 

@@ -72,7 +72,8 @@ impl Call<'_> {
     }
 
     fn divisor(&mut self, count: usize) -> usize {
-        let all: Vec<_> = (1..=count.max(1)).filter(|divisor| count % divisor == 0).collect();
+        let all: Vec<_> =
+            (1..=count.max(1)).filter(|divisor| count.is_multiple_of(*divisor)).collect();
         self.dice.pick(&all)
     }
 

@@ -156,7 +156,8 @@ impl Tensor {
             (true, false) => self.add(pair.b),
             _ => named(name, || {
                 let [a, b] = [&pair.a, &pair.b].map(|value| self.widened(value, dtype));
-                let b = b?.mul(alpha.cast(working(dtype)))?;
+                let alpha = alpha.cast(if dtype == DType::Bool { dtype } else { working(dtype) });
+                let b = b?.mul(alpha)?;
                 if negate { a?.sub(b)? } else { a?.add(b)? }.to(dtype)
             }),
         }
@@ -256,8 +257,9 @@ impl Tensor {
         let pair = Pair::new("atan2", self, other).floating();
         Ok(pair.derive(pair.compute(MapOp::Atan2, pair.dtype)?, |grad, position, [a, b, _]| {
             let squares = a.square()?.add(b.square()?)?;
-            let scale = squares.eq(0)?.choose(0, squares.reciprocal()?)?;
-            grad.mul(if position == 0 { b.clone() } else { a.neg()? })?.mul(scale)
+            let side = if position == 0 { b.clone() } else { a.neg()? };
+            // A subnormal has no reciprocal.
+            grad.mul(side.div(squares.eq(0)?.choose(f64::INFINITY, squares)?)?)
         }))
     }
 

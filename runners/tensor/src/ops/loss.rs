@@ -65,7 +65,10 @@ impl Tensor {
         ensure!(beta >= 0.0, "smooth_l1_loss", "beta is {beta}, for {self:?}");
         self.regression("smooth_l1_loss", target, reduction, |error| {
             if beta == 0.0 {
-                return error.abs();
+                let sign = |grad: &Tensor, x: &Tensor, _: &Tensor| {
+                    grad.mul(x.isnan()?.choose(x, x.sign()?)?)
+                };
+                return Ok(error.detach().abs()?.derived_from(&error, sign));
             }
             let size = error.detach().abs()?;
             let y =

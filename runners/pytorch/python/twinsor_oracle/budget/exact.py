@@ -155,6 +155,11 @@ def cast(call: Call, run: Run) -> Results:
     return [torch.where(run.study.notes[call], target.round(value), value) if target else value]
 
 
+def optional_cast(call: Call, run: Run) -> Results:
+    """The value is rounded when it is next read, like that of any other step."""
+    return [run.operand(call.args["src"])]
+
+
 def out_of_range(value: Tensor, dtype: torch.dtype) -> Tensor | None:
     """Where the cast of a float to `dtype` is undefined."""
     if dtype == torch.bool or dtype.is_floating_point or dtype.is_complex or not is_float(value):

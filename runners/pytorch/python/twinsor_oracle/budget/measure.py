@@ -160,8 +160,10 @@ def allowance(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) -
         budget = budget.clamp(max=max(format.largest, F32.largest))
         # Rounding decides whether these are finite: a step overflows unless it is fused with the
         # next, or the program misses a pole that f64 meets.
-        overflows = rounded.isfinite() & ~spread.rounded.isfinite()
-        budget[overflows | (wide.isfinite() & ~truth.isfinite())] = torch.inf
+        overflows = ~spread.rounded.isfinite() & ~same(spread.rounded, rounded)
+        overflows &= rounded.isfinite() | ~same(spread.rounded, spread.clean)
+        is_unbounded = ~truth.isfinite() | (~rounded.isfinite() & (budget >= format.largest))
+        budget[overflows | (wide.isfinite() & is_unbounded)] = torch.inf
     budget[spread.is_arbitrary] = torch.inf
     stored = budget if golden.dtype == torch.float64 else budget.float()
     return Allowance(stored if budget.any() else None, flag)

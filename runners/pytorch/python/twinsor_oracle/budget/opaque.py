@@ -35,8 +35,8 @@ def opaque(call: Call, run: Run) -> Results:
     eps = working.eps
     is_local = torch.Tag.pointwise in call.op.tags or call.name in RELATIVE
     growth = 0 if torch.Tag.pointwise in call.op.tags else math.sqrt(terms(args, values)) / 2
-    if call.name.removesuffix("_backward").endswith("_aa"):
-        # An antialiasing filter's weights come from positions as large as the image.
+    if "upsample" in call.name and "nearest" not in call.name:
+        # A filter's weights come from positions as large as the image.
         images = [leaf for leaf in (*leaves(args), *values) if isinstance(leaf, Tensor)]
         growth += max(max(image.shape[2:]) for image in images)
     signs = [run.signs(leaf) if is_float(leaf) else None for leaf in leaves(args)]

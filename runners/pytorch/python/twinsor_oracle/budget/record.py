@@ -127,6 +127,8 @@ class Recorder(TorchDispatchMode):
         undefined = exact.out_of_range(source, result.dtype)
         if (state and source.dtype != result.dtype) or (undefined is not None and undefined.any()):
             state = State.OPEN
+        elif is_half_gradient(source, result) and not self.enclosing:
+            call.rule, state = exact.optional_cast, State.ROUNDED_ONCE
         elif (
             format
             and not state
@@ -240,6 +242,15 @@ class Recorder(TorchDispatchMode):
             result = value.clone()
             self.add(call, [result], State.OPEN)
         return result
+
+
+def is_half_gradient(source: Tensor, result: Tensor) -> bool:
+    """Whether a cast takes a gradient to a half. A backend may carry it on in f32 instead."""
+    return (
+        torch._C._current_graph_task_id() != -1
+        and result.dtype in (torch.float16, torch.bfloat16)
+        and source.dtype != result.dtype
+    )
 
 
 def is_attention_backward(name: str) -> bool:

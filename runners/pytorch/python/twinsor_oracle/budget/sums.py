@@ -152,7 +152,9 @@ class Sum:
         elif name not in AVERAGES:
             amplitude *= ~self.is_exact(at, size)
         amplitude += self.unfused(at)
-        is_sure = value.isfinite() & (net > working.largest) & (lesser <= working.largest)
+        is_sure = value.isfinite() & (net > working.largest)
+        # `lesser` is a difference, which may have lost as much as this.
+        is_sure &= lesser + size * F64.eps * (count > 1) <= working.largest
         is_open = ~(peak <= working.largest) & ~is_sure
         if is_open.any():
             tamed = self.without_overflow(at)

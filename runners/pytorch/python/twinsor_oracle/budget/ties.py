@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .exact import exact
-from .formats import same
+from .formats import FORMATS, same
 from .replay import Kind, Run, first
 from .tape import Args, Call, Results
 
@@ -43,12 +43,16 @@ def selection(call: Call, run: Run) -> Results:
     if run.number >= ENDS:
         order = torch.randperm(length, generator=run.chance.generator)
     x = args["self"].index_select(dim, order)
-    values, indices = call.invoke({**args, "self": x})
+    values = first(call.invoke(args))
+    # Rounding makes ties too.
+    format = FORMATS.get(call.args["self"].dtype)
+    x = format.round(x) if format else x
+    _, indices = call.invoke({**args, "self": x})
     if call.name in ("sort", "topk") and run.number < ENDS:
         descending = args.get("largest", True) if "k" in args else args.get("descending", False)
-        whole = x.sort(dim=dim, descending=descending, stable=True)
-        values, indices = (part.narrow(dim, 0, args.get("k", length)) for part in whole)
-    assert values is not None and indices is not None
+        indices = x.argsort(dim=dim, descending=descending, stable=True)
+        indices = indices.narrow(dim, 0, args.get("k", length))
+    assert indices is not None
     shift = run.number + 1 if args.get("sorted") is False else 0
     return [part.roll(shift, dim) if shift else part for part in (values, order[indices])]
 

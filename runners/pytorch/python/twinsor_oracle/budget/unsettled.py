@@ -1,4 +1,4 @@
-"""Elements that have no one right value: PyTorch leaves them undefined, or its own kernels differ."""
+"""Elements with no one right value: PyTorch leaves them undefined, or its own kernels differ."""
 
 from __future__ import annotations
 
@@ -31,6 +31,9 @@ def unsettled(op: Any, name: str, args: Args, results: Results) -> Results | Non
         masks[1] = in_padding(op, args, results[0])
     elif name in ("sum", "prod", "cumsum", "cumprod") and not is_float(results[0]):
         masks[0] = after_undefined_cast(name, args, results[0])
+    elif name in ("median", "nanmedian") and not args["self"].numel() and not is_float(results[0]):
+        # It is NaN, cast to an integer.
+        masks[0] = torch.ones(results[0].shape, dtype=torch.bool)
     elif name in FINDERS and is_float(results[0]):
         masks[0] = FINDERS[name](op, args, results[0])
     return masks if any(mask is not None and mask.any() for mask in masks) else None
@@ -137,7 +140,7 @@ def quotient_overflows(op: Any, args: Args, result: Tensor) -> Tensor | None:
 
 
 def folded_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
-    """A norm as `x * scale + shift` makes NaN of an infinite scale, and the plain formula does not."""
+    """A norm as `x * scale + shift` makes NaN of an infinite scale, unlike the plain formula."""
     if not result.isnan().any():
         return None
     tamed = {key: value.clone() if is_float(value) else value for key, value in args.items()}
