@@ -92,7 +92,7 @@ impl Tensor {
                     (is_outside.logical_not()?, tied(&low)?.logical_or(tied(&high)?)?)
                 }
                 1 => (x.lt(&low)?.logical_and(is_crossed.logical_not()?)?, tied(&low)?),
-                _ => (x.gt(&high)?.logical_or(is_crossed)?, tied(&high)?),
+                _ => (x.maximum(&low)?.gt(&high)?.logical_or(is_crossed)?, tied(&high)?),
             };
             half.choose(grad.mul(0.5)?, whole.choose(grad, 0)?)
         }))

@@ -74,6 +74,9 @@ impl Tensor {
             let axes = axes.to_vec();
             // Where an element is zero, the product of the others cannot come from a division.
             Ok(y.derived_from(self, move |grad, x, y| {
+                if x.rank() == 0 {
+                    return Ok(grad.clone());
+                }
                 let is_zero = x.eq(0)?;
                 let others =
                     is_zero.choose(1, x)?.fold("prod", ReduceOp::Prod, &axes, x.dtype())?;

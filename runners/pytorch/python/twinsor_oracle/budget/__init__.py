@@ -14,7 +14,6 @@ from ..program import Json, Program
 from .corrections import correct_step
 from .formats import FORMATS, Model, same
 from .measure import allowance, outputs_of, slack, spreads
-from .narrowing import round_gradient
 from .orders import Selection, selections
 from .record import Recorder
 from .replay import Kind, Run, Study
@@ -44,12 +43,11 @@ def budget_name(output: str, model: str) -> str:
     return f"{output}@budget:{model}".rstrip(":")
 
 
-def run_corrected(program: Program, jitter: Jitter) -> dict[str, Tensor]:
+def run_corrected(program: Program, _: Jitter) -> dict[str, Tensor]:
     @contextmanager
     def around(step: Json) -> Iterator[None]:
         correct_step(step, program.scope)
         yield
-        round_gradient(program, step, jitter)
 
     steps = list(map(dict, program.request["steps"]))
     program.request = {**program.request, "steps": steps}

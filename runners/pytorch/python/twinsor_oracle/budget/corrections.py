@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..codec import decode_argument
+
 
 def log1p(self: Tensor) -> Tensor:
     """The vector kernel loses subnormals, and overflows past 1e307."""
@@ -38,17 +40,26 @@ def pdist_backward(grad_output: Tensor, self: Tensor, p: float, pdist: Tensor) -
 def correct_step(step: dict[str, Any], scope: dict[str, Any]) -> None:
     """Gives a step that is about to run other arguments, where PyTorch's gradient needs them."""
     args = step["args"] = dict(step["args"])
+
+    def replace(key: str, operand: Tensor) -> None:
+        # No name in a request has a space.
+        scope[f"cast {key}"], args[key] = operand, {"tensor": f"cast {key}"}
+
     # `dim=[]` reduces every axis, but the gradient then counts one element.
     if step["op"] in ("var", "std", "var_mean", "std_mean") and args.get("dim") == []:
         args["dim"] = None
+    # The operand is cast to a narrower `dtype` first, so its gradient may be computed in that.
+    if step["op"] in ("cumsum", "cumprod") and args.get("dtype"):
+        operand, dtype = scope[args["self"]["tensor"]], decode_argument(args["dtype"], scope)
+        if operand.requires_grad and dtype.is_floating_point:
+            replace("self", operand.to(dtype))
     # The gradient squares an integer operand in that operand's own dtype.
     if step["op"] == "atan2":
         pair = {key: scope[args[key]["tensor"]] for key in ("self", "other")}
         dtype = torch.result_type(*pair.values())
         for key, operand in pair.items():
             if dtype.is_floating_point and not operand.is_floating_point():
-                scope[f"{key} as a float"] = operand.to(dtype)
-                args[key] = {"tensor": f"{key} as a float"}
+                replace(key, operand.to(dtype))
 
 
 def defaults_of_dtype(name: str, args: dict[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,9 @@ def is_exact(op: Any, name: str, args: Args, results: Results) -> bool:
     # Equal neighbours blend to themselves in some kernels only.
     if name in BLENDS and first(results).shape != args["self"].shape:
         return False
+    # The norm of one element is that element, or the root of its square.
+    if name == "linalg_vector_norm" and abs(args.get("ord", 2)) not in (0, 1, torch.inf):
+        return False
     if name == "round":
         return not args.get("decimals")
     return (
@@ -157,7 +160,9 @@ def cast(call: Call, run: Run) -> Results:
 
 def optional_cast(call: Call, run: Run) -> Results:
     """The value is rounded when it is next read, like that of any other step."""
-    return [run.operand(call.args["src"])]
+    source: Ref = call.args["src"]
+    value = run.operand(source)
+    return [run.rounded(value, FORMATS[source.dtype]) if run.is_noisy and source.state else value]
 
 
 def out_of_range(value: Tensor, dtype: torch.dtype) -> Tensor | None:

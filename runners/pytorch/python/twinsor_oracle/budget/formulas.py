@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .formats import finite
-from .narrowing import maybe_rounded
+from .formats import FORMATS, finite
 from .tape import Args, Jitter, leaves
 
 # A kernel may compute `x * rstd - mean * rstd`, which is as if x had been rounded.
@@ -130,8 +129,9 @@ def reduced(x: Tensor, args: Args) -> tuple[list[int], int]:
 
 def mean(name: str, args: Args, jitter: Jitter) -> Tensor:
     x = working(args["self"], args.get("dtype"))
-    if args.get("dtype") not in (None, args["self"].dtype):
-        x = maybe_rounded(x, args["dtype"], jitter)
+    if args.get("dtype") in FORMATS and args["dtype"] != args["self"].dtype:
+        # The manual has the operand cast to a narrower `dtype` first, unlike the CPU's kernel.
+        x = jitter(x, lambda _, x: (FORMATS[args["dtype"]].round(x) - x).abs(), x)
     dims, count = reduced(x, args)
     return x.sum(dims, keepdim=args.get("keepdim", False)) / count
 

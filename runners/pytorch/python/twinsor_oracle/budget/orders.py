@@ -39,9 +39,16 @@ class Selection:
         values, slack = (part.flatten() if self.dim is None else part for part in parts)
         dim = self.order["dim"]
         values, places = values.movedim(dim, -1).sort(stable=True)
-        slack = slack.movedim(dim, -1).gather(-1, places)
-        lower, upper, room = values[..., :-1], values[..., 1:], slack[..., :-1] + slack[..., 1:]
-        is_near = (room > 0) & (upper.double() - lower.double() <= room)
+        slack = slack.movedim(dim, -1).gather(-1, places).double()
+        lower, upper = values[..., :-1], values[..., 1:]
+        # How far up those before each gap may reach, and how far down those after it.
+        is_fixed = ~(slack > 0) | ~values.isfinite()
+        up = (slack + values.double()).masked_fill(is_fixed, -torch.inf).cummax(-1).values[..., :-1]
+        down = (
+            (slack - values.double()).masked_fill(is_fixed, -torch.inf).flip(-1).cummax(-1).values
+        )
+        down = -down.flip(-1)[..., 1:]
+        is_near = (up.isfinite() & (up >= down.fmin(upper))) | (down.isfinite() & (down <= lower))
         # An element may come anywhere if it may be anything, or need not have overflowed.
         is_near |= (slack.isinf() | (~values.isfinite() & (slack > 0))).any(-1, keepdim=True)
         is_tied = is_near if self.is_stable else is_near | same(lower, upper)
@@ -50,12 +57,22 @@ class Selection:
         return torch.empty_like(ranks).scatter_(-1, places, ranks).movedim(-1, dim)
 
 
+def may_write(step: Json) -> bool:
+    return bool(step["op"].endswith("_") or step.get("mutates"))
+
+
 def selections(program: Program) -> Iterator[Selection]:
-    for step in program.request["steps"]:
+    steps = program.request["steps"]
+    for at, step in enumerate(steps):
         op, args, results = step["op"], step["args"], step["results"]
         if op in {*SELECTIONS, *EXTREMA, "argsort"} and (op.startswith("arg") or len(results) == 2):
             operand = program.scope[args["self"]["tensor"]]
-            if operand.dim() and operand.numel():
+            # What a later step has written to is no longer what was selected, or from what.
+            tensors = [operand, *(program.scope[name] for name in results)]
+            is_stale = any(tensor._version for tensor in tensors) and any(
+                map(may_write, steps[at + 1 :])
+            )
+            if operand.dim() and operand.numel() and not is_stale:
                 values = results[0] if len(results) == 2 else None
                 is_stable = op in EXTREMA or bool(args.get("stable"))
                 yield Selection(

@@ -125,10 +125,12 @@ class Recorder(TorchDispatchMode):
         result: Tensor = op(**args)
         state, format = call.args["src"].state, FORMATS.get(result.dtype)
         undefined = exact.out_of_range(source, result.dtype)
-        if (state and source.dtype != result.dtype) or (undefined is not None and undefined.any()):
+        if is_half_gradient(source, result) and not self.enclosing:
+            call.rule, state = exact.optional_cast, State.OPEN if state else State.ROUNDED_ONCE
+        elif (state and source.dtype != result.dtype) or (
+            undefined is not None and undefined.any()
+        ):
             state = State.OPEN
-        elif is_half_gradient(source, result) and not self.enclosing:
-            call.rule, state = exact.optional_cast, State.ROUNDED_ONCE
         elif (
             format
             and not state

@@ -12,13 +12,11 @@ from . import exact, pointwise, sums, ties
 from .formats import F32, FORMATS, finite
 from .opaque import in_any_precision
 from .replay import Kind, Run
+from .signs import with_either_sign
 from .tape import Args, Call, Ref, Results, Rule, State, is_float, leaves
 
 # A formula's result, in epsilon, for the roundings of another formula that is as good.
 FORMULA_ERROR = 2.0
-
-# These tell the two zeros apart.
-SIGNED = {"div", "reciprocal", "rsqrt", "pow", "atan2", "copysign", "signbit"}
 
 
 @dataclass
@@ -36,8 +34,7 @@ class Composite:
         run.play(self.calls)
         share = FORMULA_ERROR * run.model.working(call.dtype).eps
         values = [run.view(ref).clone() if ref else None for ref in self.results]
-        if run.kind in (Kind.CLEAN, Kind.ARBITRARY) and has_signed_reader(call, run):
-            return [either_zero(value, run) if is_float(value) else value for value in values]
+        values = with_either_sign(call, run, values)
         return [
             run.shake(value, finite(value).abs() * share)
             if value is not None and run.is_noisy and is_float(value)
@@ -58,22 +55,6 @@ class Composite:
             else value
             for value, own in zip(values, formulas)
         ]
-
-
-def has_signed_reader(call: Call, run: Run) -> bool:
-    storages = {ref.storage for ref in call.results if ref}
-    return any(
-        isinstance(leaf, Ref) and leaf.storage in storages
-        for other in run.study.tape.calls
-        if other.name in SIGNED
-        for leaf in leaves(other.args)
-    )
-
-
-def either_zero(value: Any, run: Run) -> Tensor:
-    """The sign of a formula's zero depends on the formula, as on whether it adds a bias of 0."""
-    is_zero = value == 0
-    return torch.where(is_zero, -value, value) if run.decides(is_zero) else value
 
 
 def is_accumulation(name: str, args: Args) -> bool:

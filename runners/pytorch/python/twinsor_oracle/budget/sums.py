@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .formats import F32, F64, FORMATS, Format, finite
 from .replay import Kind, Run, first
+from .signs import with_either_sign
 from .tape import Args, Call, Results, is_float
 
 # Each result adds up elements of the operands.
@@ -96,7 +97,7 @@ def total(call: Call, run: Run) -> Results:
         run.study.notes[call] = Sum(call, args, run.model.working(call.dtype)).allowances(values)
     return [
         None if value is None else run.unsettle(run.shake(value, note[0]), note[1])
-        for value, note in zip(values, run.study.notes[call])
+        for value, note in zip(with_either_sign(call, run, values), run.study.notes[call])
     ]
 
 

@@ -43,7 +43,7 @@ def selection(call: Call, run: Run) -> Results:
     if run.number >= ENDS:
         order = torch.randperm(length, generator=run.chance.generator)
     x = args["self"].index_select(dim, order)
-    values = first(call.invoke(args))
+    values = first(call.invoke({**args, "self": x}))
     # Rounding makes ties too.
     format = FORMATS.get(call.args["self"].dtype)
     x = format.round(x) if format else x

@@ -66,7 +66,7 @@ def after_undefined_cast(name: str, args: Args, result: Tensor) -> Tensor | None
 
 def at_nan(op: Any, args: Args, result: Tensor) -> Tensor:
     """The vector code and the scalar code of these gradients take NaN down different branches."""
-    x: Tensor = args.get("self", args.get("self_or_result"))
+    x: Tensor = args["self" if "self" in args else "self_or_result"]
     return x.isnan().expand(result.shape)
 
 
@@ -111,8 +111,8 @@ def product_leaves_range(op: Any, args: Args, result: Tensor) -> Tensor | None:
     # It is NaN where the product is NaN in any order.
     size = x.abs().log().cumsum(-1)
     is_over, is_under = rise > high, -fall < low
-    found = (is_over & (size <= high)) | (is_under & (size >= low))
-    return found.movedim(-1, dim) if is_running else found[..., -1].reshape(result.shape)
+    found: Tensor = (is_over & (size <= high)) | (is_under & (size >= low))
+    return found.movedim(-1, args["dim"]) if is_running else found[..., -1].reshape(result.shape)
 
 
 def unweighted_infinity(op: Any, args: Args, result: Tensor) -> Tensor | None:
@@ -133,23 +133,28 @@ def unread_product(op: Any, args: Args, result: Tensor) -> Tensor | None:
     return ~product.isfinite()
 
 
-def quotient_overflows(op: Any, args: Args, result: Tensor) -> Tensor | None:
-    """There the vector code gives NaN, and the scalar code the remainder."""
+def remainder_jumps(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """Only the vector code gives NaN if the quotient overflows. A number may be made a half."""
     a, b = (torch.as_tensor(args[key], dtype=torch.float64) for key in ("self", "other"))
-    return result.isnan() & a.isfinite() & b.isfinite() & (b != 0)
+    jumps, format = result.isnan(), FORMATS[result.dtype]
+    if format.digits < F32.digits:
+        jumps = jumps | ((a / b).floor() != (format.round(a) / format.round(b)).floor())
+    return jumps & a.isfinite() & b.isfinite() & (b != 0)
 
 
 def folded_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
     """A norm as `x * scale + shift` makes NaN of an infinite scale, unlike the plain formula."""
-    if not result.isnan().any():
+    # An f64 has no truth beside it to show that an infinity came from an overflow on the way.
+    is_lost = ~result.isfinite() if result.dtype == torch.float64 else result.isnan()
+    if not is_lost.any():
         return None
     tamed = {key: value.clone() if is_float(value) else value for key, value in args.items()}
     x = args["input"]
     tamed["input"] = x.where(~x.isfinite(), x.clamp(-100, 100))
     if args.get("weight") is not None:
         tamed["weight"] = args["weight"].clamp(-1, 1)
-    is_nan: Tensor = op(**tamed)[0].isnan()
-    return result.isnan() & ~is_nan
+    plain: Tensor = op(**tamed)[0]
+    return is_lost & ~same(plain, result)
 
 
 def ignored_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
@@ -173,7 +178,7 @@ FINDERS: dict[str, Finder] = {
     **dict.fromkeys(("var", "std"), squares_overflow),
     **dict.fromkeys(("prod", "cumprod"), product_leaves_range),
     **dict.fromkeys(("addmm", "addmv", "addbmm", "baddbmm"), unread_product),
-    **dict.fromkeys(("fmod", "remainder"), quotient_overflows),
+    **dict.fromkeys(("fmod", "remainder"), remainder_jumps),
     **{f"native_{kind}_norm": folded_scale for kind in ("layer", "group", "batch")},
     **{f"upsample_nearest{rank}d{way}": ignored_scale for rank in "123" for way in WAYS},
     **{f"{name}{way}": unweighted_infinity for name in BLENDS for way in WAYS},
