@@ -75,6 +75,7 @@ def unary_project(folder: Path, files: int) -> Path:
     """Each file has 10,000 cases."""
     (folder / "cases").mkdir(parents=True)
     (folder / "twinsor.toml").touch()
+    (folder / ".venv").symlink_to(sys.prefix)
     text = f"{(HERE / 'unary.toml').read_text()}n = {list(range(1, 2001))}\n"
     for number in range(files):
         (folder / f"cases/unary{number}.toml").write_text(text)
@@ -84,6 +85,8 @@ def unary_project(folder: Path, files: int) -> Path:
 def unary(scratch: Path, rounds: int) -> Iterator[Row]:
     folder, passes = unary_project(scratch / "unary", 1), "10000/10000 identical"
     shutil.copy(HERE / "peer_test.py", folder)
+    # Else the checkout's settings would apply.
+    (folder / "pytest.ini").touch()
     peer = Job([sys.executable, "-m", "pytest", "-q", "peer_test.py"], folder, "10000 passed")
     cold = Job(VERIFY, folder, passes, ("oracle", "reports"))
     first = Job(VERIFY, folder, passes, ("oracle/current", "reports"))

@@ -60,6 +60,26 @@ impl<'a> Test<'a> {
         Self { reference, tolerance, format: Format::of(reference.golden.dtype) }
     }
 
+    /// A short cut for most elements of f32: true only if this one passes, and is no further than `worst`.
+    #[inline]
+    pub fn is_nearer(&self, position: usize, current: &Tensor, worst: Distance) -> bool {
+        let Reference { truth: Some(truth), budget: Some(budget), .. } = self.reference else {
+            return false;
+        };
+        let (Rule::Budget(scale), false) = (self.tolerance.rule, self.tolerance.signed_zeros)
+        else {
+            return false;
+        };
+        let single = |of: &Tensor| f64::from(f32::from_le_bytes(of.data.as_chunks().0[position]));
+        if [current.dtype, truth.dtype, budget.dtype] != [DType::F32, DType::F64, DType::F32] {
+            return false;
+        }
+        let (found, right) =
+            (single(current), f64::from_le_bytes(truth.data.as_chunks().0[position]));
+        (found == f64::from(right as f32) && found.is_finite())
+            | ((found - right).abs() < single(budget) * scale * worst.share.min(1.0) * 0.999)
+    }
+
     /// Of `current`, as the element at `position`.
     #[inline]
     pub fn distance(&self, position: usize, current: Number) -> Distance {

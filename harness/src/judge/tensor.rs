@@ -125,6 +125,9 @@ pub fn compare(
     let test = Test::new(reference, tolerance);
     let (mut bad, mut worst, mut max_error) = (Vec::new(), (0, Distance::default()), 0.0f64);
     for position in 0..count(golden) {
+        if test.is_nearer(position, current, worst.1) {
+            continue;
+        }
         let distance = test.distance(position, Number::at(current, position));
         if !distance.passes() {
             bad.push(position);

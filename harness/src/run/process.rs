@@ -1,6 +1,7 @@
 //! A child process and its three pipes. No call here waits past its deadline.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
@@ -196,13 +197,23 @@ impl Drop for Process {
 }
 
 /// Moves what is ready in `pipe` to `to`, and forgets the pipe once it has closed.
-fn drain(pipe: &mut Option<impl Read>, to: &mut Vec<u8>) {
-    const ROUND: u64 = 1 << 20;
-    let Some(open) = pipe else { return };
-    match open.take(ROUND).read_to_end(to) {
-        Ok(count) if count as u64 == ROUND => {}
-        Err(error) if is_transient(&error) => {}
-        _ => *pipe = None,
+fn drain(pipe: &mut Option<impl AsFd>, to: &mut Vec<u8>) {
+    /// What a pipe holds by default, and how many times that is read before the caller has a turn.
+    const PIPEFUL: usize = 1 << 16;
+    const ROUNDS: usize = 16;
+    let mut buffer = [MaybeUninit::uninit(); PIPEFUL];
+    for _ in 0..ROUNDS {
+        let Some(open) = pipe else { return };
+        match rustix::io::read(open, &mut buffer) {
+            Err(error) if is_transient(&error.into()) => return,
+            Ok(([], _)) | Err(_) => *pipe = None,
+            Ok((bytes, rest)) => {
+                to.extend_from_slice(bytes);
+                if !rest.is_empty() {
+                    return;
+                }
+            }
+        }
     }
 }
 

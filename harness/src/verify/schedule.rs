@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
+use std::time::Duration;
 
 /// Each worker has a process of every runner and of the oracle, which takes some 400 MB.
 const MAX_DEFAULT_JOBS: usize = 8;
+
+/// Results are gathered this often. To be woken for each takes a core from the workers.
+const BATCH: Duration = Duration::from_millis(5);
 
 pub fn default_jobs() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_JOBS)
@@ -39,11 +43,16 @@ pub fn in_order<W: Send, T: Sync, R: Send, E: Send>(
         }
         drop(sender);
         let (mut early, mut due) = (BTreeMap::new(), 0);
-        for (at, result) in receiver {
-            early.insert(at, result?);
-            while let Some(result) = early.remove(&due) {
-                emit(result);
-                due += 1;
+        while let Ok(first) = receiver.recv() {
+            for (at, result) in [first].into_iter().chain(receiver.try_iter()) {
+                early.insert(at, result?);
+                while let Some(result) = early.remove(&due) {
+                    emit(result);
+                    due += 1;
+                }
+            }
+            if due < items.len() {
+                std::thread::sleep(BATCH);
             }
         }
         Ok(())
@@ -58,7 +67,7 @@ mod tests {
     fn results_keep_their_order_and_an_error_is_returned() {
         let (items, mut seen): (Vec<u64>, _) = ((0..50).collect(), Vec::new());
         let slow = |_: &mut (), item: &u64| {
-            std::thread::sleep(std::time::Duration::from_micros(item % 7 * 200));
+            std::thread::sleep(Duration::from_micros(item % 7 * 200));
             Ok::<_, ()>(*item)
         };
         in_order(vec![(); 4], &items, slow, |item| seen.push(item)).unwrap();

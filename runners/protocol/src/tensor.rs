@@ -44,8 +44,10 @@ impl Input {
         let size = self.dtype.size();
         let offsets = storage_offsets(&self.shape, &self.strides, self.offset);
         let mut data = Vec::with_capacity(offsets.len() * size);
-        for at in offsets {
-            data.extend_from_slice(&self.storage[at * size..][..size]);
+        if offsets.len() > 0 && self.strides == contiguous_strides(&self.shape) {
+            data.extend_from_slice(&self.storage[self.offset * size..][..offsets.len() * size]);
+        } else {
+            offsets.for_each(|at| data.extend_from_slice(&self.storage[at * size..][..size]));
         }
         Tensor { dtype: self.dtype, shape: self.shape.clone(), data }
     }
