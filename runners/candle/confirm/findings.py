@@ -180,7 +180,6 @@ FINDINGS = {
     "nan_gradient/maximum": Finding(
         lambda: gradient(t([nan]), lambda x: x.maximum(t([1]))), [1], [0]
     ),
-    "nan_gradient/elu": Finding(lambda: gradient(t([nan]), F.elu), [1], [nan]),
     "nan_gradient/abs": Finding(lambda: gradient(t([nan]), torch.abs), [0], [-1]),
     # Failures
     "sort_nan/panic": Finding(lambda: t(SCATTERED).sort().values[0], [1], "panic"),

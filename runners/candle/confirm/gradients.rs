@@ -52,6 +52,5 @@ pub const ALL: &[Program] = &[
     ("kink_gradient/clamp", || gradient(vector(&[0.]), |x| x.clamp(0f32, 1f32))),
     ("kink_gradient/leaky_relu", || gradient(vector(&[0.]), |x| ops::leaky_relu(x, 0.5))),
     ("nan_gradient/maximum", || gradient(vector(&[NAN]), |x| x.maximum(1f32))),
-    ("nan_gradient/elu", || gradient(vector(&[NAN]), |x| x.elu(1.0))),
     ("nan_gradient/abs", || gradient(vector(&[NAN]), Tensor::abs)),
 ];

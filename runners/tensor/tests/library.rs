@@ -26,6 +26,13 @@ fn errors_name_the_op_and_the_shapes() {
     assert_eq!(message(x.add(&elsewhere)), "add: the operands are on different devices");
 }
 
+/// The shape is PyTorch's. The suite does not ask that of others, since zeros would be as right.
+#[test]
+fn a_convolution_of_no_channels_gives_none() {
+    let y = ramp(&[2, 0, 3, 3]).conv(&ramp(&[4, 0, 2, 2]), None, &Window::default(), 1);
+    assert_eq!(y.unwrap().shape(), [2, 0, 2, 2]);
+}
+
 #[test]
 fn a_deep_graph_is_walked_and_freed_without_recursion() {
     let x = Tensor::from_f32(&Device::cpu(), &[], &[1.0]).unwrap().requiring_grad();
