@@ -73,7 +73,7 @@ fn only_a_whole_run_prunes_and_only_its_own_files() {
 fn the_oracle_also_runs_in_a_plain_python() {
     let project = Project::with(&["one"]);
     project.run("generate").expect(0, &[]);
-    let copy = "mkdir bin && cd bin && from=$(dirname \"$(command -v twinsor)\") && cp -rL \"$from/twinsor\" \"$from/twinsor_oracle\" .";
+    let copy = "mkdir bin && cp \"$(command -v twinsor)\" bin/";
     project.shell(copy).expect(0, &[]);
     let alone = |arguments| project.shell(&format!("PATH=/nowhere bin/twinsor {arguments}"));
     alone("generate").expect(0, &["0 goldens made"]);

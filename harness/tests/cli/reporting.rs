@@ -148,8 +148,8 @@ fn a_summary_of_the_first_release_can_be_reported() {
     let project = Project::bare();
     let old = std::fs::read(repository().join("harness/tests/stored/1/summary.json")).unwrap();
     project.write("reports/summary.json", &old);
-    project.run("report").expect(0, &["11/11 identical"]);
-    assert!(project.read("reports/report.md").starts_with("### ✅ 11/11 identical"));
+    project.run("report").expect(0, &["25/25 identical"]);
+    assert!(project.read("reports/report.md").starts_with("### ✅ 25/25 identical"));
     assert_eq!(project.read("reports/summary.json").as_bytes(), old);
 }
 

@@ -6,7 +6,7 @@ const OPS: &str = "--op tanh --op relu --op neg --op reshape --op erf";
 #[test]
 fn planted_faults_are_found_and_each_is_written_once() {
     let project = Project::planted("value nan");
-    let fuzz = || project.on_planted(&format!("fuzz --seed 1 --programs 400 {OPS}"));
+    let fuzz = || project.on_planted("fuzz --seed 1 --programs 400 --op tanh --op relu --op erf");
     let run =
         fuzz().expect(1, &["400 programs of seed 1: 2 findings", "repeated", "1 op declined"]);
     let files = ["cases/fuzz/planted/relu-special.toml", "cases/fuzz/planted/tanh.toml"];

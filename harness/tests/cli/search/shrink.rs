@@ -33,9 +33,10 @@ fn a_wrong_op_in_a_long_program_ends_as_one_step_that_fails_anywhere() {
     let files = ["cases/long.toml", "planted.py", "report.py", "small/long.toml", "twinsor.toml"];
     assert_eq!(project.all_files(), files);
 
-    let right = format!("{:.5}", elements(&case, "t1")[0].tanh());
-    let parts = ["PyTorch gives t = tensor([", &right[..right.len() - 1], "planted gave t = ["];
-    project.shell("$PYTHON report.py").expect(0, &parts);
+    let parts = ["PyTorch gives t = tensor([", "planted gave t = ["];
+    let printed = project.shell("$PYTHON report.py").expect(0, &parts).stdout;
+    let right: f64 = printed.split(['[', ']']).nth(1).unwrap().parse().unwrap();
+    assert!((right - elements(&case, "t1")[0].tanh()).abs() < 1e-6, "{printed}");
     project.write("cases/moved.toml", project.read("small/long.toml"));
     project.on_planted("verify moved --json").expect(1, &[]).has("moved", "different", "tanh");
     project.plant("");
