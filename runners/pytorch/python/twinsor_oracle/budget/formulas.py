@@ -49,6 +49,10 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
         if name in NORMS or name in BLENDS:
             key = "input" if name in NORMS else "self"
             own[key] = jitter(working(args[key]), lambda eps, x: eps * x.abs(), args[key])
+        # The running variance of a lone element is 0 / 0, which the decomposition cannot take.
+        is_training = name == "native_batch_norm" and args["training"]
+        if is_training and args["input"].numel() == args["input"].shape[1]:
+            own.update(running_mean=None, running_var=None)
         positional = [
             own.pop(arg.name)
             for arg in op._schema.arguments
@@ -82,6 +86,9 @@ def scaled(name: str, args: Args, jitter: Jitter) -> Tensor:
     a, b = (args["other"], args["self"]) if name == "rsub" else (args["self"], args["other"])
     dtype = torch.result_type(a, b)
     product = (b.to(dtype) if isinstance(b, Tensor) else b) * args["alpha"]
+    if dtype == torch.float64 and isinstance(product, Tensor) and args["alpha"] % 1:
+        # Nothing else could tell that such a product was rounded, if it looks simple.
+        product = jitter(product, lambda eps, product: eps * product.abs() / 2, product)
     result: Tensor = a + product if name == "add" else a - product
     return result
 

@@ -22,7 +22,7 @@ HALF_ROUNDING = 1.0
 
 # What an element that may be anything is in the arbitrary runs. NaN alone would not show in a
 # comparison or a selection.
-STAND_INS = (torch.nan, 1e30, -1e30, 0.0)
+STAND_INS = (torch.nan, 1e30, -1e30, 0.0, torch.inf)
 
 
 class Kind(Enum):

@@ -10,6 +10,9 @@ from .tape import Call, Ref, Results, is_float
 # These tell the two zeros apart.
 READERS = {"div", "reciprocal", "rsqrt", "pow", "atan2", "copysign", "signbit"}
 
+# Nearly every gradient has these, so they count only if they read the result itself.
+COMMON = {"div", "pow"}
+
 
 def with_either_sign(call: Call, run: Run, values: Results) -> Results:
     """Has the arbitrary runs flip those signs, if a later call could tell."""
@@ -26,7 +29,7 @@ def with_either_sign(call: Call, run: Run, values: Results) -> Results:
 
 def is_read(ref: Ref, run: Run) -> bool:
     return any(
-        isinstance(leaf, Ref) and leaf.storage == ref.storage
+        isinstance(leaf, Ref) and (leaf.storage == ref.storage or call.name not in COMMON)
         for call in run.study.tape.calls
         if call.name in READERS
         for key, leaf in call.args.items()

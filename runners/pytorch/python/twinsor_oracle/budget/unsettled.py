@@ -34,7 +34,7 @@ def unsettled(op: Any, name: str, args: Args, results: Results) -> Results | Non
     elif name in ("median", "nanmedian") and not args["self"].numel() and not is_float(results[0]):
         # It is NaN, cast to an integer.
         masks[0] = torch.ones(results[0].shape, dtype=torch.bool)
-    elif name in FINDERS and is_float(results[0]):
+    elif name in FINDERS and (is_float(results[0]) or "nearest" in name):
         masks[0] = FINDERS[name](op, args, results[0])
     return masks if any(mask is not None and mask.any() for mask in masks) else None
 
@@ -133,6 +133,15 @@ def unread_product(op: Any, args: Args, result: Tensor) -> Tensor | None:
     return ~product.isfinite()
 
 
+def infinity_meets_overflow(op: Any, args: Args, result: Tensor) -> Tensor | None:
+    """A fused multiply-add keeps an infinite addend, even where its product would overflow."""
+    if result.dtype != torch.float64 or not result.isinf().any():
+        return None
+    tamed = {key: finite(value) if is_float(value) else value for key, value in args.items()}
+    term: Tensor = op(**{**tamed, "self": torch.zeros_like(result)})
+    return result.isinf() & (term == -result)
+
+
 def remainder_jumps(op: Any, args: Args, result: Tensor) -> Tensor | None:
     """Only the vector code gives NaN if the quotient overflows. A number may be made a half."""
     a, b = (torch.as_tensor(args[key], dtype=torch.float64) for key in ("self", "other"))
@@ -178,6 +187,7 @@ FINDERS: dict[str, Finder] = {
     **dict.fromkeys(("var", "std"), squares_overflow),
     **dict.fromkeys(("prod", "cumprod"), product_leaves_range),
     **dict.fromkeys(("addmm", "addmv", "addbmm", "baddbmm"), unread_product),
+    **dict.fromkeys(("add", "sub", "addcmul"), infinity_meets_overflow),
     **dict.fromkeys(("fmod", "remainder"), remainder_jumps),
     **{f"native_{kind}_norm": folded_scale for kind in ("layer", "group", "batch")},
     **{f"upsample_nearest{rank}d{way}": ignored_scale for rank in "123" for way in WAYS},
