@@ -9,7 +9,7 @@ mod theme;
 
 use std::collections::HashMap;
 
-use twinsor_protocol::{DType, Step};
+use twinsor_protocol::{Arg, DType, Step};
 
 use self::call::{Call, Value, bounded};
 use self::dice::Dice;
@@ -227,8 +227,14 @@ fn extend(
 /// Whether the last step writes to a tensor whose elements share memory. That is invalid, but PyTorch
 /// checks for it only in some ops, such as `mul_`.
 fn writes_to_shared_elements(lab: &mut Lab, draft: &Draft, traced: &Traced) -> bool {
-    let is_shared =
-        |input: &Operand| input.layout == Layout::Broadcast && traced.mutates.contains(&input.name);
+    // With no momentum, the running statistics are written to but do not change.
+    let args = draft.steps.last().into_iter().flat_map(|step| &step.args);
+    let running: Vec<_> =
+        args.filter(|(key, _)| key.starts_with("running_")).map(|(_, arg)| arg).collect();
+    let is_shared = |input: &Operand| {
+        let is_running = running.contains(&&Arg::Tensor(input.name.clone()));
+        input.layout == Layout::Broadcast && (is_running || traced.mutates.contains(&input.name))
+    };
     let step = draft.steps.last().filter(|step| step.op.ends_with('_'));
     let Some(target) = step.and_then(|step| step.args.get("self")) else {
         return draft.inputs.iter().any(is_shared);

@@ -28,7 +28,7 @@ impl Tensor {
         let deviations = self.detach().centred(axes)?;
         let y = deviations.square()?.total(axes, deviations.dtype())?.div(freedom)?;
         Ok(y.with_gradient(&[self], move |grad, _| match freedom {
-            0.0 => grad.mul(deviations.eq(0)?.choose(f64::NAN, f64::INFINITY)?),
+            0.0 => grad.mul(deviations.abs()?.gt(0)?.choose(f64::INFINITY, f64::NAN)?),
             _ => grad.mul(2.0 / freedom)?.mul(&deviations),
         }))
     }
