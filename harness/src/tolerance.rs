@@ -118,6 +118,11 @@ impl Overrides {
     pub fn runners(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|layer| Some((layer.scope[2].as_deref()?, layer.source.as_str())))
     }
+
+    /// The same for ops.
+    pub fn ops(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|layer| Some((layer.scope[3].as_deref()?, layer.source.as_str())))
+    }
 }
 
 impl Tolerance {

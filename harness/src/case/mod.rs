@@ -30,7 +30,7 @@ pub use input::InputSpec;
 pub use layout::{LAYOUTS, Layout, poison};
 pub use matrix::Sweeps;
 pub use random::Random;
-pub use select::{BENCHES, Folders, Selection, load, parse};
+pub use select::{BENCHES, Folders, Selection, custom_ops, load, parse};
 pub use train::Train;
 use twinsor_protocol::{Arg, Input, Step};
 

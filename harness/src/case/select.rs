@@ -200,10 +200,13 @@ fn has_part(id: &str, part: &str) -> bool {
     if part.contains('*') { matches(&format!("*{part}*"), id) } else { id.contains(part) }
 }
 
-fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
+pub fn custom_ops(cases: &[Case]) -> indexmap::IndexSet<&str> {
     let steps = cases.iter().flat_map(|case| &case.steps);
-    let custom: indexmap::IndexSet<_> =
-        steps.map(|step| step.op.as_str()).filter(|op| op.contains("::")).collect();
+    steps.map(|step| step.op.as_str()).filter(|op| op.contains("::")).collect()
+}
+
+fn filter(cases: &mut Vec<Case>, selection: &Selection, to: &mut Diagnostics) {
+    let custom = custom_ops(cases);
     // A file with an error gives no cases.
     let has_errors = to.has_errors();
     let op = |typed: &String| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZero;
 
-use crate::case::{Case, Selection};
+use crate::case::{Case, Selection, custom_ops};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::files::{Lock, check_below};
 use crate::judge::{Expectations, Outcome};
@@ -109,6 +109,9 @@ impl Session {
     ) -> Result<Self, Diagnostics> {
         let Options { selection, choice, race, work, fixed, frozen } = options;
         let cases = require_cases(&project, &selection, &mut errors);
+        if selection.is_everything() && !errors.has_errors() {
+            check_custom_names(&project, &cases, &mut errors);
+        }
         let torch = Torch::find(&project.root);
         let candidates = choice.map(|choice| match race {
             Some(race) => race.candidates(&choice, &project, torch.as_ref(), &mut errors),
@@ -258,6 +261,18 @@ fn check_runner_names(project: &Project, present: &[RunnerInfo], to: &mut Diagno
             ));
             to.push(warning.help(suggest(name, known.iter().copied())).warning());
         }
+    }
+}
+
+/// So is one for a custom op that none of all the cases runs.
+fn check_custom_names(project: &Project, cases: &[Case], to: &mut Diagnostics) {
+    let own = cases.iter().flat_map(|case| case.tolerance.ops());
+    let named = project.config.tolerance.ops().chain(own).filter(|(op, _)| op.contains("::"));
+    let known = custom_ops(cases);
+    for (op, place) in named.filter(|(op, _)| !known.contains(op)).collect::<BTreeSet<_>>() {
+        let warning =
+            Diagnostic::new(format!("{place} sets a tolerance for `{op}`, and no case runs it"));
+        to.push(warning.help(suggest(op, known.iter().copied())).warning());
     }
 }
 

@@ -97,3 +97,18 @@ fn keys_are_checked() {
         "prepare",
     );
 }
+
+#[test]
+fn a_tolerance_for_an_op_that_no_case_runs_gets_a_warning() {
+    let project = Project::new();
+    let case = file("y = my::halve(x)", SCHEMA, "mul(x, eps)").replace("my::f", "my::halve");
+    project.write("cases/a.toml", format!("tolerance.op.'my::halv'.ulps = 0\n{case}"));
+    project.write("cases/b.toml", "run = 'y = neg(x)'\ninputs.x.shape = [2]");
+    project.configure("[tolerance.op]\n'my::halve'.scale = 1\n'my::havle'.scale = 1");
+    let warnings =
+        ["a.toml:1 sets a tolerance for `my::halv`", "`my::havle`", "did you mean `my::halve`?"];
+    let whole = project.run("generate").expect(0, &warnings).stderr;
+    assert_eq!(whole.matches("no case runs it").count(), 2, "{whole}");
+    // The cases that are left out may run it.
+    assert!(!project.run("generate cases/b.toml").expect(0, &[]).stderr.contains("my::"));
+}
