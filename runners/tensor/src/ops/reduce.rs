@@ -169,7 +169,10 @@ impl Tensor {
             let zeros = is_zero.cumsum(dim)?;
             let is_before = zeros.eq(0)?;
             let is_first = zeros.eq(1)?.logical_and(is_zero)?;
-            let at_first = is_first.choose(1, x)?.cumprod(dim)?.mul(grad)?.sum_of_later(dim)?;
+            // What precedes the zero is factored out, or terms could overflow to both sides.
+            let head = is_before.choose(x, 1)?.cumprod(dim)?;
+            let tail = is_before.choose(1, is_first.choose(1, x)?)?.cumprod(dim)?;
+            let at_first = tail.mul(grad)?.sum_of_later(dim)?.mul(head)?;
             let before = is_before.choose(grad.mul(y)?, 0)?.sum_of_later(dim)?.div(x)?;
             is_before.choose(before, is_first.choose(at_first, 0)?)
         }))
