@@ -59,6 +59,17 @@ fn gradients_that_pytorch_gets_wrong_are_judged_by_the_maths() {
     project.run("verify --runner pytorch").expect(1, &["0/2 identical", "PyTorch's own answer"]);
 }
 
+/// PyTorch's kernel reads other memory there.
+#[test]
+fn the_median_along_a_broadcast_axis_is_the_repeated_element() {
+    let project = Project::new();
+    let case = "run = 'y, _ = median(expand(x, [5, 3]), 0)'\ninputs.x.values = [1.0, 2.0, 3.0]";
+    project.write("cases/median.toml", case);
+    let answers = json!({ "median": { "y": ["f32", [3], [1.0, 2.0, 3.0]] } });
+    project.write("answers.json", answers.to_string());
+    project.run("verify").expect(0, &["1/1 identical"]);
+}
+
 /// The values are those of the bug reports' inputs in PyTorch 2.15, or plain arithmetic.
 #[test]
 fn the_trigger_cases_ask_for_the_right_values() {

@@ -17,6 +17,9 @@ Json = dict[str, Any]
 # In a request for a trace, a name with this ending stands for all the items of a returned list.
 ALL_ITEMS = ".*"
 
+# The requests that PyTorch answers as the oracle, and not as a backend under test.
+ORACLE_KINDS = ("trace", "prepare", "golden")
+
 
 class Program:
     """One run of a request. `scope` holds its tensors by name."""
@@ -71,6 +74,8 @@ class Program:
         except AttributeError:
             name = f"{step['op']}.{step['overload']}"
             raise Unsupported(f"PyTorch {torch.__version__} has no {name}") from None
+        if step["op"] in ("median", "nanmedian") and self.request["kind"] in ORACLE_KINDS:
+            overload = without_broadcast(overload)
         scope, names = self.scope, step["results"]
         arguments, late = {}, []
         for key, value in step["args"].items():
@@ -114,6 +119,15 @@ class Program:
             grads = torch.autograd.grad(results, leaves, weights, allow_unused=True)
         for name, leaf, grad in zip(wrt, leaves, grads):
             self.scope[f"{name}.grad"] = torch.zeros_like(leaf) if grad is None else grad
+
+
+def without_broadcast(overload: Callable[..., Any]) -> Callable[..., Any]:
+    """Along an axis of stride zero, the CPU's median reads past the end of its operand."""
+
+    def call(self: Tensor, **others: Any) -> Any:
+        return overload(self=self.contiguous() if 0 in self.stride() else self, **others)
+
+    return call
 
 
 def operands(argument: Any) -> Iterator[str]:

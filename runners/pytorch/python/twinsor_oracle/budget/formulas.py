@@ -71,9 +71,13 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
     return decomposed
 
 
-def lone_error(eps: float, x: Tensor, *factors: Tensor) -> Tensor:
+def lone_error(eps: float, x: Tensor, rstd: Tensor, weight: Tensor | None = None) -> Tensor:
     """An element that is its own mean takes its noise with it, so that would cancel."""
-    return eps * x.abs() * math.prod(finite(factor).abs().max().item() for factor in factors)
+    scale = finite(rstd).reshape(x.shape)
+    if weight is not None:
+        # There is one weight, or one for each channel.
+        scale = scale * finite(weight).reshape(-1, *[1] * (x.dim() - 2))
+    return (eps * x * scale).abs()
 
 
 def working(value: Tensor, dtype: torch.dtype | None = None) -> Tensor:

@@ -42,13 +42,23 @@ class Spread:
         self.clean = self.rounded = clean
         self.deviation = torch.zeros_like(clean)
         self.is_arbitrary = torch.zeros(clean.shape, dtype=torch.bool)
+        self.has_nan = torch.zeros(clean.shape, dtype=torch.bool)
+
+    @property
+    def is_swamped(self) -> Tensor:
+        """Where noise leaves a function's domain, and elsewhere outweighs both the value and 1.
+
+        Slighter noise does not excuse a NaN, which may come from a `tanh` just above 1.
+        """
+        return self.has_nan & (self.deviation > self.clean.abs().clamp(min=1))
 
     def add(self, kind: Kind, value: Tensor) -> None:
         if kind is Kind.ARBITRARY:
             self.is_arbitrary |= ~same(value, self.clean)
             return
-        # Noise that leaves a function's domain tells nothing; a flushed operand really leaves it.
         self.deviation = torch.maximum(self.deviation, finite(value - self.clean).abs_())
+        self.has_nan |= value.isnan()
+        # Unlike noise, a flushed operand really leaves a function's domain.
         if kind is Kind.FLUSHED:
             self.is_arbitrary |= ~same(value, self.clean) & ~(
                 value.isfinite() & self.clean.isfinite()
@@ -157,13 +167,17 @@ def allowance(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) -
             at = int(is_lost.flatten().byte().argmax())
             found, right = wide.flatten()[at].item(), truth.flatten()[at].item()
             flag = f"gives {found} where the formula in f64 gives {right:.8g}, so either passes"
+        # The truth overflows, but its error spans every number.
+        spans_all = ~rounded.isfinite() & (budget - truth.abs() >= format.largest)
         budget = budget.clamp(max=max(format.largest, F32.largest))
         # Rounding decides whether these are finite: a step overflows unless it is fused with the
         # next, or the program misses a pole that f64 meets.
         overflows = ~spread.rounded.isfinite() & ~same(spread.rounded, rounded)
         overflows &= rounded.isfinite() | ~same(spread.rounded, spread.clean)
         is_unbounded = ~truth.isfinite() | (~rounded.isfinite() & (budget >= format.largest))
-        budget[overflows | (wide.isfinite() & is_unbounded)] = torch.inf
+        budget[overflows | (wide.isfinite() & is_unbounded) | spans_all | spread.is_swamped] = (
+            torch.inf
+        )
     budget[spread.is_arbitrary] = torch.inf
     stored = budget if golden.dtype == torch.float64 else budget.float()
     return Allowance(stored if budget.any() else None, flag)

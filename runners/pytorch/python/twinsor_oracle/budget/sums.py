@@ -157,10 +157,18 @@ class Sum:
         # `lesser` is a difference, which may have lost as much as this.
         is_sure &= lesser + size * F64.eps * (count > 1) <= working.largest
         is_open = ~(peak <= working.largest) & ~is_sure
-        if is_open.any():
+        is_early = self.overflows_before_alpha(at) & ~is_sure
+        if is_open.any() or is_early.any():
             tamed = self.without_overflow(at)
-            is_open &= ~tamed.isnan() & ((count > 1) | tamed.isinf())
+            is_open = ~tamed.isnan() & (is_early | (is_open & ((count > 1) | tamed.isinf())))
         return finite(amplitude), is_open
+
+    def overflows_before_alpha(self, at: int) -> Tensor:
+        """A small `alpha` may scale a factor, or only the whole product."""
+        if self.call.name not in PRODUCTS or not 0 < abs(self.args.get("alpha", 1)) < 1:
+            return torch.tensor(False)
+        sizes = {key: value.abs() if is_float(value) else value for key, value in self.args.items()}
+        return first(self.call.invoke({**sizes, "alpha": 1, "beta": 0})[at:]) > self.working.largest
 
     def without_overflow(self, at: int) -> Tensor:
         """A result that has only the NaNs and infinities which the operands' own make."""
