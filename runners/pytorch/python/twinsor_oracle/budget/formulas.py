@@ -51,8 +51,10 @@ def formula(op: Any, name: str, args: Args, jitter: Jitter) -> Callable[[], Any]
             own[key] = jitter(working(args[key]), lambda eps, x: eps * x.abs(), args[key])
         # The running variance of a lone element is 0 / 0, which the decomposition cannot take.
         is_training = name == "native_batch_norm" and args["training"]
-        if is_training and args["input"].numel() == args["input"].shape[1]:
-            own.update(running_mean=None, running_var=None)
+        is_lone = is_training and args["input"].numel() == args["input"].shape[1]
+        if is_lone and args.get("running_var") is not None:
+            args["running_var"].fill_(torch.nan)
+            own["running_var"] = None
         positional = [
             own.pop(arg.name)
             for arg in op._schema.arguments

@@ -26,6 +26,10 @@ MARGIN = 1.5
 GOLDEN_CAP = 8
 OPAQUE_GOLDEN_CAP = 1024
 
+# At the edge of a domain, one rounding moves a root or an `acos` by an eighth at most, in bf16.
+# That must not excuse a NaN, which may come from a `tanh` just above 1.
+SWAMPED = 0.25
+
 
 @dataclass
 class Allowance:
@@ -46,11 +50,8 @@ class Spread:
 
     @property
     def is_swamped(self) -> Tensor:
-        """Where noise leaves a function's domain, and elsewhere outweighs both the value and 1.
-
-        Slighter noise does not excuse a NaN, which may come from a `tanh` just above 1.
-        """
-        return self.has_nan & (self.deviation > self.clean.abs().clamp(min=1))
+        """Where noise leaves a function's domain, and in other runs leaves the value no digit."""
+        return self.has_nan & (self.deviation > SWAMPED * self.clean.abs().clamp(min=1))
 
     def add(self, kind: Kind, value: Tensor) -> None:
         if kind is Kind.ARBITRARY:
