@@ -57,7 +57,8 @@ def unmatched(place: str, listed: Iterable[str], wanted: Iterable[str]) -> Itera
 
 def problems(binary: str, summary: Path) -> Iterator[str]:
     candle = on_candle(binary)
-    results = json.loads(summary.read_text())["results"]
+    run = json.loads(summary.read_text())
+    results, device = run["results"], run["runners"][0]["device"]
     verdicts = {r["case"].split("findings/", 1)[1]: r["verdict"] for r in results}
     yield from unmatched("main.rs", candle, FINDINGS)
     yield from unmatched("the case files", verdicts, FINDINGS)
@@ -72,13 +73,15 @@ def problems(binary: str, summary: Path) -> Iterator[str]:
     for name, finding in FINDINGS.items():
         if is_same(finding.pytorch, finding.candle):
             yield f"{name}: the listed outcomes do not differ"
+        shows = finding.device in device
+        wanted = finding.candle if shows else finding.pytorch
         for side, listed, found in [
             ("PyTorch", finding.pytorch, on_pytorch(finding)),
-            ("candle", finding.candle, candle.get(name, finding.candle)),
+            ("candle", wanted, candle.get(name, wanted)),
         ]:
             if not is_same(found, listed):
                 yield f"{name}: {side} gives {found}, and not {listed}"
-        if name in verdicts and verdicts[name] not in FAULTS:
+        if name in verdicts and (verdicts[name] in FAULTS) != shows:
             yield f"{name}: its case is {verdicts[name]}"
 
 
@@ -88,7 +91,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", "var")
     if found := list(problems(binary, Path(summary))):
         sys.exit("\n".join(found))
-    print(f"{len(FINDINGS)} programs differ without the harness, and each one's case fails")
+    print(f"{len(FINDINGS)} programs give what is listed without the harness, and their cases agree")
 
 
 if __name__ == "__main__":

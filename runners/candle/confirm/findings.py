@@ -17,6 +17,8 @@ class Finding(NamedTuple):
     program: Callable[[], Any]
     pytorch: Outcome
     candle: Outcome
+    # Part of the name of the devices that show it. On others, candle must agree with PyTorch.
+    device: str = ""
 
 
 def t(values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -105,6 +107,12 @@ FINDINGS = {
     ),
     "half_matmul": Finding(
         lambda: t([[2048, 1, 1]], float16) @ ones(3, 2).half(), [2050, 2050], [2048, 2048]
+    ),
+    "bf16_subnormal": Finding(
+        lambda: (t([1e-38] * 32, bfloat16) + zeros(32, dtype=bfloat16))[0],
+        [109 * 2.0**-133],
+        [0],
+        device="AVX-512 BF16",
     ),
     "half_steps": Finding(lambda: t([-12], float16).sigmoid(), [6.13928e-6], [0]),
     "elu_cancellation/value": Finding(lambda: F.elu(t([-1e-8])), [-1e-8], [0]),

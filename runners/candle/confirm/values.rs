@@ -58,6 +58,10 @@ pub const ALL: &[Program] = &[
     ("half_matmul", || {
         typed(&[2048., 1., 1.], F16)?.unsqueeze(0)?.matmul(&Tensor::ones((3, 2), F16, CPU)?)
     }),
+    ("bf16_subnormal", || {
+        let x = typed(&[1e-38; 32], BF16)?;
+        (&x + x.zeros_like()?)?.get(0)
+    }),
     ("half_steps", || ops::sigmoid(&typed(&[-12.], F16)?)),
     ("elu_cancellation/value", || vector(&[-1e-8])?.elu(1.0)),
     ("mish_cancellation/value", || ops::mish(&vector(&[-20.])?)),
