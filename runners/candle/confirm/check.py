@@ -91,7 +91,9 @@ def main() -> None:
     warnings.filterwarnings("ignore", "var")
     if found := list(problems(binary, Path(summary))):
         sys.exit("\n".join(found))
-    print(f"{len(FINDINGS)} programs give what is listed without the harness, and their cases agree")
+    print(
+        f"{len(FINDINGS)} programs give what is listed without the harness, and their cases agree"
+    )
 
 
 if __name__ == "__main__":
