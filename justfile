@@ -95,7 +95,7 @@ test-packages:
     @python3 scripts/setup.py --tests
 
 # Check generated files, formatting, lints and types.
-lint: generated lint-tools
+lint: generated test-packages lint-tools
     @cmp target/schemas.txt harness/src/aten/generated/schemas.txt && \
         cmp target/overloads.rs runners/tch/src/generated/overloads.rs || \
         { echo 'generated files are out of date: run `just schemas`'; exit 1; }
