@@ -16,10 +16,10 @@ use std::collections::BTreeSet;
 
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Entry, Expectations, Selector};
-pub use outcome::{Outcome, Verdict};
+pub use outcome::{Outcome, Unchecked, Verdict};
 pub use tally::Tally;
 pub use tensor::{
-    Comparison, Difference, Elements, NAMED, compare, describe, looseness, too_loose,
+    Comparison, Difference, Elements, Errors, NAMED, compare, describe, looseness, too_loose,
 };
 use twinsor_protocol::{DType, Tensor};
 
@@ -87,6 +87,7 @@ impl Judge<'_> {
                 continue;
             }
             let tolerance = self.tolerance(program, name, current);
+            outcome.judged_by(&tolerance);
             let mut comparison = against_golden(
                 golden,
                 name,

@@ -1,9 +1,12 @@
 //! The result of one case on one runner: what the terminal and every report are made from.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Difference;
 use crate::run::{Cause, Fault};
+use crate::tolerance::Tolerance;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "&str", rename_all = "snake_case")]
@@ -17,13 +20,14 @@ pub enum Verdict {
     Timeout,
     Flaky,
     OracleError,
+    Inconclusive,
     Unsupported,
     Partial,
     Known,
 }
 
 impl Verdict {
-    pub const ALL: [(&str, Self); 11] = [
+    pub const ALL: [(&str, Self); 12] = [
         ("exact", Self::Exact),
         ("close", Self::Close),
         ("different", Self::Different),
@@ -32,6 +36,7 @@ impl Verdict {
         ("timeout", Self::Timeout),
         ("flaky", Self::Flaky),
         ("oracle_error", Self::OracleError),
+        ("inconclusive", Self::Inconclusive),
         ("unsupported", Self::Unsupported),
         ("partial", Self::Partial),
         ("known", Self::Known),
@@ -49,9 +54,16 @@ impl Verdict {
         matches!(self, Self::Unsupported | Self::Partial)
     }
 
-    /// The others fail only where they contradict an expectations file.
+    /// Whether it says nothing about the runner, so that the case or its oracle is to blame.
+    pub fn blames_the_case(self) -> bool {
+        matches!(self, Self::OracleError | Self::Inconclusive)
+    }
+
+    /// The others fail only where they contradict an expectations file, or the case.
     pub fn always_fails(self) -> bool {
-        !self.is_identical() && !self.is_declined() && self != Self::Known
+        !self.is_identical()
+            && !self.is_declined()
+            && !matches!(self, Self::Known | Self::Inconclusive)
     }
 }
 
@@ -71,7 +83,8 @@ pub struct Outcome {
     /// Whether it fails the run.
     #[serde(default)]
     pub failed: bool,
-    /// The reason that the expectations file gives. A listed result leaves the count of N/N.
+    /// The reason that the expectations file gives, or the case for being inconclusive. A listed
+    /// result leaves the count of N/N.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub listed: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -82,6 +95,11 @@ pub struct Outcome {
     /// In execution order, so the first is where the runner diverges.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<Unchecked>,
+    /// Each tolerance but the default that an output was judged by, with where it was set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<String>,
     /// A line diff, for files of text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
@@ -95,6 +113,22 @@ pub struct Outcome {
     /// The arguments of `twinsor` that run it again.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub rerun: String,
+}
+
+/// The elements of one output that would have passed as zero, or as anything.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unchecked {
+    pub output: String,
+    /// How many elements the output has.
+    pub of: usize,
+    /// How many are unchecked for each reason.
+    pub reasons: BTreeMap<String, usize>,
+}
+
+impl Unchecked {
+    pub fn count(&self) -> usize {
+        self.reasons.values().sum()
+    }
 }
 
 impl Outcome {
@@ -129,6 +163,12 @@ impl Outcome {
             .iter()
             .map(|one| one.elements.as_ref().map_or(f64::INFINITY, |elements| elements.max_error));
         errors.reduce(f64::max).unwrap_or(f64::INFINITY)
+    }
+
+    /// Notes that an output was judged by `tolerance`, unless that is the default.
+    pub fn judged_by(&mut self, tolerance: &Tolerance) {
+        let described = (!tolerance.sources.is_empty()).then(|| tolerance.describe(true));
+        self.overrides.extend(described.filter(|new| !self.overrides.contains(new)));
     }
 
     /// Takes in the comparison of one more tensor.

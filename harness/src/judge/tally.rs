@@ -3,7 +3,7 @@
 use twinsor_protocol::{DType, Tensor};
 
 use super::element::{Distance, Test, difference};
-use super::tensor::{Worst, at_worst, round_up};
+use super::tensor::{Errors, Worst, at_worst, round_up};
 use super::{Comparison, Difference, Elements, NAMED};
 use crate::element::{Format, Number, count, unravel};
 use crate::tolerance::{Rule, Tolerance};
@@ -24,7 +24,7 @@ pub struct Tally<'a> {
     worst: Distance,
     /// Its place, and what a report says of it.
     shown: Option<(usize, Worst)>,
-    max_error: f64,
+    errors: Errors,
     /// The `rtol`, and the `atol`, that would pass all so far.
     passing: [f64; 2],
     /// Whether zeros would pass so far, and whether the golden has had anything else.
@@ -61,7 +61,7 @@ impl<'a> Tally<'a> {
             last_bad: 0,
             worst: Distance::default(),
             shown: None,
-            max_error: 0.0,
+            errors: Errors::default(),
             passing: [0.0; 2],
             is_loose: true,
             is_real: false,
@@ -94,7 +94,7 @@ impl<'a> Tally<'a> {
                 if !distance.passes() {
                     self.first_bad.extend((self.bad < NAMED).then_some(start + at));
                     (self.bad, self.last_bad) = (self.bad + 1, start + at);
-                    self.max_error = self.max_error.max(distance.error);
+                    self.errors.add(distance.error);
                 }
                 if distance > self.worst {
                     (self.worst, worst_at) = (distance, at);
@@ -145,7 +145,8 @@ impl<'a> Tally<'a> {
         if later.worst > self.worst {
             (self.worst, self.shown) = (later.worst, later.shown);
         }
-        self.max_error = self.max_error.max(later.max_error);
+        self.errors.not_finite += later.errors.not_finite;
+        self.errors.add(later.errors.max_finite);
         self.passing = [0, 1].map(|at| self.passing[at].max(later.passing[at]));
         self.is_loose &= later.is_loose;
         self.is_real |= later.is_real;
@@ -174,7 +175,8 @@ impl<'a> Tally<'a> {
             bad: self.bad,
             first_bad: self.first_bad.iter().map(|&at| unravel(at, shape)).collect(),
             worst: Worst { index: unravel(at, shape), ..worst },
-            max_error: self.max_error,
+            max_error: self.errors.max(),
+            errors: Some(self.errors),
             passing_rtol,
             passing_atol,
             tolerance: self.tolerance.describe(false),

@@ -55,12 +55,37 @@ pub struct Elements {
     /// The largest error among the bad elements.
     #[serde(deserialize_with = "size")]
     pub max_error: f64,
+    /// The bad elements apart by kind, so that a NaN hides no other error. Release 0.1.0 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errors: Option<Errors>,
     /// The smallest `rtol`, and the smallest `atol`, that would pass on its own.
     #[serde(deserialize_with = "size")]
     pub passing_rtol: f64,
     #[serde(deserialize_with = "size")]
     pub passing_atol: f64,
     pub tolerance: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Errors {
+    /// How many errors are not finite: one side has a NaN or an infinity that the other has not.
+    pub not_finite: usize,
+    /// The largest of the others.
+    pub max_finite: f64,
+}
+
+impl Errors {
+    pub(super) fn add(&mut self, error: f64) {
+        if error.is_finite() {
+            self.max_finite = self.max_finite.max(error);
+        } else {
+            self.not_finite += 1;
+        }
+    }
+
+    pub(super) fn max(self) -> f64 {
+        if self.not_finite > 0 { f64::INFINITY } else { self.max_finite }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,7 +148,8 @@ pub fn compare(
         return Comparison::Exact;
     }
     let test = Test::new(reference, tolerance);
-    let (mut bad, mut worst, mut max_error) = (Vec::new(), (0, Distance::default()), 0.0f64);
+    let (mut bad, mut worst, mut errors) =
+        (Vec::new(), (0, Distance::default()), Errors::default());
     for position in 0..count(golden) {
         if test.is_nearer(position, current, worst.1) {
             continue;
@@ -131,7 +157,7 @@ pub fn compare(
         let distance = test.distance(position, Number::at(current, position));
         if !distance.passes() {
             bad.push(position);
-            max_error = max_error.max(distance.error);
+            errors.add(distance.error);
         }
         if distance > worst.1 {
             worst = (position, distance);
@@ -146,7 +172,8 @@ pub fn compare(
         bad: bad.len(),
         first_bad: bad.iter().take(NAMED).map(|&at| unravel(at, &golden.shape)).collect(),
         worst: at_worst(reference, current, tolerance, worst),
-        max_error,
+        max_error: errors.max(),
+        errors: Some(errors),
         passing_rtol,
         passing_atol,
         tolerance: tolerance.describe(reference.budget.is_some()),

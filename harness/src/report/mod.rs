@@ -35,7 +35,7 @@ pub use listing::Listing;
 pub use merge::merge;
 pub use paths::Anonymiser;
 pub use portrait::Portrait;
-pub use summary::{RunnerInfo, Shard, Summary};
+pub use summary::{Matched, RunnerInfo, Shard, Summary};
 pub use terminal::{Terminal, progress_bar, warn};
 pub use totals::Totals;
 pub use view::View;

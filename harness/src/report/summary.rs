@@ -42,7 +42,21 @@ pub struct Summary {
     pub shard: Option<Shard>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Since>,
+    /// The patterns that left files out of a comparison, and those that made them only warn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<Matched>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub soft: Vec<Matched>,
     pub results: Vec<Entry>,
+}
+
+/// A pattern of paths, and what it took.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Matched {
+    pub pattern: String,
+    /// Where it was typed.
+    pub source: String,
+    pub files: Vec<String>,
 }
 
 /// An outcome, and how it stands to the baseline's.
