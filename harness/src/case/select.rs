@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::file::File;
 use super::{Case, Sweeps, id};
 use crate::doc::{self, Diagnostic, Diagnostics, Span};
-use crate::text::{matches, shown};
+use crate::text::{matches, quoted, shown};
 
 /// Endings that suggest a case file, but that are not read.
 const NEAR_MISSES: [&str; 7] =
@@ -79,6 +79,43 @@ enum Target<'a> {
 impl Selection {
     pub fn is_everything(&self) -> bool {
         [&self.targets, &self.ops, &self.tags, &self.excluded].iter().all(|list| list.is_empty())
+    }
+
+    /// As they were typed.
+    pub fn arguments(&self) -> String {
+        let Self { targets, ops, tags, excluded } = self;
+        let lists = [("", targets), ("--op ", ops), ("--tag ", tags), ("--exclude ", excluded)];
+        let words = lists.into_iter().flat_map(|(flag, values)| {
+            values.iter().map(move |value| format!("{flag}{}", quoted(value)))
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    /// Names each `--op` and `--tag` that none of `cases`, which it chose, stands for.
+    pub fn check_reach(&self, cases: &[Case], to: &mut Diagnostics) {
+        let calls = |typed: &&String| {
+            let op = crate::aten::op_name(typed).unwrap_or(typed);
+            cases.iter().flat_map(|case| &case.steps).any(|step| step.op == op)
+        };
+        for op in self.ops.iter().filter(|op| !calls(op)) {
+            let error = Diagnostic::new(format!("no selected case calls `{op}`"));
+            to.push(
+                error.help(format!("leave out that --op, or write a case: `twinsor new {op}`")),
+            );
+        }
+        for tag in self.tags.iter().filter(|tag| cases.iter().all(|one| !one.tags.contains(tag))) {
+            to.push(Diagnostic::new(format!("no selected case has the tag `{tag}`")));
+        }
+    }
+
+    /// Names each `--exclude` that would leave out none of `cases`. More is then run, and not less.
+    pub fn check_exclusions(&self, cases: &[Case], to: &mut Diagnostics) {
+        let is_idle = |part: &&String| {
+            !Path::new(part).exists() && cases.iter().all(|case| !has_part(&case.id, part))
+        };
+        for part in self.excluded.iter().filter(is_idle) {
+            to.push(Diagnostic::new(format!("--exclude `{part}` matches no case")).warning());
+        }
     }
 }
 

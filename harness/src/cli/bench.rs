@@ -1,16 +1,15 @@
 //! `twinsor bench`.
 
 use std::num::NonZero;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Exit;
 use super::session::{Options, Session, Work};
-use crate::bench::Bench;
+use crate::bench::{Bench, Timed};
 use crate::case::{BENCHES, Selection};
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::project::Project;
-use crate::report::{Totals, progress_bar, timings, warn};
+use crate::report::{Conclusion, Totals, Vote, explain, progress_bar, timings, warn};
 use crate::run::{Choice, Race, parse_seconds};
 use crate::say;
 use crate::text::{counted, shown};
@@ -51,7 +50,7 @@ pub fn run(Args { selection, choice, threads, duration, peer_device, json }: Arg
         work: Work { shard: None, jobs: Some(NonZero::<usize>::MIN) },
         ..Options::default()
     };
-    let Session { mut pipeline, cases, runners, mut workers, .. } =
+    let Session { mut pipeline, cases, selection, runners, mut workers, .. } =
         Session::open(project, errors, options)?;
     pipeline.command = "bench";
     pipeline.flags += &format!(" --threads {threads}");
@@ -80,6 +79,12 @@ pub fn run(Args { selection, choice, threads, duration, peer_device, json }: Arg
         bar.inc(1);
     }
     bar.finish_and_clear();
+    for outcome in pipeline.stop(&mut workers, &selection) {
+        if !json {
+            say!("{}\n", explain(&outcome));
+        }
+        results.push(Timed { outcome, peer: false, device: None, seconds: None, ratio: None });
+    }
     if is_all_benches {
         let ids = cases.iter().filter_map(|case| Some(case.id.split_once('/')?.1));
         crate::tree::prune(&pipeline.project.golden().join(BENCHES), ids, &[]);
@@ -89,18 +94,15 @@ pub fn run(Args { selection, choice, threads, duration, peer_device, json }: Arg
     let tested = results.iter().filter(|result| !result.peer);
     let mut totals = Totals::of(tested.clone().map(|result| &result.outcome));
     totals.unavailable = runners.iter().filter(|runner| runner.unavailable.is_some()).count();
+    let votes =
+        tested.map(|one| Vote { is_evidence: one.seconds.is_some(), ..(&one.outcome).into() });
+    let mut conclusion = Conclusion::of(votes, false);
+    conclusion.fails |= results.iter().any(|result| result.outcome.failed);
     match json {
         true => say!("{}", timings::to_json(&results, &runners, threads)),
-        false => say!("{}", timings::ending(&results, &totals, &runners, threads)),
+        false => say!("{}", timings::ending(&results, &totals, &conclusion, &runners, threads)),
     }
-    if results.iter().any(|result| result.outcome.failed) {
-        Ok(ExitCode::FAILURE)
-    } else if tested.clone().all(|result| result.seconds.is_none()) {
-        Err(Diagnostic::new("nothing was timed: no runner gave a right answer with its times")
-            .into())
-    } else {
-        Ok(ExitCode::SUCCESS)
-    }
+    conclusion.exit("timed")
 }
 
 /// No target means all of `benches/`, and the name of a file there means that file.

@@ -92,6 +92,7 @@ pub fn run(args: Args) -> Exit {
         publisher.avoid(&pair.golden);
         publisher.avoid(&pair.current);
     }
+    publisher.check_diffs()?;
     publisher.discard()?;
     let (mut terminal, mut outcomes) = (Terminal::new(0, json), Vec::new());
     let (mut details, mut room) = (Details::default(), Room::default());

@@ -1,14 +1,11 @@
 //! `twinsor expect`.
 
-use std::process::ExitCode;
-
 use super::Exit;
 use super::session::{Options, Session, Work};
 use crate::case::Selection;
 use crate::doc::{Diagnostic, Diagnostics};
-use crate::judge::{Selector, Verdict};
 use crate::project::Project;
-use crate::report::{explain, progress_bar};
+use crate::report::{Conclusion, EXIT, Vote, explain, progress_bar};
 use crate::run::Choice;
 use crate::say;
 use crate::text::{counted, shown};
@@ -49,27 +46,28 @@ pub fn run(Args { selection, choice, reason, frozen, jobs }: Args) -> Exit {
     let bar = progress_bar(session.cases.len());
     let outcomes = session.verify(|_| bar.inc(1))?;
     bar.finish_and_clear();
-    if let Some(outcome) = outcomes.iter().find(|outcome| outcome.verdict == Verdict::OracleError) {
+    if let Some(outcome) = outcomes.iter().find(|one| one.failed && one.verdict.blames_the_case()) {
         say!("{}", explain(outcome));
-        return Err(Diagnostic::new(
-            "the oracle failed, so nothing is known about the runner there",
-        )
-        .help("mend or exclude that case")
-        .into());
+        let error = Diagnostic::new("that case says nothing about the runner");
+        return Err(error.help("mend or exclude it").into());
     }
+    let (exits, outcomes): (Vec<_>, Vec<_>) = outcomes.iter().partition(|one| one.case == EXIT);
+    let runs = session.cases.iter().zip(outcomes.chunks(session.pipeline.members.len()));
+    let all: Vec<Seen> =
+        runs.flat_map(|(case, own)| own.iter().map(move |one| (case, *one))).collect();
+    let votes = all.iter().map(|&(case, outcome)| Vote { raises: case.raises, ..outcome.into() });
+    let mut conclusion = Conclusion::of(votes, false);
     let mut unlisted = 0;
     for ((member, _), listed) in session.pipeline.members.iter().zip(listed) {
-        let own = outcomes.iter().filter(|outcome| outcome.runner == member.name);
-        let seen: Vec<Seen> = session.cases.iter().zip(own).collect();
         let path = session.pipeline.project.expected(&member.name);
-        let mut entries = listed.map(|listed| listed.entries).unwrap_or_default();
-        // A run of all of cases/ says nothing about the cases that run only on request.
-        let is_apart = |selector: &Selector| {
-            !selector.ids.is_empty()
-                && selector.ids.iter().all(|id| session.pipeline.project.may_be_on_request(id))
-                && !session.cases.iter().any(|case| selector.selects(case))
-        };
-        entries.retain(|entry| !session.is_whole || !is_apart(&entry.selector));
+        // It has most likely lost its device, and to list every case would excuse any decline.
+        if session.is_whole && conclusion.idle.contains(&member.name) {
+            say!("{}: left as it is", shown(&path));
+            continue;
+        }
+        let seen: Vec<_> =
+            all.iter().filter(|(_, one)| one.runner == member.name).copied().collect();
+        let entries = listed.map(|listed| listed.entries).unwrap_or_default();
         let update = Update {
             entries: &entries,
             hello: &member.hello,
@@ -79,11 +77,12 @@ pub fn run(Args { selection, choice, reason, frozen, jobs }: Args) -> Exit {
         };
         let changes = update.write(&path)?;
         say!(
-            "{}: entries added: {}, narrowed: {}, removed: {}",
+            "{}: entries added: {}, narrowed: {}, removed: {}, given bounds: {}",
             shown(&path),
             changes.added,
             changes.narrowed,
-            changes.removed
+            changes.removed,
+            changes.bounded
         );
         for outcome in changes.unlisted.iter().take(3) {
             say!("{}", explain(outcome));
@@ -96,5 +95,7 @@ pub fn run(Args { selection, choice, reason, frozen, jobs }: Args) -> Exit {
             counted(unlisted, "failure")
         );
     }
-    Ok(ExitCode::from(u8::from(unlisted > 0)))
+    exits.iter().for_each(|outcome| say!("{}", explain(outcome)));
+    conclusion.fails = unlisted > 0 || !exits.is_empty();
+    conclusion.exit("compared")
 }

@@ -2,7 +2,6 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 use console::style;
@@ -12,12 +11,13 @@ use super::Exit;
 use super::session::Fixed;
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::project::Project;
-use crate::report::explain;
+use crate::report::{Conclusion, explain};
 use crate::run::{Choice, parse_seconds};
 use crate::say;
 use crate::search::{Campaign, Finding, Findings, Lab, Limit, Tally};
 use crate::text::{counted, printable, shown};
 use crate::tolerance::Overrides;
+use crate::verify::bad_exit;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(60);
 
@@ -59,6 +59,7 @@ struct Harvest {
     filed: usize,
     duplicates: usize,
     known: usize,
+    bad_exits: usize,
 }
 
 pub fn run(Args { choice, seed, seconds, programs, ops, out, verbose, fixed }: Args) -> Exit {
@@ -132,11 +133,17 @@ pub fn run(Args { choice, seed, seconds, programs, ops, out, verbose, fixed }: A
         }
     }
     bar.finish_and_clear();
+    for (fault, member) in lab.stop().iter().zip(&lab.members) {
+        if let Some(fault) = fault {
+            say!("{}\n", explain(&bad_exit(&member.name, fault)));
+            harvest.bad_exits += 1;
+        }
+    }
     conclude(&lab, &campaign, &harvest)
 }
 
 fn conclude(lab: &Lab, campaign: &Campaign, harvest: &Harvest) -> Exit {
-    let Harvest { written, filed, duplicates, known } = *harvest;
+    let Harvest { written, filed, duplicates, known, bad_exits } = *harvest;
     let (ops, declined_ops) = campaign.ops();
     let width = lab.members.iter().map(|member| member.name.len()).max().unwrap_or(0);
     let runners = || lab.members.iter().map(|member| &member.name).zip(&campaign.tallies);
@@ -147,7 +154,7 @@ fn conclude(lab: &Lab, campaign: &Campaign, harvest: &Harvest) -> Exit {
             own.len()
         );
     }
-    let mut parts = vec![counted(written + filed, "finding")];
+    let mut parts = vec![counted(written + filed + bad_exits, "finding")];
     let others = [(filed, "already filed"), (duplicates, "repeated"), (known, "known")];
     parts.extend(
         others
@@ -158,16 +165,8 @@ fn conclude(lab: &Lab, campaign: &Campaign, harvest: &Harvest) -> Exit {
     parts.extend((declined_ops > 0).then(|| format!("{} declined", counted(declined_ops, "op"))));
     let programs = counted(campaign.programs as usize, "program");
     let line = style(format!("{programs} of seed {}: {}", campaign.seed, parts.join(", "))).bold();
-    let idle = runners().find(|(_, tally)| tally.compared == 0);
-    let is_clean = written + filed == 0;
-    say!("{}", if is_clean && idle.is_none() { line.green() } else { line.red() });
-    match idle {
-        Some((name, _)) => {
-            let error = Diagnostic::new(format!("nothing was compared on {name}"));
-            Err(error
-                .help("--verbose prints the programs; more --seconds gives more of them")
-                .into())
-        }
-        None => Ok(if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-    }
+    let idle = runners().filter(|(_, tally)| tally.compared == 0).map(|(name, _)| name.clone());
+    let conclusion = Conclusion { idle: idle.collect(), fails: written + filed + bad_exits > 0 };
+    say!("{}", if conclusion.code() == 0 { line.green() } else { line.red() });
+    conclusion.exit("compared")
 }

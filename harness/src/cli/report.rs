@@ -1,13 +1,12 @@
 //! `twinsor report`, and the end that it shares with every command that writes reports.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use super::Exit;
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::files::Lock;
 use crate::project::Project;
-use crate::report::{Baseline, Folder, Record, Terminal, View, annotations};
+use crate::report::{Baseline, Folder, Record, Terminal, View, annotations, owned};
 use crate::say;
 use crate::text::{print_whole, printable, shown};
 
@@ -52,7 +51,8 @@ pub struct Publisher {
 
 pub fn run(Args { reporting }: Args) -> Exit {
     let mut errors = Diagnostics::default();
-    let publisher = reporting.open(&Project::nearest(&mut errors))?;
+    let is_stored = reporting.baseline.is_none();
+    let publisher = reporting.publisher(&Project::nearest(&mut errors), is_stored)?;
     let (record, lack) = Record::read(&publisher.folder.0).map_err(|error| {
         error.help("`twinsor verify` and `twinsor compare` store their results there")
     })?;
@@ -60,8 +60,7 @@ pub fn run(Args { reporting }: Args) -> Exit {
         errors.push(lack.help("the reports will have no programs or pictures").warning());
     }
     errors.finish()?;
-    let is_stored = publisher.baseline.is_none();
-    Publisher { is_optional: false, is_stored, ..publisher }.replay(record)
+    Publisher { is_optional: false, ..publisher }.replay(record)
 }
 
 impl Reporting {
@@ -69,33 +68,29 @@ impl Reporting {
         self.reports.clone().unwrap_or(project.reports())
     }
 
-    /// Reads the baseline, which may lie in the very folder that is about to be written.
     pub fn open(self, project: &Project) -> Result<Publisher, Diagnostic> {
+        self.publisher(project, false)
+    }
+
+    fn publisher(self, project: &Project, is_stored: bool) -> Result<Publisher, Diagnostic> {
         let is_optional = !project.exists && self.reports.is_none();
-        let is_chosen = !project.exists || self.reports.is_some();
         let folder = Folder(self.folder(project));
         let lock = folder.0.is_dir().then(|| Lock::new(&folder.0, false).ok()).flatten();
-        let obstacle = is_chosen.then(|| folder.foreign_file()).flatten().map(|file| {
-            Diagnostic::io("write reports in", &folder.0, format!("its {file} is not Twinsor's"))
-                .help("choose another folder with --reports")
-        });
-        if let Some(obstacle) = obstacle.clone().filter(|_| !is_optional) {
-            return Err(obstacle);
-        }
         let baseline = self.baseline.map(|path| Baseline::read(&path, self.regressions_only));
         let baseline = baseline
             .transpose()
             .map_err(|error| error.help("--baseline takes the summary.json of an earlier run"))?;
-        Ok(Publisher {
+        let mut publisher = Publisher {
             folder,
             root: project.root.clone(),
             baseline,
             json: self.json,
             is_optional,
-            is_stored: false,
-            obstacle,
+            is_stored,
+            obstacle: None,
             lock,
-        })
+        };
+        publisher.check().map(|()| publisher)
     }
 }
 
@@ -105,15 +100,44 @@ impl Publisher {
         if self.lock.is_none() && !self.is_optional {
             self.lock = Some(Lock::new(&self.folder.0, false)?);
         }
+        // A path such as `new/../reports` leads somewhere only now.
+        self.check()?;
+        self.attempt(Folder::discard)
+    }
+
+    /// Refuses to write diff images over another program's.
+    pub fn check_diffs(&mut self) -> Result<(), Diagnostic> {
+        self.attempt(|folder| owned::check_diffs(&folder.diffs()))
+    }
+
+    /// Refuses to write over the baseline, or over another program's file.
+    fn check(&mut self) -> Result<(), Diagnostic> {
+        if let Some(baseline) = self.baseline.as_ref().filter(|one| self.folder.holds(&one.path)) {
+            let cause = "this run would write its own reports over it";
+            let error = Diagnostic::io("use the baseline", &baseline.path, cause);
+            return Err(error.help("copy it elsewhere, or choose another folder with --reports"));
+        }
+        let is_stored = self.is_stored;
+        self.attempt(|folder| {
+            let help = "move it away, or choose another folder with --reports";
+            folder.check_owner(is_stored).map_err(|error| error.help(help))
+        })
+    }
+
+    /// After a failure, a folder that nobody asked for is only left alone.
+    fn attempt(
+        &mut self,
+        action: impl FnOnce(&Folder) -> Result<(), Diagnostic>,
+    ) -> Result<(), Diagnostic> {
         if self.obstacle.is_none() {
-            self.obstacle = self.folder.discard().err();
+            self.obstacle = action(&self.folder).err();
         }
         self.obstacle.clone().filter(|_| !self.is_optional).map_or(Ok(()), Err)
     }
 
     /// The folder for pictures of how images differ, if any may be written.
     pub fn diffs(&self) -> Option<PathBuf> {
-        self.obstacle.is_none().then(|| self.folder.0.join("diffs"))
+        self.obstacle.is_none().then(|| self.folder.diffs())
     }
 
     /// Keeps reports that nobody asked for out of a tree that is being compared.
@@ -162,9 +186,6 @@ impl Publisher {
         if self.json {
             print_whole(&summary)?;
         }
-        match view.exit_code() {
-            2 => Err(Diagnostic::new("nothing was compared: every case was declined").into()),
-            code => Ok(ExitCode::from(code)),
-        }
+        view.conclusion.exit("compared")
     }
 }

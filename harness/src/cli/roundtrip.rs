@@ -1,7 +1,5 @@
 //! `twinsor roundtrip`: is the channel to the device sound, before any kernel is blamed?
 
-use std::process::ExitCode;
-
 use console::style;
 use twinsor_protocol::Tensor;
 
@@ -11,10 +9,11 @@ use crate::case::{self, Sweeps};
 use crate::doc::Diagnostics;
 use crate::element::{Number, bytes_at, count};
 use crate::judge::{NAMED, Outcome, Verdict, describe, difference};
-use crate::report::Totals;
+use crate::report::{Conclusion, Totals, Vote, explain};
 use crate::run::{Choice, Program, Reply};
 use crate::say;
 use crate::text::{printable, rough};
+use crate::verify::bad_exit;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,8 +54,12 @@ pub fn run(Args { choice }: Args) -> Exit {
                 case.id.trim_start_matches("roundtrip/").replace(',', " "),
                 printable(&text)
             );
-            outcomes
-                .push(Outcome { failed: verdict != Verdict::Exact, ..Outcome::new(verdict, "") });
+            let (runner, failed) = (member.name.clone(), verdict != Verdict::Exact);
+            outcomes.push(Outcome { runner, failed, ..Outcome::new(verdict, "") });
+        }
+        if let Some(outcome) = runner.stop().map(|fault| bad_exit(&member.name, &fault)) {
+            say!("{}", explain(&outcome));
+            outcomes.push(outcome);
         }
     }
     for absent in &roster.absent {
@@ -65,7 +68,7 @@ pub fn run(Args { choice }: Args) -> Exit {
     let mut totals = Totals::of(&outcomes);
     totals.unavailable = roster.absent.len();
     say!("{totals}");
-    Ok(if outcomes.is_empty() { ExitCode::from(2) } else { totals.exit_code() })
+    Conclusion::of(outcomes.iter().map(Vote::from), false).exit("compared")
 }
 
 fn check(wrote: &Tensor, reply: &Reply) -> (Verdict, String) {

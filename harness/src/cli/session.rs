@@ -88,6 +88,8 @@ pub struct Options {
 pub struct Session {
     pub pipeline: Pipeline,
     pub cases: Vec<Case>,
+    /// The arguments that chose them.
+    pub selection: String,
     /// The place of each case in the whole run, of which this may be a shard.
     pub positions: Vec<usize>,
     pub shard: Option<Shard>,
@@ -162,6 +164,7 @@ impl Session {
         Ok(Self {
             pipeline,
             cases,
+            selection: selection.arguments(),
             positions,
             shard,
             runners,
@@ -203,7 +206,8 @@ impl Session {
         Ok(())
     }
 
-    /// Runs every case. `each` sees the outcomes of one case after another.
+    /// Runs every case. `each` sees the outcomes of one case after another, and last those of the
+    /// runners that did not exit in good order.
     pub fn verify(&mut self, mut each: impl FnMut(&[Outcome])) -> Result<Vec<Outcome>, Diagnostic> {
         self.lock()?;
         let mut all = Vec::with_capacity(self.cases.len() * self.pipeline.members.len());
@@ -212,12 +216,10 @@ impl Session {
             each(&outcomes);
             all.extend(outcomes);
         });
-        // All at once, since each may take a while to exit.
-        std::thread::scope(|scope| {
-            for runner in self.workers.iter_mut().flat_map(|worker| worker.runners.drain(..)) {
-                scope.spawn(move || drop(runner));
-            }
-        });
+        for outcome in self.pipeline.stop(&mut self.workers, &self.selection) {
+            each(std::slice::from_ref(&outcome));
+            all.push(outcome);
+        }
         self.workers.retain(|_| self.keeps_oracles);
         ended.map(|()| all)
     }
@@ -240,6 +242,18 @@ impl Session {
 /// The selected cases. That there are none is an error.
 pub fn require_cases(project: &Project, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
     let cases = project.load_cases(selection, to);
+    if !selection.excluded.is_empty() {
+        let (all, mut own) =
+            (Selection { excluded: Vec::new(), ..selection.clone() }, Diagnostics::default());
+        let all = project.load_cases(&all, &mut own);
+        // A file may be excluded for having mistakes, and then gives no cases.
+        if !own.has_errors() {
+            selection.check_exclusions(&all, to);
+        }
+    }
+    if !to.has_errors() {
+        selection.check_reach(&cases, to);
+    }
     if cases.is_empty() && !to.has_errors() {
         to.push(match selection.is_everything() {
             true => Diagnostic::new(format!("there are no cases in {}", shown(&project.cases())))

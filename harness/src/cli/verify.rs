@@ -12,7 +12,6 @@ use crate::doc::{Diagnostic, Diagnostics};
 use crate::project::Project;
 use crate::report::{Anonymiser, Details, Facts, Record, Summary, Terminal};
 use crate::run::Choice;
-use crate::text::quoted;
 use crate::verify::{Failed, Recorder};
 
 #[derive(clap::Args)]
@@ -120,10 +119,12 @@ impl Round {
         summary.seeds =
             cases.iter().map(|case| case.seed).collect::<BTreeSet<_>>().into_iter().collect();
         (summary.runners, summary.shard) = (session.runners.clone(), session.shard.clone());
+        // A round of a watch may run only some of them.
+        summary.runners_named = args.choice.is_named() || args.watch;
         let narrowed = [("--failed", args.failed), ("--watch", args.watch)]
             .map(|(flag, is_set)| if is_set { flag } else { "" });
         summary.selection =
-            format!("{} {}", arguments(&args.selection), narrowed.concat()).trim().into();
+            format!("{} {}", args.selection.arguments(), narrowed.concat()).trim().into();
         let made_by = pipeline.made_by.lock().map(|versions| versions.clone()).unwrap_or_default();
         summary.frozen_by = made_by.into_iter().filter(|_| args.frozen).collect();
         Anonymiser::new(&pipeline.project.root).apply(&mut summary);
@@ -141,13 +142,4 @@ fn none_failed() -> Diagnostics {
     let error =
         Diagnostic::new("nothing was compared: none of these cases failed when it was last run");
     error.help("leave out --failed to run them all").into()
-}
-
-/// As they were typed.
-fn arguments(Selection { targets, ops, tags, excluded }: &Selection) -> String {
-    let lists = [("", targets), ("--op ", ops), ("--tag ", tags), ("--exclude ", excluded)];
-    let words = lists.into_iter().flat_map(|(flag, values)| {
-        values.iter().map(move |value| format!("{flag}{}", quoted(value)))
-    });
-    words.collect::<Vec<_>>().join(" ")
 }

@@ -83,6 +83,7 @@ fn round(
     let files: BTreeSet<_> = session.cases.iter().map(|case| case.file.as_str()).collect();
     let root = &session.pipeline.project.root;
     folders.extend(files.into_iter().filter_map(beside).filter(|folder| !root.starts_with(folder)));
+    folders.extend(session.pipeline.members.iter().flat_map(|(one, _)| one.libraries.clone()));
 
     let now = Seen::of(&session, named);
     let is_new_case = |id: &str| seen.cases.get(id) != now.cases.get(id);
@@ -133,7 +134,7 @@ impl Seen {
         });
         let runners = pipeline.members.iter().map(|(member, _)| {
             let expected = std::fs::read(project.expected(&member.name)).ok();
-            let files = Fingerprint::of(&member.launch, &project.root);
+            let files = Fingerprint::of(member, &project.root);
             (member.name.clone(), stamp((&member.launch, files, expected)))
         });
         Self { cases: cases.collect(), runners: runners.collect(), named: named.clone() }

@@ -1,7 +1,10 @@
 //! `oracle/expected/<runner>.toml`: what a runner is known to decline or get wrong.
 
+mod bounds;
+
 use std::path::Path;
 
+pub use bounds::{Bounds, Limit};
 use twinsor_protocol::wire::Hello;
 use twinsor_protocol::{Arg, DType};
 
@@ -9,7 +12,7 @@ use super::{Outcome, Verdict};
 use crate::case::{Case, LAYOUTS, Layout};
 use crate::doc::{self, Diagnostics, Node, Result, Span, Table, suggest};
 use crate::element::parse_dtype;
-use crate::text::{matches, rough};
+use crate::text::{counted, matches, rough};
 
 const KINDS: [&str; 3] = ["unsupported", "partial", "known"];
 const SELECTORS: [&str; 5] = ["op", "dtype", "layout", "tag", "id"];
@@ -29,7 +32,9 @@ pub struct Entry {
     driver: Option<String>,
     /// Patterns, one of which the runner's own words must match.
     pub messages: Vec<String>,
+    /// For every element of every output.
     max_error: Option<f64>,
+    pub bounds: Option<Bounds>,
     reason: String,
 }
 
@@ -81,12 +86,44 @@ impl Entry {
         self.driver.as_ref().is_none_or(has)
     }
 
-    /// Whether it describes `outcome`, given that it selects the case.
+    /// Whether `outcome` is of the kind that it describes, given that it selects the case.
     pub fn explains(&self, outcome: &Outcome) -> bool {
         let said = |pattern: &String| matches(pattern, &outcome.message);
         self.verdict == outcome.verdict
             && (self.messages.is_empty() || self.messages.iter().any(said))
             && self.max_error.is_none_or(|bound| outcome.max_error() <= bound)
+    }
+
+    /// Whether `outcome` is also no worse than it allows.
+    pub fn excuses(&self, case: &Case, outcome: &Outcome) -> bool {
+        self.explains(outcome) && self.excess(case, outcome).is_none()
+    }
+
+    /// How a failure is beyond its bounds.
+    fn excess(&self, case: &Case, outcome: &Outcome) -> Option<String> {
+        // To accept an invalid program has no degrees.
+        if self.kind != "known" || case.raises {
+            return None;
+        }
+        if let Some(bounds) = &self.bounds {
+            return bounds.excess(outcome);
+        }
+        // With no bounds at all, nothing says that a failure was ever more than the least.
+        let Bounds { outputs, rejects } = Bounds::of(outcome);
+        let bad: usize = outputs.values().map(|limit| limit.max_bad).sum();
+        let found = match bad {
+            _ if self.max_error.is_some() => return None,
+            _ if rejects && self.messages.is_empty() => "there is no result to compare".into(),
+            _ if outputs.values().any(|limit| limit.misshapen) => {
+                "a shape or dtype is wrong".into()
+            }
+            ..=1 => return None,
+            _ => format!("this has {}", counted(bad, "wrong element")),
+        };
+        Some(format!(
+            "{found}, and an entry with no bounds allows one wrong element; \
+             `twinsor expect` gives it the bounds of what the runner does now"
+        ))
     }
 }
 
@@ -118,8 +155,8 @@ impl Expectations {
                 .filter(|entry| entry.holds_for(hello) && entry.selector.selects(case))
         };
         let known = selecting().find(|entry| entry.kind == "known");
-        let note = match (selecting().find(|entry| entry.explains(outcome)), known) {
-            _ if outcome.verdict == Verdict::OracleError => return,
+        let note = match (selecting().find(|entry| entry.excuses(case, outcome)), known) {
+            _ if outcome.verdict.blames_the_case() => return,
             (Some(entry), _) => {
                 (outcome.failed, outcome.listed) = (false, Some(entry.reason.clone()));
                 outcome.verdict =
@@ -136,11 +173,12 @@ impl Expectations {
                     "this passes now, but {span} lists it as known; `twinsor expect` removes that"
                 )
             }
-            (None, Some(Entry { span, verdict, max_error, .. })) => {
-                let bound = max_error
-                    .map(|bound| format!(" with errors up to {}", rough(bound)))
-                    .unwrap_or_default();
-                format!("this is worse than known: {span} lists it as {}{bound}", verdict.name())
+            (None, Some(entry @ Entry { span, verdict, max_error, .. })) => {
+                let bound = max_error.map(|bound| format!(" with errors up to {}", rough(bound)));
+                let excess = entry.excess(case, outcome).filter(|_| entry.explains(outcome));
+                let how = excess.map(|excess| format!(", but {excess}")).or(bound);
+                let how = how.unwrap_or_default();
+                format!("this is worse than known: {span} lists it as {}{how}", verdict.name())
             }
         };
         outcome.failed = true;
@@ -150,7 +188,8 @@ impl Expectations {
 
 fn entry(kind: &'static str, position: usize, node: &Node, to: &mut Diagnostics) -> Option<Entry> {
     let table = to.keep(node.table())?;
-    let own: &[&str] = if kind == "known" { &["max_error", "verdict"] } else { &[] };
+    let own: &[&str] =
+        if kind == "known" { &["max_error", "verdict", "outputs", "rejects"] } else { &[] };
     table.check_keys(
         &format!("[[{kind}]]"),
         &[&SELECTORS[..], &["reason", "driver", "message"], own].concat(),
@@ -225,7 +264,32 @@ fn entry(kind: &'static str, position: usize, node: &Node, to: &mut Diagnostics)
         driver: driver?,
         messages: list(table, "message", text, to),
         max_error: max_error?,
+        bounds: bounds(table, to),
     })
+}
+
+fn bounds(table: &Table, to: &mut Diagnostics) -> Option<Bounds> {
+    let outputs = to.keep(table.read("outputs", Node::table)).flatten();
+    let rejects = to.keep(table.read("rejects", Node::bool)).flatten();
+    let limits = outputs.into_iter().flat_map(Table::entries).filter_map(|output| {
+        let table = to.keep(output.node.table())?;
+        let keys = ["max_bad", "max_not_finite", "max_error", "misshapen", "omitted"];
+        table.check_keys("the bounds of an output", &keys, &[], to);
+        let [max_bad, max_not_finite] =
+            ["max_bad", "max_not_finite"].map(|key| to.keep(table.read(key, Node::size)).flatten());
+        let [misshapen, omitted] = ["misshapen", "omitted"]
+            .map(|key| to.keep(table.read(key, Node::bool)).flatten() == Some(true));
+        let limit = Limit {
+            max_bad: max_bad.unwrap_or(0),
+            max_not_finite: max_not_finite.unwrap_or(0),
+            max_error: to.keep(table.read("max_error", Node::amount))?.unwrap_or(0.0),
+            misshapen,
+            omitted,
+        };
+        Some((output.key.clone(), limit))
+    });
+    let bounds = Bounds { outputs: limits.collect(), rejects: rejects == Some(true) };
+    (outputs.is_some() || rejects.is_some()).then_some(bounds)
 }
 
 fn list<T>(

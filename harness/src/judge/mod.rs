@@ -15,7 +15,7 @@ mod training;
 use std::collections::BTreeSet;
 
 pub use element::{Reference, assert_close, difference};
-pub use expected::{Entry, Expectations, Selector};
+pub use expected::{Bounds, Entry, Expectations, Limit, Selector};
 pub use outcome::{Outcome, Unchecked, Verdict};
 pub use tally::Tally;
 pub use tensor::{

@@ -25,12 +25,6 @@ impl Project {
         folders.filter(|folder| folder.is_dir()).filter_map(name).collect()
     }
 
-    /// Whether `id` starts as such ids do, though nothing may be imported on this machine.
-    pub fn may_be_on_request(&self, id: &str) -> bool {
-        let top = id.split('/').next().unwrap_or_default();
-        [OPINFO, MODELS].contains(&top) || self.on_request().iter().any(|name| name == top)
-    }
-
     /// Those of cases/, benches/ and the shipped suite, then the imported ones.
     pub fn load_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
         let (imported, own): (Vec<_>, Vec<_>) =

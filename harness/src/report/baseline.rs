@@ -1,17 +1,15 @@
 //! What has changed since an earlier run.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::folder::summary_at;
+use super::is_compared;
 use super::summary::{Entry, Summary};
 use crate::doc::Result;
-use crate::judge::{Outcome, Verdict};
-
-/// An error must grow by this factor to be a new failure. Another machine's rounding does less.
-const WORSE: f64 = 10.0;
+use crate::judge::{Bounds, Outcome, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,9 +43,13 @@ pub struct Removed {
     pub case: String,
     pub runner: String,
     pub was: Verdict,
+    /// Whether it was compared, and this run did not choose to leave it out.
+    #[serde(default)]
+    pub regression: bool,
 }
 
 pub struct Baseline {
+    pub path: PathBuf,
     summary: Summary,
     regressions_only: bool,
 }
@@ -55,43 +57,61 @@ pub struct Baseline {
 impl Baseline {
     /// `path` is a summary, or the folder that holds one.
     pub fn read(path: &Path, regressions_only: bool) -> Result<Self> {
-        Ok(Self { summary: Summary::read(&summary_at(path))?.0, regressions_only })
+        let path = summary_at(path);
+        Ok(Self { summary: Summary::read(&path)?.0, path, regressions_only })
     }
 
     pub fn mark(&self, summary: &mut Summary) {
-        fn key(outcome: &Outcome) -> (&str, &str) {
-            (&outcome.case, &outcome.runner)
-        }
         let old: HashMap<_, _> = self.summary.outcomes().map(|one| (key(one), one)).collect();
         for entry in &mut summary.results {
             let before = old.get(&key(entry)).copied();
             let change = change(before, entry);
             (entry.change, entry.was) = (change, change.and(before).map(|before| before.verdict));
         }
+        let removed = self.removed(summary);
+        let regressions = summary.results.iter().filter(|entry| entry.is_regression()).count()
+            + removed.iter().filter(|one| one.regression).count();
+        summary.baseline =
+            Some(Since { regressions, regressions_only: self.regressions_only, removed });
+    }
+
+    fn removed(&self, now: &Summary) -> Vec<Removed> {
         // A run that chose other cases cannot tell which are gone.
-        let can_tell = summary.shard.is_none()
-            && (summary.selection.is_empty() || summary.selection == self.summary.selection);
-        let present: HashSet<_> = summary.outcomes().map(key).collect();
-        let gone = self.summary.outcomes().filter(|one| can_tell && !present.contains(&key(one)));
-        let removed = gone.map(|one| Removed {
+        let is_alike =
+            now.selection == self.summary.selection && !now.selection.ends_with("--failed");
+        let can_tell = now.shard.is_none() && (now.selection.is_empty() || is_alike);
+        let present: HashSet<_> = now.outcomes().map(key).collect();
+        let cases: HashSet<_> = now.outcomes().map(|one| &one.case).collect();
+        let is_chosen =
+            |name: &String| !now.runners_named || now.runners.iter().any(|one| one.name == *name);
+        let gone = self.summary.outcomes().filter(|one| {
+            !present.contains(&key(one))
+                && is_chosen(&one.runner)
+                && (can_tell || cases.contains(&one.case))
+        });
+        let removed = |one: &Outcome| Removed {
             case: one.case.clone(),
             runner: one.runner.clone(),
             was: one.verdict,
-        });
-        summary.baseline = Some(Since {
-            regressions: summary.results.iter().filter(|entry| entry.is_regression()).count(),
-            regressions_only: self.regressions_only,
-            removed: removed.collect(),
-        });
+            regression: is_compared(one) && (is_alike || cases.contains(&one.case)),
+        };
+        gone.map(removed).collect()
     }
 }
 
+fn key(outcome: &Outcome) -> (&str, &str) {
+    (&outcome.case, &outcome.runner)
+}
+
 impl Entry {
-    /// A change for the worse that no expectations file excuses. A failure of the oracle is always
-    /// one, since it could hide any other.
+    /// A change for the worse that nothing excuses. A failure that blames the case is always one,
+    /// since it could hide any other.
     pub fn is_regression(&self) -> bool {
         let is_worse = matches!(self.change, Some(Change::NewlyFailing | Change::NewlyUnsupported));
-        (is_worse && self.listed.is_none()) || self.verdict == Verdict::OracleError
+        // An entry's bounds may be wider than what one of its cases needed.
+        let has_grown = self.verdict == Verdict::Known && self.was == Some(Verdict::Known);
+        (is_worse && (self.listed.is_none() || has_grown))
+            || (self.failed && self.verdict.blames_the_case())
     }
 }
 
@@ -100,19 +120,40 @@ fn change(before: Option<&Outcome>, now: &Outcome) -> Option<Change> {
         return Some(if now.failed { Change::NewlyFailing } else { Change::Added });
     };
     let is_new = before.verdict != now.verdict;
+    let has_grown = || match now.runner.is_empty() && now.differences.is_empty() {
+        true => has_file_grown(before, now),
+        false => Bounds::of(before).excess(now).is_some(),
+    };
+    let was_whole = || Bounds::of(before).outputs.values().all(|limit| !limit.omitted);
+    let omits_more = || (is_new && was_whole()) || has_grown();
     let is_worse = match now.verdict {
         Verdict::Exact | Verdict::Close if !before.verdict.is_identical() => {
             return Some(Change::Fixed);
         }
         Verdict::Unsupported if is_new => return Some(Change::NewlyUnsupported),
-        Verdict::Partial if is_new && !before.verdict.is_declined() => {
+        Verdict::Partial if before.verdict != Verdict::Unsupported && omits_more() => {
             return Some(Change::NewlyUnsupported);
         }
         Verdict::Exact | Verdict::Close | Verdict::Unsupported | Verdict::Partial => {
             now.failed && !before.failed
         }
+        // A soft file only ever warns.
+        Verdict::Known if !is_new => !now.runner.is_empty() && has_grown(),
         Verdict::Known => before.verdict.is_identical(),
-        _ => is_new || now.max_error() > WORSE * before.max_error(),
+        _ => is_new || has_grown(),
     };
     is_worse.then_some(Change::NewlyFailing)
+}
+
+/// For text, an image or a missing file, of which a summary has words and no elements.
+fn has_file_grown(before: &Outcome, now: &Outcome) -> bool {
+    let number = |outcome: &Outcome, mark: &str| -> Option<f64> {
+        outcome.message.split_once(mark)?.1.split(' ').next()?.parse().ok()
+    };
+    let has_risen = |mark| number(now, mark) > number(before, mark);
+    let first_word = |outcome: &Outcome| outcome.message.split(' ').next().map(String::from);
+    let old: HashSet<_> = before.diff.lines().collect();
+    first_word(before) != first_word(now)
+        || ["differs in ", "by up to "].into_iter().any(has_risen)
+        || now.diff.lines().any(|line| line.starts_with(['+', '-']) && !old.contains(line))
 }

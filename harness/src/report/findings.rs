@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Record;
 use super::conditions::{self, Traits};
+use super::{EXIT, Record};
 use crate::judge::{Outcome, Verdict};
 use crate::run::Part;
 use crate::text::clipped;
@@ -22,7 +22,7 @@ const TRAINING: &str = "training";
 /// How one result fails, as far as can be told from it alone. No finding parts results that share one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Symptom {
-    /// Empty for the oracle's failures, which are no runner's fault.
+    /// Empty for the failures that blame the case, which are no runner's fault.
     runner: String,
     suspects: Vec<String>,
     label: &'static str,
@@ -56,6 +56,7 @@ pub fn subjects(outcome: &Outcome) -> Vec<String> {
             let ending = name.rfind('.').map_or("", |at| &name[at..]);
             vec![format!("{folder}*{ending}")]
         }
+        ([], _) if outcome.case == EXIT => vec![EXIT.into()],
         ([], _) => vec!["(round trip)".into()],
         (ops, _) => ops.to_vec(),
     }
@@ -107,8 +108,7 @@ impl Symptom {
             suspects.retain(is_named);
         }
         Self {
-            runner: if outcome.verdict == Verdict::OracleError { "" } else { &outcome.runner }
-                .into(),
+            runner: if outcome.verdict.blames_the_case() { "" } else { &outcome.runner }.into(),
             suspects,
             label,
             gist: clipped(&words.collect::<Vec<_>>().join(" "), 100),

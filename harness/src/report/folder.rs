@@ -1,10 +1,9 @@
 //! The folder of reports: what is stored in it, and what is made from that.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Details, Summary, View, html, junit, markdown};
+use super::{Details, Summary, View, html, junit, markdown, owned};
 use crate::doc::{Diagnostic, Result};
 use crate::files::write_atomically;
 
@@ -14,15 +13,7 @@ const MARKDOWN: &str = "report.md";
 const PAGE: &str = "report.html";
 const JUNIT: &str = "junit.xml";
 
-/// Each file, and what ours has near its start.
-const FILES: [(&str, &str); 5] = [
-    (SUMMARY, "\"format\""),
-    (DETAILS, "\"format\""),
-    (MARKDOWN, " bit for bit, "),
-    (PAGE, "<title>Twinsor"),
-    (JUNIT, "name=\"twinsor\""),
-];
-const START: u64 = 1024;
+const FILES: [&str; 5] = [SUMMARY, DETAILS, MARKDOWN, PAGE, JUNIT];
 
 /// The version of `details.json`.
 const FORMAT: u32 = 1;
@@ -47,6 +38,9 @@ fn digest(summary: &str) -> String {
 impl Record {
     /// The text of the summary, to which the details are now tied.
     pub fn seal(&mut self) -> Result<String> {
+        for entry in &mut self.summary.results {
+            entry.raises |= self.details.cases.get(&entry.case).is_some_and(|facts| facts.raises);
+        }
         let text = self.summary.finish()?;
         (self.details.format, self.details.summary) = (FORMAT, digest(&text));
         Ok(text)
@@ -80,21 +74,36 @@ impl Record {
 impl Folder {
     /// The summary goes first, since it marks a folder as complete.
     pub fn discard(&self) -> Result<()> {
-        let paths = FILES.into_iter().map(|(file, _)| self.0.join(file));
+        let paths = FILES.into_iter().map(|file| self.0.join(file));
         paths.filter(|path| path.symlink_metadata().is_ok()).try_for_each(|path| {
             fs::remove_file(&path).map_err(|cause| Diagnostic::io("replace", &path, cause))
         })
     }
 
-    /// A file with the name of a report that some other program wrote.
-    pub fn foreign_file(&self) -> Option<&'static str> {
-        let is_foreign = |(name, mark): &(&str, &str)| {
-            let mut start = Vec::new();
-            let file = fs::File::open(self.0.join(name));
-            file.and_then(|file| file.take(START).read_to_end(&mut start)).is_ok()
-                && !String::from_utf8_lossy(&start).contains(mark)
+    /// Refuses to replace another program's file. The record is left alone if it `is_stored`.
+    pub fn check_owner(&self, is_stored: bool) -> Result<()> {
+        let tests: [(_, owned::Test); 5] = [
+            (SUMMARY, owned::is_summary),
+            (DETAILS, owned::is_details),
+            (MARKDOWN, owned::is_markdown),
+            (PAGE, owned::is_page),
+            (JUNIT, owned::is_junit),
+        ];
+        let mut written = tests.into_iter().skip(if is_stored { 2 } else { 0 });
+        written.try_for_each(|(file, is_ours)| owned::check(&self.0.join(file), is_ours))
+    }
+
+    /// Whether `path` leads to one of the reports, however it is spelled.
+    pub fn holds(&self, path: &Path) -> bool {
+        let is_it = |path| {
+            FILES.iter().any(|file| self.0.join(file).canonicalize().is_ok_and(|own| own == path))
         };
-        FILES.into_iter().find(is_foreign).map(|(name, _)| name)
+        path.canonicalize().is_ok_and(is_it)
+    }
+
+    /// Where the pictures of how images differ go.
+    pub fn diffs(&self) -> PathBuf {
+        self.0.join("diffs")
     }
 
     pub fn page(&self) -> PathBuf {

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::View;
 use super::failure::account;
+use super::{View, caveats};
 use crate::text::{clipped, one_line, visible};
 
 /// GitHub shows ten of each level for a step.
 const SHOWN: usize = 10;
 const WIDTH: usize = 2000;
+/// How many caveats of one kind are listed.
+const CAVEATS: usize = 3;
 
 /// The lines to print; none outside Actions. A shard leaves them to the merge.
 pub fn annotations(view: &View, root: &Path) -> Vec<String> {
@@ -20,7 +22,11 @@ pub fn annotations(view: &View, root: &Path) -> Vec<String> {
         std::env::var_os("GITHUB_WORKSPACE").and_then(|at| PathBuf::from(at).canonicalize().ok());
     let project = workspace.and_then(|top| root.strip_prefix(top).ok()).unwrap_or(Path::new(""));
     let is_lenient = view.summary.baseline.as_ref().is_some_and(|since| since.regressions_only);
-    let mut lines = Vec::new();
+    // Only these can fail the run without being in a finding.
+    let lack = view.conclusion.lack("compared", one_line);
+    let quiet = view.regressions().filter(|one| !one.is_failure).take(SHOWN);
+    let causes = lack.into_iter().chain(quiet.map(|one| format!("regression: {}", one.line())));
+    let mut lines = Vec::from_iter(general("error", "Twinsor", causes.collect()));
     for finding in view.findings.iter().take(SHOWN) {
         let example = &view.summary.results[finding.example];
         let place = example.source.rsplit_once(':').map(|(file, line)| {
@@ -46,7 +52,13 @@ pub fn annotations(view: &View, root: &Path) -> Vec<String> {
     if let Some(rest) = view.findings.get(SHOWN..).filter(|rest| !rest.is_empty()) {
         lines.push(format!("::notice title=Twinsor::report.html has {} more findings", rest.len()));
     }
+    lines.extend(general("notice", "Loosened or left out", caveats::lines(&view.caveats, CAVEATS)));
     lines
+}
+
+/// An annotation on no file, if there are `lines`.
+fn general(level: &str, title: &str, lines: Vec<String>) -> Option<String> {
+    (!lines.is_empty()).then(|| format!("::{level} title={title}::{}", data(&lines.join("\n"))))
 }
 
 fn data(text: &str) -> String {

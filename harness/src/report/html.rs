@@ -7,10 +7,10 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::View;
 use super::baseline::Change;
 use super::failure::headline;
 use super::findings::subjects;
+use super::{View, caveats};
 use crate::judge::{Outcome, Verdict};
 use crate::text::{clipped, one_line, visible};
 
@@ -32,6 +32,8 @@ const NOTES: usize = 1_500_000;
 /// How many wrong tensors of a result are described, and the characters of a long message.
 const DIFFERENCES: usize = 4;
 const MESSAGE: usize = 3000;
+/// How many caveats of one kind are listed.
+const CAVEATS: usize = 200;
 
 /// Values that repeat are stored once.
 struct Pool<T>(IndexSet<T>);
@@ -121,8 +123,14 @@ impl Table {
 fn note(outcome: &Outcome) -> String {
     let listed = outcome.listed.iter().map(|reason| format!("expected: {reason}"));
     let warnings = outcome.warnings.iter().map(|warning| format!("warning: {warning}"));
+    let overrides = outcome.overrides.iter().map(|tolerance| format!("tolerance: {tolerance}"));
+    let unchecked = outcome.unchecked.iter().map(|one| {
+        format!("unchecked: {} of the {} elements of {}", one.count(), one.of, one.output)
+    });
     let lines = [headline(outcome)].into_iter().filter(|line| !line.is_empty());
-    clipped(&visible(&lines.chain(listed).chain(warnings).collect::<Vec<_>>().join("\n")), 500)
+    let lines: Vec<_> =
+        lines.chain(listed).chain(warnings).chain(overrides).chain(unchecked).collect();
+    clipped(&visible(&lines.join("\n")), 500)
 }
 
 fn overview(view: &View) -> Value {
@@ -148,10 +156,11 @@ fn overview(view: &View) -> Value {
         })
     });
     seen(json!({
-        "passes": view.exit_code() == 0,
+        "passes": view.passes(),
         "line": view.totals.to_string(),
-        "status": view.status(),
+        "status": view.status(one_line),
         "changes": view.changes(),
+        "caveats": caveats::lines(&view.caveats, CAVEATS),
         "provenance": view.provenance(),
         "verdicts": Verdict::ALL.map(|(name, _)| name),
         "changeNames": Change::ALL.map(|(name, _)| name),

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use indexmap::IndexMap;
 
-use super::View;
 use super::failure::{account, headline};
+use super::{View, caveats};
 use crate::judge::{Outcome, Verdict};
 use crate::text::{clipped, visible};
 
@@ -16,11 +16,13 @@ const ACCOUNT: usize = 4000;
 pub fn render(view: &View) -> String {
     let mut suites: IndexMap<&str, Vec<&Outcome>> =
         view.summary.runners.iter().map(|runner| (runner.name.as_str(), Vec::new())).collect();
-    for outcome in view.summary.outcomes() {
+    let causes = other_causes(view);
+    let all = view.summary.outcomes().chain(&causes);
+    for outcome in all.clone() {
         suites.entry(&outcome.runner).or_default().push(outcome);
     }
     let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    let _ = writeln!(xml, "<testsuites name=\"twinsor\" {}>", counts(view.summary.outcomes()));
+    let _ = writeln!(xml, "<testsuites name=\"twinsor\" {}>", counts(all));
     let provenance = view.provenance();
     for (name, outcomes) in suites {
         let suite = escape(if name.is_empty() { "compare" } else { name });
@@ -42,6 +44,11 @@ pub fn render(view: &View) -> String {
         for (key, value) in provenance.iter().map(|(key, value)| (*key, value)).chain(own) {
             let _ = writeln!(xml, "<property name=\"{key}\" value=\"{}\"/>", attribute(value));
         }
+        let caveats = caveats::of_results(outcomes.iter().copied()).into_iter();
+        for caveat in caveats.chain(caveats::of_patterns(view.summary)) {
+            let (key, line) = (caveat.kind.name(), caveat.line(str::to_owned));
+            let _ = writeln!(xml, "<property name=\"{key}\" value=\"{}\"/>", attribute(&line));
+        }
         xml += "</properties>\n";
         outcomes.into_iter().for_each(|outcome| test(&mut xml, &suite, outcome));
         xml += "</testsuite>\n";
@@ -49,10 +56,25 @@ pub fn render(view: &View) -> String {
     xml + "</testsuites>\n"
 }
 
+/// What fails the run without being a result that fails, as tests that do.
+fn other_causes(view: &View) -> Vec<Outcome> {
+    let test =
+        |case: String, runner: &str, outcome| Outcome { case, runner: runner.into(), ..outcome };
+    let idle = view.conclusion.idle.iter().map(|runner| {
+        test("(any case)".into(), runner, Outcome::new(Verdict::Error, "nothing was compared"))
+    });
+    let regressions = view.regressions().filter(|one| !one.is_failure).map(|one| {
+        let outcome = Outcome::new(Verdict::Different, format!("regression: {}", one.line()));
+        test(format!("{} (since the baseline)", one.case), one.runner, outcome)
+    });
+    idle.chain(regressions).collect()
+}
+
 /// The element inside a test that did not pass.
 fn tag(outcome: &Outcome) -> Option<&'static str> {
     match outcome.verdict {
         Verdict::Error | Verdict::Crash | Verdict::Timeout | Verdict::OracleError => Some("error"),
+        Verdict::Inconclusive if outcome.failed => Some("error"),
         _ if outcome.failed => Some("failure"),
         verdict => (!verdict.is_identical()).then_some("skipped"),
     }

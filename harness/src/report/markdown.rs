@@ -1,7 +1,7 @@
 //! `reports/report.md`. All that comes from a case or a runner stands in a code span or block, where
 //! it can make no link, mention or markup.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::baseline::Change;
 use super::failure::account;
@@ -48,15 +48,16 @@ impl Page {
 
 pub fn render(view: &View) -> String {
     let mut page = Page::default();
-    let sign = if view.exit_code() == 0 { '✅' } else { '❌' };
+    let sign = if view.passes() { '✅' } else { '❌' };
     page.text = format!("### {sign} {}\n\n", view.totals);
     page.add("the table of runners", &runners(view));
-    page.text += &format!("Twinsor: {}.", view.status());
+    page.text += &format!("Twinsor: {}.", view.status(code));
     page.text.extend(view.changes().map(|changes| format!(" Since the baseline: {changes}.")));
     page.text += "\n\n";
     findings(view, &mut page);
+    caveats(view, &mut page);
     changes(view, &mut page);
-    excused(view, &mut page);
+    warnings(view, &mut page);
 
     if !page.left_out.is_empty() {
         page.text +=
@@ -232,23 +233,14 @@ fn changes(view: &View, page: &mut Page) {
     page.add("what is removed", &list(&format!("{} removed", since.removed.len()), items));
 }
 
-/// What does not fail the run, but is not identical either; and the warnings.
-fn excused(view: &View, page: &mut Page) {
-    let mut reasons = IndexMap::<_, usize>::new();
-    for outcome in view.summary.outcomes().filter(|one| !one.failed && !one.verdict.is_identical())
-    {
-        let reason = outcome.listed.as_ref().unwrap_or(&outcome.message);
-        *reasons.entry((&outcome.runner, outcome.verdict.name(), reason)).or_default() += 1;
+fn caveats(view: &View, page: &mut Page) {
+    for own in view.caveats.chunk_by(|a, b| a.kind == b.kind) {
+        let title = own[0].kind.counted(own.iter().map(|one| one.count).sum());
+        page.add(&title, &list(&title, own.iter().map(|one| one.line(code))));
     }
-    let title = format!("{} declined or known", reasons.values().sum::<usize>());
-    let items =
-        reasons.sorted_by(|_, a, _, b| b.cmp(a)).map(|((runner, verdict, reason), count)| {
-            let whose =
-                if runner.is_empty() { String::new() } else { format!(" on {}", code(runner)) };
-            format!("{count} {verdict}{whose}: {}", code(reason))
-        });
-    page.add("what is declined or known", &list(&title, items));
+}
 
+fn warnings(view: &View, page: &mut Page) {
     let warnings = view
         .summary
         .outcomes()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Details, Record, RunnerInfo, Shard, Summary};
+use super::{Details, EXIT, Record, RunnerInfo, Shard, Summary};
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::text::counted;
 
@@ -20,7 +20,13 @@ pub fn merge(parts: Vec<(String, Record)>) -> Result<Record, Diagnostics> {
     for (name, Record { mut summary, details: mut own }) in parts {
         for (at, entry) in std::mem::take(&mut summary.results).into_iter().enumerate() {
             let lacking = || Diagnostic::new(format!("the details in {name} lack {}", entry.case));
-            let position = own.cases.get(&entry.case).ok_or_else(lacking)?.position;
+            let position = match entry.case.as_str() {
+                EXIT => {
+                    cases
+                        + summary.runners.iter().take_while(|one| one.name != entry.runner).count()
+                }
+                case => own.cases.get(case).ok_or_else(lacking)?.position,
+            };
             results.push((position, entry.outcome, own.failures.remove(&at)));
         }
         details.cases.extend(own.cases);
@@ -38,12 +44,15 @@ pub fn merge(parts: Vec<(String, Record)>) -> Result<Record, Diagnostics> {
     }
     // A case's results stay in the order of the runners.
     results.sort_by_key(|(position, ..)| *position);
+    // One run tells of each runner's exit once.
+    results.dedup_by(|a, b| a.0 == b.0 && a.0 >= cases);
     let (outcomes, stored): (_, Vec<_>) =
         results.into_iter().map(|(_, outcome, detail)| (outcome, detail)).unzip();
 
     let (head, mut summary) = (head.unwrap_or_default(), Summary::new(outcomes));
     (summary.twinsor, summary.torch, summary.runners) = (head.twinsor, head.torch, head.runners);
     (summary.seeds, summary.selection) = (seeds.into_iter().collect(), head.selection);
+    summary.runners_named = head.runners_named;
     summary.frozen_by = frozen_by.into_iter().collect();
     let wanted = details.wanted(&summary);
     let kept = stored.into_iter().enumerate().filter(|(at, _)| wanted.contains(at));
@@ -71,7 +80,9 @@ fn check(parts: &[(String, Record)], to: &mut Diagnostics) -> usize {
         if let Some(how) = mismatch((first, first_shard), (summary, shard)) {
             let error =
                 Diagnostic::new(format!("{first_name} and {name} are not of one run: {how}"));
-            to.push(error.help("run every shard on the same files, with the same arguments"));
+            to.push(
+                error.help("run every shard on the same files and builds, with the same arguments"),
+            );
         } else if let Some(earlier) = seen.insert(shard.index, name) {
             let Shard { index, count, .. } = shard;
             to.push(Diagnostic::new(format!(
@@ -115,7 +126,13 @@ fn mismatch(a: (&Summary, &Shard), b: (&Summary, &Shard)) -> Option<String> {
     match facts(a).into_iter().zip(facts(b)).find(|(a, b)| a != b) {
         Some(((what, a), (_, b))) => Some(format!("{what} is {a} in one, and {b} in the other")),
         None if a.1.cases != b.1.cases => Some("their cases differ".into()),
-        None => (a.1.settings != b.1.settings)
-            .then(|| "their tolerances, expectations files or flags differ".into()),
+        None if a.1.settings != b.1.settings => {
+            Some("their tolerances, expectations files or flags differ".into())
+        }
+        None => {
+            let (a, b) = (&a.1.builds, &b.1.builds);
+            let part = a.keys().chain(b.keys()).find(|part| a.get(*part) != b.get(*part))?;
+            Some(format!("they are of different builds, since {part} differs"))
+        }
     }
 }

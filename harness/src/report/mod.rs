@@ -4,6 +4,8 @@
 //! come out the same after a run, a merge of shards, or `twinsor report`.
 
 mod baseline;
+mod caveats;
+mod conclusion;
 mod conditions;
 mod coverage;
 mod details;
@@ -17,6 +19,7 @@ mod listing;
 mod markdown;
 mod merge;
 mod missing;
+pub mod owned;
 mod paths;
 mod portrait;
 mod summary;
@@ -26,6 +29,7 @@ mod totals;
 mod view;
 
 pub use baseline::Baseline;
+pub use conclusion::{Conclusion, Vote, is_compared};
 pub use coverage::{Column, Coverage};
 pub use details::{Detail, Details, Facts, Images, Room};
 pub use failure::explain;
@@ -35,7 +39,7 @@ pub use listing::Listing;
 pub use merge::merge;
 pub use paths::Anonymiser;
 pub use portrait::Portrait;
-pub use summary::{Matched, RunnerInfo, Shard, Summary};
+pub use summary::{EXIT, Matched, RunnerInfo, Shard, Summary};
 pub use terminal::{Terminal, progress_bar, warn};
 pub use totals::Totals;
 pub use view::View;

@@ -31,11 +31,15 @@ impl Anonymiser {
             ];
             texts.into_iter().flatten().for_each(|text| *text = self.prose(text));
         }
+        for matched in summary.ignored.iter_mut().chain(&mut summary.soft) {
+            matched.source = self.prose(&matched.source);
+        }
         for outcome in summary.results.iter_mut().map(|entry| &mut entry.outcome) {
             let elements = outcome.differences.iter_mut().filter_map(|one| one.elements.as_mut());
             let texts = [&mut outcome.message, &mut outcome.stderr]
                 .into_iter()
-                .chain(&mut outcome.warnings);
+                .chain(&mut outcome.warnings)
+                .chain(&mut outcome.overrides);
             for text in texts
                 .chain(elements.map(|one| &mut one.tolerance))
                 .filter(|text| text.contains('/'))

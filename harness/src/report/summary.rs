@@ -1,6 +1,7 @@
 //! `reports/summary.json`.
 
-use std::ops::Deref;
+use std::collections::BTreeMap;
+use std::ops::{Deref, Not};
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -14,6 +15,10 @@ use crate::run::Roster;
 
 const FORMAT: u32 = 1;
 
+/// What stands for the case in the result of a runner that did not exit in good order. No case has
+/// a space in its id.
+pub const EXIT: &str = "(at exit)";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     format: u32,
@@ -22,6 +27,9 @@ pub struct Summary {
     /// How many results fail the run.
     #[serde(skip_deserializing)]
     failed: usize,
+    /// How many elements would have passed as zero, or as anything.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    unchecked: Option<usize>,
     #[serde(default)]
     pub twinsor: String,
     /// The version that made the goldens, unless they were frozen.
@@ -38,6 +46,9 @@ pub struct Summary {
     /// The arguments that chose the cases, unless all were run.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub selection: String,
+    /// Whether the command line chose the runners.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub runners_named: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +75,9 @@ pub struct Matched {
 pub struct Entry {
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// Whether its case is an invalid program.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub raises: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
     /// The verdict before the change.
@@ -83,6 +97,9 @@ pub struct Shard {
     pub cases: String,
     /// A digest of the tolerances, the expectations files and the flags that bear on verdicts.
     pub settings: String,
+    /// A digest of each part of Twinsor and of the runners, by what a message calls it.
+    #[serde(default)]
+    pub builds: BTreeMap<String, String>,
 }
 
 impl Deref for Entry {
@@ -136,7 +153,7 @@ impl RunnerInfo {
 
 impl Summary {
     pub fn new(results: Vec<Outcome>) -> Self {
-        let entry = |outcome| Entry { outcome, change: None, was: None };
+        let entry = |outcome| Entry { outcome, raises: false, change: None, was: None };
         Self {
             format: FORMAT,
             twinsor: env!("CARGO_PKG_VERSION").into(),
@@ -160,6 +177,7 @@ impl Summary {
         let counted = self.totals();
         self.totals = Verdict::ALL.map(|(name, verdict)| (name, counted.count(verdict))).into();
         self.failed = counted.failed;
+        self.unchecked = Some(counted.unchecked).filter(|count| *count > 0);
         let text = serde_json::to_string(self)
             .map_err(|cause| Diagnostic::new(format!("cannot make the summary: {cause}")))?;
         // One result a line. Quotes inside strings are escaped, so these marks occur nowhere else.
@@ -187,7 +205,8 @@ impl Summary {
             Ok(mut summary) => {
                 // `failed` is optional, and no file may make a wrong result pass by leaving it out.
                 for Entry { outcome, .. } in &mut summary.results {
-                    outcome.failed |= outcome.verdict.always_fails();
+                    outcome.failed |= outcome.verdict.always_fails()
+                        || (outcome.verdict.blames_the_case() && outcome.listed.is_none());
                 }
                 Ok((summary, text))
             }

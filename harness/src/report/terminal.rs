@@ -1,10 +1,10 @@
 //! What a person sees of a run: progress on stderr, then failures and totals on stdout.
 
 use console::style;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{View, explain};
+use super::{View, caveats, explain};
 use crate::judge::{Outcome, Verdict};
 use crate::say;
 use crate::text::{clipped, counted, one_line, printable};
@@ -14,6 +14,8 @@ const EXPLAINED: usize = 20;
 const NAMED: usize = 30;
 const WARNINGS: usize = 5;
 const FINDINGS: usize = 10;
+/// How many caveats of one kind are shown.
+pub(super) const CAVEATS: usize = 5;
 
 pub struct Terminal {
     bar: ProgressBar,
@@ -37,19 +39,21 @@ impl Terminal {
     pub fn case<'a>(&mut self, outcomes: impl IntoIterator<Item = &'a Outcome>) {
         self.bar.inc(1);
         self.bar.set_length(self.bar.length().unwrap_or(0).max(self.bar.position()));
-        for (at, outcome) in outcomes.into_iter().enumerate().filter(|_| !self.is_quiet) {
+        let mut is_blamed = false;
+        for outcome in outcomes.into_iter().filter(|_| !self.is_quiet) {
             self.bar.set_message(one_line(&outcome.case));
-            // The oracle's failure is the same for every runner, and is none's fault.
-            let is_oracles = outcome.verdict == Verdict::OracleError;
+            // Such a failure is the same for every runner, and is none's fault.
+            let is_the_cases = outcome.verdict.blames_the_case();
             let is_soft = outcome.runner.is_empty() && outcome.verdict == Verdict::Known;
-            if !(outcome.failed || is_soft) || (is_oracles && at > 0) {
+            if !(outcome.failed || is_soft) || (is_the_cases && is_blamed) {
                 continue;
             }
+            is_blamed |= is_the_cases;
             self.failures += 1;
             if self.failures > EXPLAINED + NAMED {
                 continue;
             }
-            let text = if is_oracles {
+            let text = if is_the_cases {
                 explain(&Outcome { runner: String::new(), ..outcome.clone() })
             } else {
                 explain(outcome)
@@ -66,7 +70,7 @@ impl Terminal {
         self.bar.finish_and_clear();
     }
 
-    /// Prints the warnings, the findings, a line for each runner and the last line. `page` is where
+    /// Prints the warnings, the findings, the caveats, a line for each runner and the last line. `page` is where
     /// the report is.
     pub fn finish(self, view: &View, page: Option<String>) {
         warn(view.summary.outcomes());
@@ -80,7 +84,7 @@ impl Terminal {
             );
         }
         if view.totals.failed > view.findings.len() {
-            say!("{}:", view.status());
+            say!("{}:", printable(&view.status(one_line)));
             for finding in view.findings.iter().take(FINDINGS) {
                 let title = finding.title(|part| clipped(&one_line(part), 60));
                 say!("{}", printable(&format!("  {title} ({})", view.extent(finding))));
@@ -89,47 +93,27 @@ impl Terminal {
         if let Some(page) = page.filter(|_| view.totals.failed > 0) {
             say!("report: {page}\n");
         }
+        for line in caveats::lines(&view.caveats, CAVEATS) {
+            say!("{}", printable(&line));
+        }
         let runners = &view.summary.runners;
         let width = runners.iter().map(|runner| runner.name.len()).max().unwrap_or(0);
         for (runner, totals) in view.runners() {
-            let own = || view.summary.outcomes().filter(|outcome| outcome.runner == runner.name);
             let line = match (&runner.unavailable, &runner.device) {
                 (Some(reason), _) => format!("unavailable: {reason}"),
                 (None, Some(device)) => format!("{totals}, on {device}"),
                 (None, None) => totals.to_string(),
             };
             say!("{}", printable(&format!("{:width$}  {line}", runner.name)));
-            let mut reasons = IndexMap::<_, usize>::new();
-            for outcome in own().filter(|outcome| {
-                outcome.verdict.is_declined() && !outcome.failed && outcome.listed.is_none()
-            }) {
-                *reasons.entry(clipped(&outcome.message, 100)).or_default() += 1;
-            }
-            for (reason, count) in reasons.sorted_by(|_, a, _, b| b.cmp(a)).take(WARNINGS) {
-                say!(
-                    "{:width$}    {count} declined: {}",
-                    "",
-                    printable(&reason.replace('\n', " "))
-                );
-            }
         }
         if let Some((changes, since)) = view.changes().zip(view.summary.baseline.as_ref()) {
-            let regressions = view.summary.results.iter().filter(|entry| entry.is_regression());
-            for entry in regressions.take(NAMED) {
-                let whose = if entry.runner.is_empty() { "" } else { " on " };
-                let was = entry.was.map_or("absent", Verdict::name);
-                let line = format!(
-                    "{}{whose}{} is {}, was {was}",
-                    entry.case,
-                    entry.runner,
-                    entry.verdict.name()
-                );
-                say!("regression: {}", printable(&one_line(&line)));
+            for regression in view.regressions().take(NAMED) {
+                say!("regression: {}", printable(&regression.line()));
             }
             say!("since the baseline: {changes}; {}", counted(since.regressions, "regression"));
         }
         let line = style(&view.totals).bold();
-        say!("{}", if view.exit_code() == 0 { line.green() } else { line.red() });
+        say!("{}", if view.passes() { line.green() } else { line.red() });
     }
 }
 

@@ -3,7 +3,8 @@
 use console::style;
 use serde_json::{Value, json};
 
-use super::{RunnerInfo, Totals, explain};
+use super::terminal::CAVEATS;
+use super::{Conclusion, RunnerInfo, Totals, caveats, explain};
 use crate::bench::Timed;
 use crate::judge::{Outcome, Verdict};
 use crate::text::{aligned, clipped, counted, printable};
@@ -64,6 +65,7 @@ fn three_digits(value: f64) -> String {
 pub fn ending(
     results: &[Timed],
     totals: &Totals,
+    conclusion: &Conclusion,
     runners: &[RunnerInfo],
     threads: usize,
 ) -> String {
@@ -72,6 +74,9 @@ pub fn ending(
         .filter_map(|runner| Some((&runner.name, runner.unavailable.as_ref()?)))
         .map(|(name, reason)| printable(&format!("{name} is unavailable: {reason}")).into_owned())
         .collect();
+    let tested = results.iter().filter(|result| !result.peer).map(|result| &result.outcome);
+    let caveats = caveats::lines(&caveats::of_results(tested), CAVEATS);
+    lines.extend(caveats.iter().map(|line| printable(line).into_owned()));
     lines.push(format!(
         "{} each. The ratio is PyTorch's median over the runner's: above 1 is faster.",
         counted(threads, "thread")
@@ -81,8 +86,7 @@ pub fn ending(
         0 => totals.to_string(),
         _ => format!("{totals}; PyTorch has no time for {}", counted(without, "case")),
     });
-    let is_bad = totals.compared_nothing() || results.iter().any(|result| result.outcome.failed);
-    lines.push(if is_bad { line.red() } else { line.green() }.bold().to_string());
+    lines.push(if conclusion.code() == 0 { line.green() } else { line.red() }.bold().to_string());
     lines.join("\n")
 }
 

@@ -1,9 +1,9 @@
 //! Counts of outcomes, and the line that ends a run.
 
 use std::fmt;
-use std::process::ExitCode;
 
-use crate::judge::{Outcome, Verdict};
+use crate::judge::{Outcome, Unchecked, Verdict};
+use crate::text::counted;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
@@ -14,6 +14,8 @@ pub struct Totals {
     unexpected: usize,
     pub failed: usize,
     pub unavailable: usize,
+    /// Elements that would have passed as zero, or as anything.
+    pub unchecked: usize,
 }
 
 impl Totals {
@@ -23,6 +25,7 @@ impl Totals {
             totals.counts[outcome.verdict as usize] += 1;
             totals.listed += usize::from(outcome.listed.is_some());
             totals.failed += usize::from(outcome.failed);
+            totals.unchecked += outcome.unchecked.iter().map(Unchecked::count).sum::<usize>();
             totals.unexpected += usize::from(
                 outcome.failed && (outcome.verdict.is_identical() || outcome.verdict.is_declined()),
             );
@@ -42,15 +45,6 @@ impl Totals {
     pub fn due(&self) -> usize {
         self.counts.iter().sum::<usize>() - self.listed
     }
-
-    /// Whether every case was declined, if there were any.
-    pub fn compared_nothing(&self) -> bool {
-        self.counts.iter().sum::<usize>() == self.count(Verdict::Unsupported)
-    }
-
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if self.compared_nothing() { 2 } else { u8::from(self.failed > 0) })
-    }
 }
 
 impl fmt::Display for Totals {
@@ -67,6 +61,9 @@ impl fmt::Display for Totals {
                 write!(f, ", {count} {name}")?;
             }
         }
-        Ok(())
+        match self.unchecked {
+            0 => Ok(()),
+            count => write!(f, ", {} unchecked", counted(count, "element")),
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! What every report says of a run, in the same words.
 
 use super::baseline::Change;
+use super::caveats::{self, Caveat};
 use super::findings::{Finding, findings};
-use super::{Record, RunnerInfo, Summary, Totals};
+use super::{Conclusion, Record, RunnerInfo, Summary, Totals, Vote};
 use crate::judge::Verdict;
-use crate::text::counted;
+use crate::text::{counted, one_line};
 
 /// How many ops a finding's title names, and how many seeds are listed.
 const NAMED: usize = 3;
@@ -14,26 +15,76 @@ pub struct View<'a> {
     pub record: &'a Record,
     pub summary: &'a Summary,
     pub totals: Totals,
+    pub conclusion: Conclusion,
     pub(super) findings: Vec<Finding>,
+    pub(super) caveats: Vec<Caveat>,
+}
+
+/// A result that is worse than the baseline's, or that only the baseline has.
+pub(super) struct Regression<'a> {
+    pub case: &'a str,
+    pub runner: &'a str,
+    /// Such as "is unsupported, was exact".
+    pub how: String,
+    /// Whether it is in a finding.
+    pub is_failure: bool,
+}
+
+impl Regression<'_> {
+    pub fn line(&self) -> String {
+        let whose = if self.runner.is_empty() { "" } else { " on " };
+        one_line(&format!("{}{whose}{} {}", self.case, self.runner, self.how))
+    }
 }
 
 impl<'a> View<'a> {
     pub fn new(record: &'a Record) -> Self {
         let summary = &record.summary;
-        Self { record, summary, totals: summary.totals(), findings: findings(record) }
+        let since = summary.baseline.as_ref();
+        let is_lenient = since.is_some_and(|since| since.regressions_only);
+        let votes = summary.results.iter().map(|entry| Vote {
+            fails: entry.failed && (!is_lenient || entry.is_regression()),
+            raises: entry.raises,
+            ..Vote::from(&entry.outcome)
+        });
+        let mut conclusion = Conclusion::of(votes, summary.shard.is_some());
+        conclusion.fails |= since.is_some_and(|since| since.regressions > 0);
+        let mut caveats = caveats::of_results(summary.outcomes());
+        caveats.extend(caveats::of_patterns(summary));
+        caveats.sort_by_key(|caveat| caveat.kind);
+        let (totals, findings) = (summary.totals(), findings(record));
+        Self { record, summary, totals, conclusion, findings, caveats }
     }
 
-    pub fn exit_code(&self) -> u8 {
-        match &self.summary.baseline {
-            _ if self.summary.results.is_empty() && self.summary.shard.is_some() => 0,
-            _ if self.totals.compared_nothing() => 2,
-            Some(since) if since.regressions_only => u8::from(since.regressions > 0),
-            _ => u8::from(self.totals.failed > 0),
-        }
+    pub fn passes(&self) -> bool {
+        self.conclusion.code() == 0
     }
 
-    /// Why the run passes or fails.
-    pub fn status(&self) -> String {
+    pub(super) fn regressions(&self) -> impl Iterator<Item = Regression<'a>> {
+        let summary = self.summary;
+        summary.baseline.iter().flat_map(|since| {
+            let worse = summary.results.iter().filter(|entry| entry.is_regression());
+            let worse = worse.map(|entry| Regression {
+                case: &entry.case,
+                runner: &entry.runner,
+                how: format!(
+                    "is {}, was {}",
+                    entry.verdict.name(),
+                    entry.was.map_or("absent", Verdict::name)
+                ),
+                is_failure: entry.failed,
+            });
+            worse.chain(since.removed.iter().filter(|one| one.regression).map(|one| Regression {
+                case: &one.case,
+                runner: &one.runner,
+                how: format!("has no result, was {}", one.was.name()),
+                is_failure: false,
+            }))
+        })
+    }
+
+    /// Why the run passes or fails. `quote` is applied to the names of runners.
+    pub fn status(&self, quote: impl Fn(&str) -> String) -> String {
         let failures = match self.totals.failed {
             0 => "no failures".into(),
             count => format!(
@@ -43,10 +94,13 @@ impl<'a> View<'a> {
             ),
         };
         let status = match &self.summary.baseline {
-            _ if self.totals.compared_nothing() => "nothing was compared".into(),
             Some(since) if since.regressions == 0 => format!("{failures}, and no regressions"),
             Some(since) => format!("{failures}, and {}", counted(since.regressions, "regression")),
             None => failures,
+        };
+        let status = match self.conclusion.lack("compared", quote) {
+            Some(lack) => format!("{lack}; {status}"),
+            None => status,
         };
         match &self.summary.shard {
             Some(shard) => format!("{status} in shard {} of {}", shard.index, shard.count),
@@ -94,7 +148,7 @@ impl<'a> View<'a> {
         let (failing, example) = (finding.members.len(), &self.summary.results[finding.example]);
         let noun = if example.runner.is_empty() { "file" } else { "case" };
         match finding.passing {
-            _ if example.verdict == Verdict::OracleError => counted(failing, "result"),
+            _ if example.verdict.blames_the_case() => counted(failing, "result"),
             0 => counted(failing, noun),
             passing => format!("{failing} of {}", counted(failing + passing, noun)),
         }

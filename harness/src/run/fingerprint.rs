@@ -1,13 +1,13 @@
 //! The files that a runner is made of, to tell later whether it is still the same runner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Launch;
+use super::{Launch, Member, loaded};
 use crate::project::on_path;
 
 /// A longer file, such as a model's weights, is known by its length and time alone.
@@ -18,23 +18,23 @@ const MAX_READ_BYTES: u64 = 256 << 20;
 pub struct Fingerprint(BTreeMap<String, String>);
 
 impl Fingerprint {
-    /// Of the program, and of each other file that its command names. What those load is not seen.
-    pub fn of(launch: &Launch, root: &Path) -> Self {
+    pub fn of(member: &Member, root: &Path) -> Self {
         let entry = |path: PathBuf| {
             let name = path.strip_prefix(root).unwrap_or(&path).to_str()?.into();
             Some((name, digest(&path).ok()?))
         };
-        Self(
-            Self::places(launch)
-                .into_iter()
-                .filter(|path| path.is_file())
-                .filter_map(entry)
-                .collect(),
-        )
+        Self(Self::files(member).into_iter().filter_map(entry).collect())
     }
 
-    /// Where those files are, or would be if the command names one that is not built yet.
-    pub fn places(launch: &Launch) -> Vec<PathBuf> {
+    /// Those of `places` that exist, and the libraries that it had loaded when it said hello.
+    pub fn files(member: &Member) -> BTreeSet<PathBuf> {
+        let all = Self::places(&member.launch).into_iter().chain(member.libraries.clone());
+        all.filter(|path| path.is_file()).collect()
+    }
+
+    /// The program, each other file that its command names or will once that is built, and the
+    /// Python modules beside those or on the `PYTHONPATH` of its settings that they import.
+    pub fn places(launch: &Launch) -> BTreeSet<PathBuf> {
         let words: Vec<String> =
             launch.words.iter().map(|word| word.to_string_lossy().into()).collect();
         let words = match &words[..] {
@@ -51,7 +51,23 @@ impl Fingerprint {
             path => on_path(word).or(Some(path).filter(|path| !path.exists())),
         };
         let read = words.iter().enumerate().filter(|(at, _)| !is_written(*at));
-        read.filter_map(|(_, word)| locate(word)).collect()
+        let mut places: BTreeSet<_> = read.filter_map(|(_, word)| locate(word)).collect();
+
+        let paths = launch.env.iter().filter(|(name, _)| name == "PYTHONPATH");
+        let paths: Vec<_> = paths.flat_map(|(_, paths)| std::env::split_paths(paths)).collect();
+        let folders = |first: &Path| {
+            [first.into()]
+                .into_iter()
+                .chain(paths.iter().map(|at| folder.join(at)))
+                .collect::<Vec<_>>()
+        };
+        for script in places.clone().iter().filter(|path| loaded::is_python(path)) {
+            loaded::imports(script, &folders(script.parent().unwrap_or(&folder)), &mut places);
+        }
+        for pair in words.windows(2).filter(|pair| pair[0] == "-m") {
+            loaded::modules(&pair[1], &folders(&folder), &mut places);
+        }
+        places
     }
 
     /// The first file that has changed or gone since.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -132,10 +132,19 @@ impl Process {
         self.child.try_wait().is_ok_and(|status| status.is_some_and(|status| status.success()))
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Closes its stdin and lets it exit, or else ends it. Says how it ended.
     pub fn finish(&mut self) -> String {
+        self.close(GRACE).map_or("closed its pipe".into(), ending)
+    }
+
+    /// The same with a time limit of one's own. `None` if it had to be ended.
+    pub fn close(&mut self, limit: Duration) -> Option<ExitStatus> {
         self.stdin = None;
-        let deadline = Instant::now() + GRACE;
+        let deadline = Instant::now() + limit;
         while !self.has_exited() && Instant::now() < deadline {
             self.inbox.clear();
             self.receive();
@@ -143,13 +152,7 @@ impl Process {
         }
         let has_exited = self.has_exited();
         self.kill();
-        match self.child.wait().ok().filter(|_| has_exited) {
-            Some(status) if status.signal().is_some() => {
-                format!("was ended by {status}").replace("signal:", "signal")
-            }
-            Some(status) => format!("exited with code {}", status.code().unwrap_or_default()),
-            None => "closed its pipe".into(),
-        }
+        self.child.wait().ok().filter(|_| has_exited)
     }
 
     pub fn kill(&mut self) {
@@ -193,6 +196,14 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.finish();
+    }
+}
+
+/// Such as "exited with code 3".
+pub fn ending(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(_) => format!("was ended by {status}").replace("signal:", "signal"),
+        None => format!("exited with code {}", status.code().unwrap_or_default()),
     }
 }
 

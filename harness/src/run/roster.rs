@@ -1,11 +1,13 @@
 //! Which runners take part, and whether each can.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexSet;
 use twinsor_protocol::wire::Hello;
 
-use super::{Cause, Fault, Launch, Runner};
+use super::{Cause, Fault, Launch, Runner, loaded};
 use crate::case::{escape, is_safe_name};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
 use crate::project::{Project, Torch, seconds};
@@ -61,6 +63,8 @@ pub struct Member {
     pub name: String,
     pub launch: Launch,
     pub hello: Hello,
+    /// The programs and shared libraries of its own that it had loaded by then.
+    pub libraries: BTreeSet<PathBuf>,
     /// The arguments that choose it again.
     pub arguments: String,
 }
@@ -94,6 +98,10 @@ impl Choice {
         OURS.into_iter().chain(project.config.runners.keys().map(String::as_str)).collect()
     }
 
+    pub fn is_named(&self) -> bool {
+        !self.names.is_empty() || !self.commands.is_empty()
+    }
+
     /// Unknown names go to `to`.
     pub fn candidates(
         &self,
@@ -102,7 +110,7 @@ impl Choice {
         to: &mut Diagnostics,
     ) -> Vec<Candidate> {
         let (config, known) = (&project.config, Self::known(project));
-        let is_named = !self.names.is_empty() || !self.commands.is_empty();
+        let is_named = self.is_named();
         let mut names: Vec<_> = match &config.default_runners {
             _ if is_named => self.names.iter().map(|name| (name.as_str(), None)).collect(),
             Some(names) => names.iter().map(|(name, span)| (name.as_str(), Some(span))).collect(),
@@ -218,7 +226,8 @@ impl Roster {
             match started {
                 Ok((launch, hello, runner)) => {
                     let name = name.unwrap_or_else(|| roster.free_name(&hello.name));
-                    roster.members.push(Member { name, launch, hello, arguments });
+                    let libraries = runner.pid().map(loaded::libraries).unwrap_or_default();
+                    roster.members.push(Member { name, launch, hello, libraries, arguments });
                     roster.runners.push(runner);
                 }
                 Err(fault) => {

@@ -7,13 +7,17 @@ use serde_json::{Map, Value, json};
 use twinsor_protocol::wire::{self, Hello, RequestHeader, Status};
 use twinsor_protocol::{Tensor, Timing};
 
-use super::process::{Process, Stop};
+use super::process::{Process, Stop, ending};
 use super::reply::{Answer, Cause, Fault, Reply, Tensors, parse_header, stray};
 use super::{Launch, Program};
 use crate::text::{clipped, rough};
 
 /// A short limit for cases must still leave time to import PyTorch or open a device.
 const LEAST_START_TIME: Duration = Duration::from_secs(20);
+
+/// The least and the most time for exiting, between which the limit for a case holds. A sanitizer
+/// looks for leaks then.
+const EXIT_TIME: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
 
 /// Starts in a row that may fail before the runner is given up.
 const MAX_FAILED_STARTS: usize = 3;
@@ -43,6 +47,10 @@ pub struct Runner {
     deaths: usize,
     /// Why it is not started any more.
     given_up: Option<Fault>,
+    /// The stderr that came with the last reply. A process that dies right after may have said why.
+    last_log: String,
+    /// How the first process ended that was asked to exit, and did not do so in good order.
+    bad_exit: Option<Fault>,
     /// Whether it is PyTorch, which computes a custom op by its reference.
     is_pytorch: bool,
 }
@@ -58,6 +66,8 @@ impl Runner {
             failed_starts: 0,
             deaths: 0,
             given_up: None,
+            last_log: String::new(),
+            bad_exit: None,
             is_pytorch: false,
         }
     }
@@ -70,6 +80,36 @@ impl Runner {
     /// Ends the process at once. The next request starts another.
     pub fn kill(&mut self) {
         self.process.take().iter_mut().for_each(Process::kill);
+    }
+
+    /// Lets the process exit. Tells if it, or one before it, died or hung in doing so.
+    pub fn stop(&mut self) -> Option<Fault> {
+        if let Some(process) = self.process.take() {
+            self.retire(process);
+        }
+        self.bad_exit.take()
+    }
+
+    /// The id of its process, while that runs.
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::id)
+    }
+
+    /// Heap corruption, and what a sanitizer finds, often show only now.
+    fn retire(&mut self, mut process: Process) {
+        // One is enough to fail the run, and each hang would cost the whole limit.
+        if self.bad_exit.is_some() {
+            return process.kill();
+        }
+        let limit = self.launch.timeout.clamp(EXIT_TIME[0], EXIT_TIME[1]);
+        let (cause, how) = match process.close(limit) {
+            Some(status) if status.success() => return,
+            Some(status) => (Cause::Crash, ending(status)),
+            None => (Cause::Timeout, format!("was still alive {} s", rough(limit.as_secs_f64()))),
+        };
+        let fault = Fault::new(cause, format!("the runner {how} after its stdin had ended"));
+        let log = [std::mem::take(&mut self.last_log), process.take_log()].join("\n");
+        self.bad_exit = Some(Fault { log: log.trim().into(), ..fault });
     }
 
     /// Starts the process and reads its first message. The cause is `Unsupported` if the runner
@@ -134,6 +174,7 @@ impl Runner {
         let exchanged = exchange(&mut process, &line, program, self.requests, limit);
         let log = process.take_log();
         self.is_used = true;
+        self.last_log.clone_from(&log);
         let has_died = exchanged.as_ref().is_err_and(|fault| fault.cause != Cause::Error);
         self.deaths = if has_died { self.deaths + 1 } else { 0 };
         let reply = match exchanged {
@@ -141,6 +182,7 @@ impl Runner {
             Ok(Err(fault))
                 if fault.cause == Cause::Error && matches!(kind, "ops" | "bench" | "train") =>
             {
+                self.retire(process);
                 Err(fault)
             }
             Ok(reply) => {
@@ -183,7 +225,7 @@ impl Runner {
                 }
                 return Ok(process);
             }
-            process.kill();
+            self.retire(process);
         }
         self.given_up.clone().map_or(Ok(()), Err)?;
         let Err(fault) = self.start() else {
@@ -299,4 +341,13 @@ fn stopped(process: &mut Process, stop: Stop, limit: Duration, place: &str) -> F
         ),
         Stop::Flood => Fault::new(Cause::Error, stray(process.unread(), "without end")),
     }
+}
+
+/// Stops `runners` all at once, since each may take a while. One result for each.
+pub fn stop_all<'a>(runners: impl IntoIterator<Item = &'a mut Runner>) -> Vec<Option<Fault>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = runners.into_iter().map(|one| scope.spawn(|| one.stop())).collect();
+        let ended = threads.into_iter().map(|thread| thread.join());
+        ended.map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }

@@ -145,6 +145,11 @@ impl Lab {
         Trial { program, golden, reply, outcome }
     }
 
+    /// Lets the runners exit. Tells for each if it died or hung in doing so.
+    pub fn stop(&mut self) -> Vec<Option<Fault>> {
+        crate::run::stop_all(&mut self.runners)
+    }
+
     /// The runner's next case is the first of a new process.
     pub fn restart(&mut self, runner: usize) {
         self.runners[runner].kill();

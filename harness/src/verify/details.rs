@@ -17,10 +17,11 @@ impl Pipeline {
         &self,
         cases: &[Case],
         summary: &Summary,
-        wanted: BTreeSet<usize>,
+        mut wanted: BTreeSet<usize>,
         jobs: usize,
     ) -> Result<BTreeMap<usize, Detail>> {
         let cases: HashMap<_, _> = cases.iter().map(|case| (&case.id, case)).collect();
+        wanted.retain(|&at| cases.contains_key(&summary.results[at].case));
         let work = |worker: &mut Worker, &at: &usize| {
             let outcome = &summary.results[at].outcome;
             detail(self, worker, cases[&outcome.case], outcome).map(|detail| (at, detail))

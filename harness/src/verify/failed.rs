@@ -1,5 +1,4 @@
-//! `reports/verdicts/failed`: the cases whose last result on a runner failed, for `--failed`. It is
-//! a cache, so a file that cannot be read counts as empty.
+//! `reports/verdicts/failed`: the cases whose last result on a runner failed, for `--failed`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,6 +11,7 @@ use crate::doc::{Diagnostic, Result};
 use crate::files::{Lock, write_below};
 use crate::judge::Outcome;
 use crate::project::Project;
+use crate::report::owned;
 
 /// For each runner and id, the file or folder that selects the case, from the project's root.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,13 @@ impl Failed {
     pub fn read(project: &Project) -> Self {
         serde_json::from_slice(&std::fs::read(path(project)).unwrap_or_default())
             .unwrap_or_default()
+    }
+
+    /// Refuses to replace another program's file.
+    pub(super) fn check_owner(project: &Project) -> Result<()> {
+        owned::check(&path(project), |path, _| {
+            serde_json::from_slice::<Self>(&std::fs::read(path).unwrap_or_default()).is_ok()
+        })
     }
 
     pub fn has(&self, runner: &str, id: &str) -> bool {

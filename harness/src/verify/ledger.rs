@@ -10,11 +10,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Pipeline;
+use super::{Failed, Pipeline};
 use crate::case::Case;
 use crate::doc::{Diagnostic, Result};
 use crate::judge::{Outcome, Verdict};
 use crate::project::Project;
+use crate::report::{EXIT, owned};
 use crate::run::{Fingerprint, Member, digest};
 use crate::tolerance::Overrides;
 use crate::tree::{Oracle, write_atomically};
@@ -78,14 +79,20 @@ impl Recorder {
     /// Forgets the verdicts on `cases`, so that they cannot pass for those of a run that fails to end.
     pub fn begin(pipeline: &Pipeline, cases: &[Case]) -> Result<Self> {
         let (project, harness) = (&pipeline.project, harness());
-        let subject = |(Member { name, launch, hello, .. }, _): &(Member, _)| Subject {
+        let subject = |(member @ Member { name, launch, hello, .. }, _): &(Member, _)| Subject {
             harness: harness.clone(),
             settings: settings(project, name),
             started: stamp((&launch.words, &launch.env, &hello.version, &hello.driver)),
-            files: Fingerprint::of(launch, &project.root),
+            files: Fingerprint::of(member, &project.root),
             device: hello.device.clone(),
             offer: Offer { ops: sorted(&hello.ops), dtypes: sorted(&hello.dtypes) },
         };
+        Failed::check_owner(project)?;
+        for (member, _) in &pipeline.members {
+            owned::check(&path(project, &member.name), |_, start| {
+                start.starts_with(r#"{"arguments":"#)
+            })?;
+        }
         let recorder = Self { subjects: pipeline.members.iter().map(subject).collect() };
         let ids: HashSet<_> = cases.iter().map(|case| &case.id).collect();
         recorder.update(pipeline, |_, entries| entries.retain(|id, _| !ids.contains(id)))?;
@@ -107,7 +114,13 @@ impl Recorder {
         self.update(pipeline, |runner, entries| {
             entries.retain(|_, _| !is_whole);
             let own = outcomes.iter().filter(|outcome| outcome.runner == runner);
-            for (case, &Outcome { verdict, .. }) in cases.iter().zip(own) {
+            // Any of the cases may have done the harm.
+            if own.clone().any(|outcome| outcome.case == EXIT) {
+                return;
+            }
+            for (case, outcome) in cases.iter().zip(own) {
+                let is_declared = outcome.verdict.blames_the_case() && !outcome.failed;
+                let verdict = if is_declared { Verdict::Known } else { outcome.verdict };
                 let stamp = case_stamp(project, case, runner, command_line);
                 let entry = Entry { case: stamp, oracle: oracle.clone(), time, verdict };
                 entries.insert(case.id.clone(), entry);
@@ -193,7 +206,7 @@ impl Ledger {
         let (oracle, now) = (oracle.map(|oracle| stamp(&oracle.provenance)), now());
         let standing = |case: &Case| {
             let entry = self.entries.get(&case.id);
-            let Some(entry) = entry.filter(|entry| entry.verdict != Verdict::OracleError) else {
+            let Some(entry) = entry.filter(|entry| !entry.verdict.blames_the_case()) else {
                 return Standing::Unverified;
             };
             let reason = if let Some(reason) = &changed {

@@ -21,7 +21,8 @@ use crate::case::Case;
 use crate::doc::Result;
 use crate::judge::{Expectations, Judge, Outcome, Verdict};
 use crate::project::Project;
-use crate::run::{Fault, Member, Program, Reply, Runner};
+use crate::report::EXIT;
+use crate::run::{Fault, Member, Program, Reply, Runner, stop_all};
 use crate::text::quoted;
 use crate::tolerance::Overrides;
 use crate::tree::{self, Golden, Goldens, Prepared};
@@ -127,6 +128,19 @@ impl Pipeline {
         outcomes
     }
 
+    /// Lets the runners of `workers` exit. Gives a failure for each member that died or hung in
+    /// doing so, which no expectations file excuses. `selection` chose the cases.
+    pub fn stop(&self, workers: &mut [Worker], selection: &str) -> Vec<Outcome> {
+        let faults = stop_all(workers.iter_mut().flat_map(|worker| &mut worker.runners));
+        let failure = |(at, (member, _)): (usize, &(Member, _))| {
+            let fault = faults.iter().skip(at).step_by(self.members.len()).flatten().next()?;
+            let (command, flags) = (self.command, &self.flags);
+            let rerun = format!("{command} {}{flags} {selection}", member.arguments);
+            Some(Outcome { rerun: rerun.trim_end().into(), ..bad_exit(&member.name, fault) })
+        };
+        self.members.iter().enumerate().filter_map(failure).collect()
+    }
+
     /// Stores and judges the reply of the runner at `member`. The error is the oracle's.
     pub fn outcome(
         &self,
@@ -190,4 +204,9 @@ impl Pipeline {
 
 pub fn oracle_error(fault: &Fault) -> Outcome {
     Outcome { stderr: fault.log.clone(), ..Outcome::new(Verdict::OracleError, &fault.message) }
+}
+
+/// The result of a runner that died or hung when it should exit.
+pub fn bad_exit(runner: &str, fault: &Fault) -> Outcome {
+    Outcome { case: EXIT.into(), runner: runner.into(), ..Outcome::of_fault(fault) }
 }

@@ -1,10 +1,15 @@
 //! Which cases a shard takes, and what ties the shards of one run together.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
 use super::Pipeline;
 use super::ledger::stamp;
 use crate::case::Case;
 use crate::doc::decode_text;
 use crate::report::Shard;
+use crate::run::Fingerprint;
 
 /// The shard of each id, counted from 0. Sizes differ by at most one. An id goes where its hash
 /// points unless that shard is full, so a new case moves few others, and goldens stay where they
@@ -46,7 +51,42 @@ pub fn describe(pipeline: &Pipeline, cases: &[Case], (index, count): (usize, usi
         )
     });
     let settings = stamp((Vec::from_iter(settings), flags));
-    Shard { index, count, of: cases.len(), cases: stamp(contents), settings }
+    Shard {
+        index,
+        count,
+        of: cases.len(),
+        cases: stamp(contents),
+        settings,
+        builds: builds(pipeline),
+    }
+}
+
+/// Files go by their names and contents alone, since each machine has its own paths and times.
+fn builds(Pipeline { project, members, goldens, .. }: &Pipeline) -> BTreeMap<String, String> {
+    let digest = |path: &Path| {
+        Some(
+            blake3::Hasher::new()
+                .update_reader(File::open(path).ok()?)
+                .ok()?
+                .finalize()
+                .to_string(),
+        )
+    };
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    let mut add = |part: String, digest| parts.entry(part).or_default().push(digest);
+    add("twinsor".into(), std::env::current_exe().ok().and_then(|path| digest(&path)));
+    add("the oracle".into(), goldens.oracle.as_ref().map(|oracle| stamp(&oracle.provenance)));
+    for (member, _) in members {
+        let name = &member.name;
+        let own = project.config.runners.get(name).cloned().unwrap_or_default();
+        add(format!("[runners.{name}]"), Some(stamp((own.command, own.env))));
+        for path in Fingerprint::files(member) {
+            let file = path.file_name().unwrap_or_default().to_string_lossy();
+            add(format!("the {file} of {name}"), digest(&path));
+        }
+    }
+    parts.values_mut().for_each(|digests| digests.sort());
+    parts.into_iter().map(|(part, digests)| (part, stamp(digests))).collect()
 }
 
 #[cfg(test)]

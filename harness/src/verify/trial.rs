@@ -100,8 +100,8 @@ impl Trial<'_> {
             if is_same {
                 continue;
             }
-            if (before.is_identical() && now.is_identical()) || (before == now && now.is_declined())
-            {
+            let is_open = now.is_declined() || now.blames_the_case();
+            if (before.is_identical() && now.is_identical()) || (before == now && is_open) {
                 drifts += 1;
                 first.outcome.verdict = before.max(now);
                 first.outcome.used =
@@ -120,11 +120,12 @@ impl Trial<'_> {
                     now.name()
                 ),
             };
-            let mut worse = if first.outcome.failed { first } else { next };
+            let mut worse = if before.always_fails() { first } else { next };
             let message = [change, worse.outcome.message].join("\n").trim_end().into();
             worse.outcome = Outcome {
                 verdict: Verdict::Flaky,
                 failed: true,
+                listed: None,
                 message,
                 used: None,
                 ..worse.outcome

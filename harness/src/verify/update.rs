@@ -1,15 +1,20 @@
 //! Brings an expectations file in line with a run. What a person typed in it stays as it is
 //! wherever it still holds.
 
+mod edit;
+
+use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
-use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
+use toml_edit::{DocumentMut, Table, value};
 use twinsor_protocol::wire::Hello;
 
+use self::edit::{table, tables};
 use crate::case::Case;
 use crate::doc::{Diagnostic, Result, decode_text};
-use crate::judge::{Entry, Outcome, Selector, Verdict};
+use crate::judge::{Bounds, Entry, Outcome, Selector, Verdict};
+use crate::report::is_compared;
 
 /// A case, and what the runner made of it before any expectation was applied.
 pub type Seen<'a> = (&'a Case, &'a Outcome);
@@ -27,6 +32,7 @@ pub struct Update<'a> {
 #[derive(Default)]
 pub struct Changes<'a> {
     pub added: usize,
+    pub bounded: usize,
     pub narrowed: usize,
     pub removed: usize,
     pub unlisted: Vec<&'a Outcome>,
@@ -46,20 +52,38 @@ impl<'a> Update<'a> {
             .parse()
             .map_err(|cause| Diagnostic::io("read", path, cause))?;
         let mut changes = Changes::default();
-        let entries = || self.entries.iter().filter(|entry| entry.holds_for(self.hello));
+        let mut listed = HashSet::new();
         // From the last, so that the positions of the others stay right.
-        for entry in entries().rev() {
-            self.revise(entry, tables(&mut document, entry.kind), &mut changes);
+        for entry in self.entries.iter().rev().filter(|entry| entry.holds_for(self.hello)) {
+            let selected = self.seen.iter().filter(|(case, _)| entry.selector.selects(case));
+            let selected: Vec<_> = selected.copied().collect();
+            let bounds = self.lacking_bounds(entry, &selected);
+            let is_listed = |(case, outcome): &&Seen| match bounds {
+                Some(_) => entry.explains(outcome),
+                None => entry.excuses(case, outcome),
+            };
+            listed.extend(selected.iter().filter(is_listed).map(|(case, _)| &case.id));
+            let Some(table) = tables(&mut document, entry.kind).get_mut(entry.position) else {
+                continue;
+            };
+            if let Some(bounds) = &bounds {
+                edit::set_bounds(table, bounds);
+                changes.bounded += 1;
+            }
+            match self.narrowed(entry, &selected) {
+                None => {}
+                Some((_, kept)) if kept.is_empty() => {
+                    edit::remove(&mut document, entry.kind, entry.position);
+                    changes.removed += 1;
+                }
+                Some((key, kept)) => {
+                    edit::set_list(table, key, kept);
+                    changes.narrowed += 1;
+                }
+            }
         }
-        let is_listed = |(case, outcome): &&Seen| {
-            entries().any(|entry| entry.selector.selects(case) && entry.explains(outcome))
-        };
-        let new: Vec<_> = self
-            .seen
-            .iter()
-            .filter(|seen| !seen.1.verdict.is_identical() && !is_listed(seen))
-            .copied()
-            .collect();
+        let new: Vec<_> =
+            self.seen.iter().filter(|(case, _)| !listed.contains(&case.id)).copied().collect();
         for verdict in [Verdict::Unsupported, Verdict::Partial] {
             for table in self.declined(
                 verdict,
@@ -79,7 +103,8 @@ impl<'a> Update<'a> {
                 }
             }
         }
-        if old.is_none() || changes.added + changes.narrowed + changes.removed > 0 {
+        if old.is_none() || changes.added + changes.bounded + changes.narrowed + changes.removed > 0
+        {
             // Runners of one library may share a file through a link.
             let path = &path.canonicalize().unwrap_or(path.into());
             crate::tree::write_atomically(path, document.to_string().trim_start().as_bytes())?;
@@ -87,65 +112,63 @@ impl<'a> Update<'a> {
         Ok(changes)
     }
 
-    /// Takes out of `entry` what it no longer explains.
-    fn revise(&self, entry: &Entry, tables: &mut ArrayOfTables, changes: &mut Changes) {
-        let selected: Vec<_> =
-            self.seen.iter().filter(|(case, _)| entry.selector.selects(case)).collect();
-        let explained = || {
-            selected.iter().filter(|(_, outcome)| entry.explains(outcome)).map(|(case, _)| *case)
+    /// Those of the failures that a known entry lists, if it has none yet. A part of its cases sets
+    /// none that it can do without, since they would bind the others too.
+    fn lacking_bounds(&self, entry: &Entry, selected: &[Seen]) -> Option<Bounds> {
+        let failures = || {
+            let explained = selected.iter().filter(|(_, outcome)| entry.explains(outcome));
+            explained.filter(|(case, _)| !case.raises)
         };
-        let passing = || selected.iter().filter(|(_, outcome)| outcome.verdict.is_identical());
-        // A failure that got worse keeps its entry, and with it the reason why it was known.
-        let failing =
-            || selected.iter().filter(|(_, outcome)| outcome.failed).map(|(case, _)| *case);
+        let is_seen = |id: &String| selected.iter().any(|(case, _)| case.id == *id);
+        let ids = &entry.selector.ids;
+        let has_all = self.is_whole || (!ids.is_empty() && ids.iter().all(is_seen));
+        let is_due = has_all || failures().any(|(case, outcome)| !entry.excuses(case, outcome));
+        let mut bounds = Bounds::default();
+        failures().for_each(|(_, outcome)| bounds.widen(outcome));
+        let is_lacking = entry.kind == "known" && entry.bounds.is_none();
+        Some(bounds).filter(|bounds| is_lacking && is_due && *bounds != Bounds::default())
+    }
+
+    /// A key of `entry` and the values that are left of it, if the run has shown some to be untrue.
+    /// A case that was not run, or not compared, shows nothing.
+    fn narrowed(&self, entry: &Entry, selected: &[Seen]) -> Option<(&'static str, Vec<String>)> {
+        let refutes = |(_, outcome): &Seen| match entry.verdict {
+            Verdict::Unsupported => is_compared(outcome),
+            _ => outcome.verdict.is_identical(),
+        };
+        // The ids that are left of those that `part` selects, if any is gone.
+        let left = |part: Selector| {
+            let own = selected.iter().filter(|(case, _)| part.selects(case));
+            let (gone, left): (Vec<&Seen>, _) = own.partition(|seen| refutes(seen));
+            let ids = left.into_iter().map(|(case, _)| case.id.clone());
+            (!gone.is_empty()).then(|| ids.collect::<Vec<_>>())
+        };
+        let holds = |part| left(part).is_none_or(|ids| !ids.is_empty());
+        let by_id = |id: &String| Selector { ids: vec![id.clone()], ..Selector::default() };
         let Selector { ops, dtypes, ids, .. } = &entry.selector;
-        let (key, before, kept): (_, _, Vec<String>) = match entry.kind {
-            "known" if passing().count() == 0 && (!self.is_whole || failing().count() > 0) => {
-                return;
-            }
-            "known" if self.is_whole => {
-                ("id", usize::MAX, failing().map(|case| case.id.clone()).collect())
-            }
-            _ if !self.is_whole || !ids.is_empty() && ops.is_empty() => {
-                let holds = |id: &&String| match self.is_whole {
-                    true => explained().any(|case| {
-                        Selector { ids: vec![(*id).clone()], ..Selector::default() }.selects(case)
-                    }),
-                    false => !passing().any(|(case, _)| case.id == **id),
-                };
-                ("id", ids.len(), ids.iter().filter(holds).cloned().collect())
-            }
-            _ if explained().count() == 0 => ("", 1, Vec::new()),
-            _ if !ops.is_empty() => (
-                "op",
-                ops.len(),
-                ops.iter()
-                    .filter(|op| explained().any(|case| case.ops().contains(&op.as_str())))
-                    .cloned()
-                    .collect(),
-            ),
-            _ => {
-                let holds = |dtype: &&_| {
-                    explained().any(|case| Selector::dtypes_of(case).any(|own| own == **dtype))
-                };
-                (
-                    "dtype",
-                    dtypes.len(),
-                    dtypes.iter().filter(holds).map(ToString::to_string).collect(),
-                )
-            }
+        let (key, before, kept): (_, _, Vec<String>) = if !self.is_whole {
+            let is_gone = |id| selected.iter().any(|seen| seen.0.id == id && refutes(seen));
+            ("id", ids.clone(), ids.iter().filter(|id| !is_gone(id.as_str())).cloned().collect())
+        } else if entry.kind == "known" && ids.is_empty() {
+            // Every case that it selects must fail.
+            return Some(("id", left(Selector::default())?));
+        } else if entry.kind == "known" {
+            let kept = ids.iter().flat_map(|id| left(by_id(id)).unwrap_or(vec![id.clone()]));
+            ("id", ids.clone(), kept.collect())
+        } else if !ops.is_empty() {
+            let by_op = |op: &String| Selector { ops: vec![op.clone()], ..Selector::default() };
+            ("op", ops.clone(), ops.iter().filter(|op| holds(by_op(op))).cloned().collect())
+        } else if !ids.is_empty() {
+            ("id", ids.clone(), ids.iter().filter(|id| holds(by_id(id))).cloned().collect())
+        } else if !dtypes.is_empty() {
+            let by_dtype = |dtype| Selector { dtypes: vec![dtype], ..Selector::default() };
+            let kept = dtypes.iter().filter(|dtype| holds(by_dtype(**dtype)));
+            let before = dtypes.iter().map(ToString::to_string).collect();
+            ("dtype", before, kept.map(ToString::to_string).collect())
+        } else {
+            return (!holds(Selector::default())).then(|| ("id", Vec::new()));
         };
-        match tables.get_mut(entry.position) {
-            _ if kept.len() == before => {}
-            Some(table) if !kept.is_empty() => {
-                table[key] = list(kept);
-                changes.narrowed += 1;
-            }
-            _ => {
-                tables.remove(entry.position);
-                changes.removed += 1;
-            }
-        }
+        (kept != before).then_some((key, kept))
     }
 
     /// Entries for `left`: by dtype or op where every case of it is declined so, else by id.
@@ -210,62 +233,23 @@ impl<'a> Update<'a> {
     }
 }
 
-/// Entries by id. Cases share one only if their errors are of one size, so that its bound means
-/// something for each.
+/// Entries by id. Cases share one only if they have the same bounds.
 fn known<'a>(failures: impl Iterator<Item = Seen<'a>>, reason: &str) -> Vec<Table> {
-    let mut groups = IndexMap::<_, Vec<_>>::new();
+    let mut groups = IndexMap::new();
     for (case, outcome) in failures {
-        // The next power of ten, or two, five times one, that leaves room for another machine's rounding.
-        let error = outcome.max_error() * 1.1;
-        let steps = [1, 2, 5, 10].map(|step| format!("{step}e{}", error.log10().floor()));
-        let bound = steps.into_iter().find(|bound| {
-            bound.parse().is_ok_and(|bound: f64| bound >= error && bound.is_finite())
-        });
-        groups.entry((outcome.verdict.name(), bound)).or_default().push(case.id.clone());
-    }
-    let entry = |((verdict, bound), ids): ((&str, Option<String>), _)| {
-        let mut table = table(reason, "id", ids);
-        if verdict != Verdict::Different.name() {
-            table["verdict"] = value(verdict);
+        let mut rest = Table::new();
+        if outcome.verdict != Verdict::Different {
+            rest["verdict"] = value(outcome.verdict.name());
         }
-        table.extend(
-            bound
-                .and_then(|bound| bound.parse::<toml_edit::Value>().ok())
-                .map(|bound| ("max_error", bound)),
-        );
+        let bounds = if case.raises { Bounds::default() } else { Bounds::of(outcome) };
+        edit::set_bounds(&mut rest, &bounds);
+        let (_, ids) = groups.entry(rest.to_string()).or_insert((rest, Vec::new()));
+        ids.push(case.id.clone());
+    }
+    let entry = |(rest, ids): (Table, _)| {
+        let mut table = table(reason, "id", ids);
+        table.extend(rest);
         table
     };
-    groups.into_iter().map(entry).collect()
-}
-
-fn table(reason: &str, key: &str, values: Vec<String>) -> Table {
-    let reason = if reason.trim().is_empty() { "the runner gives no reason" } else { reason };
-    [("reason", value(reason)), (key, list(values))].into_iter().collect()
-}
-
-/// On one line if it fits, and else on lines that are filled.
-fn list(values: Vec<String>) -> Item {
-    const WIDTH: usize = 90;
-    let mut array: Array = values.into_iter().collect();
-    if array.to_string().len() > WIDTH {
-        let mut used = WIDTH;
-        for item in array.iter_mut() {
-            let length = item.as_str().map_or(0, str::len) + r#""", "#.len();
-            used += length;
-            if used > WIDTH {
-                item.decor_mut().set_prefix("\n    ");
-                used = length;
-            }
-        }
-        array.set_trailing_comma(true);
-        array.set_trailing("\n");
-    }
-    value(array)
-}
-
-/// The tables `[[kind]]`, even where they were typed as an inline list.
-fn tables<'a>(document: &'a mut DocumentMut, kind: &str) -> &'a mut ArrayOfTables {
-    let item = &mut document[kind];
-    *item = Item::ArrayOfTables(std::mem::take(item).into_array_of_tables().unwrap_or_default());
-    item.as_array_of_tables_mut().expect("it was just made one")
+    groups.into_values().map(entry).collect()
 }

@@ -123,9 +123,9 @@ def verified(tmp_path_factory):
         (folder / "twinsor.toml").write_text(f"default_runners = ['good', 'mine']\n{runners}")
 
     plant("half", "crash")
-    twinsor(folder, "verify", "-j1")
+    twinsor(folder, "verify", "-j1", "--reports", "old")
     plant("half", "error")
-    return twinsor(folder, "verify", "--baseline", "reports")
+    return twinsor(folder, "verify", "--baseline", "old")
 
 
 @pytest.fixture(scope="session")

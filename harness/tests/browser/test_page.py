@@ -168,3 +168,8 @@ def test_50000_results_with_1000_pictured_failures_fit_in_10_mb(page, tmp_path):
     page.open(report, case="999.npy")
     assert len(page.texts(".heat [data-mark]")) == 32 * 48
     assert page.each("#list [aria-current]", "node.title") == ["999.npy"]
+
+
+def test_the_overview_says_what_was_loosened(page, compared):
+    page.open(compared)
+    assert any("set by the command line" in line for line in page.texts("#caveats li"))

@@ -113,7 +113,7 @@ fn selecting_nothing_is_an_error_and_leaves_no_old_summary() {
     let project = Project::new();
     project.run("verify").expect(2, &["there are no cases"]);
     project.write("cases/softmax.toml", DOUBLE);
-    project.write("reports/summary.json", "{}");
+    project.write("reports/summary.json", include_str!("../stored/1/summary.json"));
     project.run("verify sofmax").expect(2, &["did you mean `softmax`?"]);
     project.run("verify --op exp").expect(2, &["no case is selected"]);
     assert!(!project.path("reports/summary.json").exists());

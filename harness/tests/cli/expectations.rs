@@ -1,5 +1,8 @@
 //! Expectations files, and `twinsor expect`.
 
+mod bounds;
+mod keeping;
+
 use crate::{DOUBLE, Project};
 
 const FILE: &str = "oracle/expected/scripted.toml";
@@ -46,7 +49,7 @@ fn expect_lists_failures_only_with_a_reason_and_keeps_what_was_typed() {
     assert!(
         text.starts_with("# Our own note.\n")
             && text.contains("off by one")
-            && text.contains("max_error = 2e0"),
+            && text.contains("max_bad = 1, max_error = 1.5e0"),
         "{text}"
     );
     project.run("verify").expect(0, &["1/1 identical", "1 unsupported, 1 known"]);

@@ -1,5 +1,7 @@
 //! A runner that breaks costs one case.
 
+mod exits;
+
 use crate::{Project, eventually};
 
 #[test]

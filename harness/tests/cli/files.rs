@@ -135,7 +135,7 @@ fn no_name_and_no_link_leads_outside() {
 
     // A link to a file is replaced, and one to a folder is not pruned.
     let links = "for tree in golden current/scripted; do ln -s $PWD/outside oracle/$tree/old; \
-        ln -sf $PWD/outside/one.safetensors oracle/$tree/a; done; ln -sf $PWD/outside/one.safetensors reports/junit.xml";
+        ln -sf $PWD/outside/one.safetensors oracle/$tree/a; done";
     project.shell(links).expect(0, &[]);
     project.run("verify").expect(0, &["4/4 identical"]);
     assert_eq!(outside(), before);

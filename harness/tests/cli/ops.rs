@@ -123,7 +123,7 @@ fn a_run_that_does_not_end_or_a_damaged_record_leaves_nothing_green() {
     project.write("oracle/current/scripted/a/two.safetensors/in_the_way", "");
     project.run("verify a/two").expect(2, &["cannot write"]);
     assert_eq!(cell(&project), "1 identical, 1 unverified");
-    project.write("reports/verdicts/scripted.json", "{");
+    project.write("reports/verdicts/scripted.json", "{\"arguments\":");
     assert_eq!(cell(&project), "2 unverified");
 }
 

@@ -1,7 +1,10 @@
 //! The files under reports/, from a runner with planted bugs.
 
 mod baseline;
+mod caveats;
 mod escaping;
+mod idle;
+mod owned;
 mod shards;
 
 use std::sync::LazyLock;
@@ -209,8 +212,8 @@ fn compare_writes_reports_outside_a_project_but_over_nobodys_files() {
         .expect(1, &["in a tree that"]);
     assert!(!project.path("c/reports").exists());
     project.write("reports/report.md", "my own notes");
-    project.run("compare g g").expect(0, &["warning", "its report.md is not Twinsor's"]);
-    project.run("compare g g --reports reports").expect(2, &["its report.md is not Twinsor's"]);
+    project.run("compare g g").expect(0, &["warning", "report.md: it is not Twinsor's"]);
+    project.run("compare g g --reports reports").expect(2, &["report.md: it is not Twinsor's"]);
     assert_eq!(project.read("reports/report.md"), "my own notes");
 }
 

@@ -124,3 +124,11 @@ for line in sys.stdin.buffer:
         send(*misbehave(request, payload))
     if request["case"].endswith("/dies_after_answering"):
         os.abort()
+
+at_exit = os.environ.get("AT_EXIT")
+if at_exit and os.environ.get("AFTER") in [None, *history]:
+    print("a leak was found", file=sys.stderr, flush=True)
+    if at_exit == "abort":
+        os.abort()
+    time.sleep({"hang": 600, "linger": 2.5}.get(at_exit, 0))
+    sys.exit(23 if at_exit == "code" else 0)

@@ -50,7 +50,7 @@ function drawChips(scope) {
   const tone = (name) =>
     isIdentical(name)
       ? "good"
-      : ["unsupported", "partial", "known"].includes(name)
+      : ["unsupported", "partial", "known", "inconclusive"].includes(name)
         ? "warn"
         : "bad";
   const focused = document.activeElement?.dataset.name;

@@ -1,7 +1,8 @@
 // The first page: runners, findings, and the grid of ops by runners.
 
-/** How many findings and rows are drawn before the reader asks for all. */
+/** How many findings, caveats and rows are drawn before the reader asks for all. */
 const FIRST_FINDINGS = 12;
+const FIRST_CAVEATS = 20;
 const FIRST_ROWS = 400;
 
 function tally(own) {
@@ -73,6 +74,10 @@ function findingCard({ number, title, extent, gist, isNew, example }) {
   );
 }
 
+const excuseOf = (own) =>
+  ["known", "inconclusive"].find((name) => own.some(({ verdict }) => verdict === name)) ??
+  "declined";
+
 function gridCell(op, runner, own) {
   if (!own) return h("td");
   const { all, good, bad, warn, exact, used } = tally(own);
@@ -81,7 +86,7 @@ function gridCell(op, runner, own) {
     bad > 0
       ? h("b", {}, `${grouped(bad)} failed`)
       : good === 0
-        ? h("b", {}, own.some((result) => result.verdict === "known") ? "known" : "declined")
+        ? h("b", {}, excuseOf(own))
         : exact === good
           ? h("span.faint", {}, "exact")
           : [meter(used), h("span.faint", {}, percent(used))];
@@ -143,6 +148,7 @@ function removedTable(removed) {
       h("td.mono", {}, one.case),
       h("td", {}, one.runner),
       h("td.faint", {}, `was ${one.was}`),
+      h("td", {}, one.regression && h("span.badge.bad", {}, "regression")),
     );
   return abridged(removed, FIRST_FINDINGS, "result", (some) =>
     h("table.listing", { id: "removed" }, some.map(row)),
@@ -151,7 +157,7 @@ function removedTable(removed) {
 
 /** `found` is what the search leaves, and `listed` what the filters leave of that. */
 function overviewPage(found, listed) {
-  const { status, changes, provenance, runners, removed } = overview;
+  const { status, changes, caveats, provenance, runners, removed } = overview;
   const findings = [...new Set(listed.map((result) => result.finding).filter(Boolean))];
   const remark = "identical of all; a bar is the most that any element uses of its allowance";
   const isSelection = ([name]) => name === "selection";
@@ -173,6 +179,16 @@ function overviewPage(found, listed) {
     findings.length > 0 && [
       heading("Findings", "failures grouped by their likely cause"),
       abridged(findings, FIRST_FINDINGS, "finding", (some) => some.map(findingCard)),
+    ],
+    caveats.length > 0 && [
+      heading("Loosened or left out"),
+      abridged(caveats, FIRST_CAVEATS, "line", (some) =>
+        h(
+          "ul",
+          { id: "caveats" },
+          some.map((line) => h("li", {}, line)),
+        ),
+      ),
     ],
     found.length > 0 && [heading(runners.length > 0 ? "Ops" : "Files", remark), grid(found)],
     removed?.length > 0 && [

@@ -95,9 +95,7 @@ fn exit(exam: &mut Exam) -> Checked {
         .map_err(|finding| Finding { grade: Grade::Failed, ..finding.about("with no input") })?;
     let finding = match link.await_exit(exam.launch.timeout) {
         Some(how) if how == "exited with code 0" => return Ok(String::new()),
-        Some(how) => {
-            Finding::new(Grade::Warning, format!("when its stdin ended, the runner {how}"))
-        }
+        Some(how) => Finding::failed(format!("when its stdin ended, the runner {how}")),
         None => {
             let seconds = rough(exam.launch.timeout.as_secs_f64());
             Finding::failed(format!("the runner is still alive {seconds} s after its stdin ended"))

@@ -82,7 +82,8 @@ fn the_examples_pass_and_typical_faults_are_caught() {
     assert!(report.contains("y = demo::int8_linear(x, weight, scale"), "{report}");
     assert!(report.contains("prepared by weight, scale = demo::quantize(w)"), "{report}");
 
-    let known = "[[known]]\nreason = 'scales the wrong axis'\nop = 'demo::int8_linear'";
+    let known = "[[known]]\nreason = 'scales the wrong axis'\nop = 'demo::int8_linear'\n\
+        outputs.'*' = { max_bad = 100_000, max_error = 1e3 }";
     project.write("oracle/expected/int8.toml", known);
     let run = planted(&project, "int8", &[(right, wrong)], "int8");
     assert_eq!(run.json()["totals"]["known"], 8);

@@ -12,7 +12,7 @@ fn old_failures_are_excused_and_new_ones_are_not() {
     let lenient = "verify --baseline old.json --regressions-only";
     project.run(lenient).expect(0, &["since the baseline: no change; 0 regressions"]);
     assert!(project.read("reports/report.md").starts_with("### ✅ 84/96"));
-    project.run("verify --baseline reports/summary.json").expect(1, &["no change"]);
+    project.run("verify --baseline old.json").expect(1, &["no change"]);
 
     plant(&project, &["half", "error"]);
     project.run(lenient).expect(1, &["12 newly failing, 6 fixed; 12 regressions"]);
@@ -39,7 +39,58 @@ fn only_a_run_of_the_same_choice_says_what_is_removed() {
     project.run("verify --op mul --baseline old").expect(0, &["no change"]);
     project.run("verify --shard 1/2 --baseline old").expect(0, &["no change"]);
     project.write("cases/a.toml", project.read("cases/a.toml").replace("\"neg\", ", ""));
-    project.run("verify --baseline old --regressions-only").expect(0, &["24 removed"]);
+    let run = project.run("verify --baseline old --regressions-only");
+    run.expect(1, &["24 removed; 24 regressions", "on good has no result, was exact"]);
+}
+
+#[test]
+fn a_runner_that_is_gone_is_a_regression_unless_others_were_named() {
+    let project = planted(&[]);
+    project.run("verify --reports old").expect(0, &[]);
+    project.run("verify --runner good --baseline old").expect(0, &["no change"]);
+    project.write("twinsor.toml", project.read("twinsor.toml").replace(", 'mine']", "]"));
+    project.run("verify --baseline old").expect(1, &["48 regressions"]);
+    project.run("verify --op mul --baseline old").expect(1, &["12 regressions"]);
+}
+
+#[test]
+fn a_regression_that_is_no_failure_fails_the_run_and_every_report() {
+    let project = planted(&[]);
+    project.run("verify --reports old").expect(0, &[]);
+    plant(&project, &["unsupported"]);
+    let shards = "for i in 1 2; do twinsor verify --shard $i/2 --reports s$i; done";
+    project.shell(&format!("{shards}; twinsor verify")).expect(0, &[]);
+    for command in ["report", "verify", "merge s1 s2"] {
+        let run = project.shell(&format!("GITHUB_ACTIONS=true twinsor {command} --baseline old"));
+        run.expect(1, &["12 regressions", "::error title=Twinsor::regression: a/unary"]);
+        assert!(project.read("reports/report.md").starts_with("### ❌"));
+        assert!(project.read("reports/junit.xml").contains("failures=\"12\""));
+        project.run("report").expect(1, &[]);
+    }
+}
+
+#[test]
+fn a_run_never_writes_over_its_baseline() {
+    let project = planted(&["half"]);
+    let links = "ln -s reports folder; ln -s reports/summary.json file.json";
+    project.shell(&format!("twinsor verify --shard 1/1 --reports s; twinsor verify; {links}"));
+    let before = project.read("reports/summary.json");
+    plant(&project, &["strides"]);
+    for line in [
+        "verify --baseline reports/summary.json",
+        "verify --baseline cases/../folder",
+        "verify --baseline file.json",
+        "verify --baseline reports --reports folder",
+        "verify --baseline reports --reports new/../reports",
+        "report --baseline reports",
+        "merge s --baseline reports",
+        "compare cases/a.toml twinsor.toml --baseline reports",
+    ] {
+        project.run(line).expect(2, &["would write its own reports over it"]);
+        assert!(project.read("reports/summary.json") == before, "{line}");
+    }
+    project.shell("cp reports/summary.json reports/main.json").expect(0, &[]);
+    project.run("verify --baseline reports/main.json").expect(1, &["regression"]);
 }
 
 #[test]
@@ -64,6 +115,9 @@ fn each_pair_of_verdicts_has_its_change() {
         ("unsupported", "exact", Some("fixed"), false),
         ("unsupported?", "unsupported!", Some("newly_failing"), true),
         ("oracle_error!", "oracle_error!", None, true),
+        ("exact", "inconclusive!", Some("newly_failing"), true),
+        ("inconclusive!", "inconclusive!", None, true),
+        ("inconclusive?", "inconclusive?", None, false),
         ("", "exact", Some("added"), false),
         ("", "timeout!", Some("newly_failing"), true),
     ];
@@ -87,17 +141,28 @@ fn each_pair_of_verdicts_has_its_change() {
 }
 
 #[test]
-fn a_failure_that_gets_much_worse_is_a_regression() {
+fn a_file_that_gets_worse_is_a_regression() {
     let project = Project::bare();
     let compare = |current: u8, more: &str| {
         project.write("g.bin", [100]);
         project.write("c.bin", [current]);
         project.run(&format!("compare g.bin c.bin {more}"))
     };
-    compare(101, "--reports old").expect(1, &[]);
-    compare(105, "--baseline old --regressions-only").expect(0, &[]);
-    compare(200, "--baseline old --regressions-only")
+    compare(108, "--reports old").expect(1, &[]);
+    compare(109, "--baseline old --regressions-only").expect(0, &[]);
+    compare(116, "--baseline old --regressions-only")
         .expect(1, &["regression: g.bin is different"]);
+
+    project.write("g/a.txt", "1\n2\n3\n");
+    project.write("c/a.txt", "1\n5\n5\n");
+    project.run("compare g c --reports old").expect(1, &[]);
+    for (text, code) in [("1\n5\n5\n", 0), ("1\n2\n5\n", 0), ("5\n5\n5\n", 1), ("1\n5\n99\n", 1)] {
+        project.write("c/a.txt", text);
+        project.run("compare g c --baseline old --regressions-only").expect(code, &[]);
+    }
+    project
+        .shell("rm c/a.txt; twinsor compare g c --baseline old --regressions-only")
+        .expect(1, &[]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn a_merge_elsewhere_gives_the_files_of_one_run() {
         assert!(elsewhere.read(&file) == project.read(&file), "{file} differs");
     }
     assert!(stored(&elsewhere, "details.json")["failures"].to_string().contains("portrait"));
-    let line = "merge s1 s2 s3 --baseline reports --regressions-only";
+    let line = "merge s1 s2 s3 --reports again --baseline reports --regressions-only";
     elsewhere.run(line).expect(0, &["no change"]);
 }
 
@@ -108,4 +108,34 @@ fn shards_of_different_runs_are_refused() {
     std::fs::remove_file(project.path("oracle/expected/mine.toml")).unwrap();
     project.write("cases/a.toml", project.read("cases/a.toml").replace("x, 2", "x, 3"));
     refuses(second, "their cases differ");
+}
+
+#[test]
+fn shards_of_different_builds_are_refused() {
+    let project = planted(&[]);
+    let loads = "import ctypes, kernels.gemm\nctypes.CDLL('./libmine.so')\n";
+    project.write("runner.py", format!("{loads}{}", project.read("runner.py")));
+    project.write("kernels/gemm.py", "from tuning import TILE\n");
+    project.write("tuning.py", "TILE = 8\n");
+    let build = |value: u8| {
+        format!("echo 'int f() {{ return {value}; }}' | cc -shared -xc - -o libmine.so")
+    };
+    project.shell(&build(1)).expect(0, &[]);
+    for (change, part) in [
+        ("echo >>runner.py", "the runner.py of good"),
+        ("echo >>kernels/gemm.py", "the gemm.py of good"),
+        ("echo >>tuning.py", "the tuning.py of good"),
+        (&build(2), "the libmine.so of good"),
+        ("echo 'env.FAST = \"1\"' >>twinsor.toml", "[runners.mine]"),
+    ] {
+        shard(&project, 1, 2, "");
+        project.shell(change).expect(0, &[]);
+        shard(&project, 2, 2, "");
+        project.run("merge s1 s2").expect(2, &[&format!("different builds, since {part} differs")]);
+    }
+    // The same files in another place are the same build.
+    let elsewhere = Project::bare();
+    elsewhere.shell(&format!("cp -r '{}'/. .", project.0.path().display())).expect(0, &[]);
+    shard(&elsewhere, 1, 2, "");
+    elsewhere.run("merge s1 s2").expect(0, &[]);
 }

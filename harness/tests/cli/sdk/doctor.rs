@@ -50,7 +50,6 @@ fn faults_of_starting_and_ending() {
             ("torch_names", "warning announcement", "`cross_entropy_loss`", "ATen's names"),
             ("numpy_names", "warning announcement", "`float64`", "`f32`"),
             ("ignores_device", "warning device", "starts as usual", "unavailable"),
-            ("exit_code", "warning exit", "code 1", "code 0"),
         ],
     );
 }
@@ -62,6 +61,7 @@ fn faults_that_leave_the_harness_waiting() {
         &[
             ("unflushed_hello", "FAILED hello", "used up its 4 s", "flush"),
             ("no_flush", "FAILED replies", "22 not made", "flush"),
+            ("exit_code", "FAILED exit", "code 1", "code 0"),
             ("stays", "FAILED exit", "still alive", "stdin ends"),
         ],
     );

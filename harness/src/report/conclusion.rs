@@ -1,0 +1,99 @@
+//! The exit code of every command that judges runners or files.
+
+use std::process::ExitCode;
+
+use indexmap::IndexMap;
+
+use crate::doc::{Diagnostic, Diagnostics};
+use crate::judge::{Outcome, Verdict};
+
+/// What one result brings to the exit code.
+#[derive(Clone, Copy)]
+pub struct Vote<'a> {
+    pub outcome: &'a Outcome,
+    /// Whether it makes the exit code 1.
+    pub fails: bool,
+    /// Whether it shows what the command is there to see.
+    pub is_evidence: bool,
+    /// Whether its case is an invalid program.
+    pub raises: bool,
+}
+
+pub struct Conclusion {
+    /// The runners on which nothing was compared. Compared files have a runner with no name.
+    pub idle: Vec<String>,
+    pub fails: bool,
+}
+
+/// Whether values of the runner's were held against the golden's, or both sides reject the program.
+pub fn is_compared(outcome: &Outcome) -> bool {
+    let is_read = !outcome.diff.is_empty() || outcome.message.starts_with("differs in ");
+    match outcome.verdict {
+        Verdict::Exact | Verdict::Close | Verdict::Partial => true,
+        verdict if verdict.blames_the_case() => false,
+        _ => !outcome.differences.is_empty() || (outcome.runner.is_empty() && is_read),
+    }
+}
+
+impl<'a> From<&'a Outcome> for Vote<'a> {
+    fn from(outcome: &'a Outcome) -> Self {
+        Self { outcome, fails: outcome.failed, is_evidence: is_compared(outcome), raises: false }
+    }
+}
+
+impl Conclusion {
+    /// A shard may rightly have nothing for a runner but what its expectations file lists.
+    pub fn of<'a>(votes: impl IntoIterator<Item = Vote<'a>>, is_shard: bool) -> Self {
+        let mut runners = IndexMap::<&str, Vec<Vote>>::new();
+        for vote in votes {
+            runners.entry(&vote.outcome.runner).or_default().push(vote);
+        }
+        if runners.is_empty() {
+            runners.insert("", Vec::new());
+        }
+        let fails = runners.values().flatten().any(|vote| vote.fails);
+        runners.retain(|_, votes| is_idle(votes, is_shard));
+        Self { idle: runners.into_keys().map(String::from).collect(), fails }
+    }
+
+    pub fn code(&self) -> u8 {
+        if self.idle.is_empty() { self.fails.into() } else { 2 }
+    }
+
+    /// Such as "nothing was compared on mine". `quote` is applied to the names.
+    pub fn lack(&self, verb: &str, quote: impl Fn(&str) -> String) -> Option<String> {
+        let names = self.idle.iter().filter(|name| !name.is_empty()).map(|name| quote(name));
+        let names = names.collect::<Vec<_>>().join(", ");
+        let whose = if names.is_empty() { names } else { format!(" on {names}") };
+        (!self.idle.is_empty()).then(|| format!("nothing was {verb}{whose}"))
+    }
+
+    /// `verb` is what the command does with a result.
+    pub fn exit(&self, verb: &str) -> Result<ExitCode, Diagnostics> {
+        let Some(lack) = self.lack(verb, str::to_owned) else { return Ok(self.code().into()) };
+        let help = match self.idle.iter().all(String::is_empty) {
+            true => "what is missing, left out or excused does not count",
+            false => "what is declined or excused does not count; --runner chooses the runners",
+        };
+        Err(Diagnostic::new(lack).help(help).into())
+    }
+}
+
+/// Whether one runner's results neither show anything nor fail the run for a better reason.
+fn is_idle(votes: &[Vote], is_shard: bool) -> bool {
+    // To reject the invalid programs is no proof of life, where there are valid ones too.
+    let has_valid = votes.iter().any(|vote| !vote.raises);
+    let counts = |vote: &Vote| {
+        let is_excused = vote.raises && vote.outcome.verdict == Verdict::Known;
+        (vote.fails && vote.outcome.verdict.always_fails() && !is_the_cases(vote))
+            || ((vote.is_evidence || is_excused) && vote.raises != has_valid)
+    };
+    let is_listed = |vote: &Vote| vote.outcome.listed.is_some() || vote.raises;
+    !(votes.iter().any(counts)
+        || (!votes.is_empty() && votes.iter().all(is_the_cases))
+        || (is_shard && votes.iter().all(is_listed)))
+}
+
+fn is_the_cases(vote: &Vote) -> bool {
+    vote.fails && vote.outcome.verdict.blames_the_case()
+}
