@@ -251,10 +251,11 @@ pub fn require_cases(project: &Project, selection: &Selection, to: &mut Diagnost
             selection.check_exclusions(&all, to);
         }
     }
-    if !to.has_errors() {
-        selection.check_reach(&cases, to);
+    if to.has_errors() {
+        return cases;
     }
-    if cases.is_empty() && !to.has_errors() {
+    selection.check_reach(&cases, to);
+    if cases.is_empty() {
         to.push(match selection.is_everything() {
             true => Diagnostic::new(format!("there are no cases in {}", shown(&project.cases())))
                 .help("`twinsor new OP` writes one"),
