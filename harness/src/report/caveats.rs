@@ -9,6 +9,9 @@ use crate::judge::{Outcome, Verdict};
 use crate::project::CONFIG;
 use crate::text::{clipped, counted, one_line};
 
+/// The source that an override names if it was given as a flag.
+pub const COMMAND_LINE: &str = "the command line";
+
 /// How many files of a pattern are named, and the characters of a reason.
 const NAMED: usize = 5;
 const WIDTH: usize = 200;
@@ -87,9 +90,7 @@ pub fn of_results<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<Ca
     let mut caveats: Vec<_> = counts.into_iter().map(caveat).collect();
     // The many overrides of single cases must not crowd out one that holds for the whole project.
     let is_local = |one: &Caveat| {
-        one.kind == Kind::Override
-            && !one.text.contains("the command line")
-            && !one.text.contains(CONFIG)
+        one.kind == Kind::Override && !one.text.contains(COMMAND_LINE) && !one.text.contains(CONFIG)
     };
     caveats.sort_by_key(|one| (one.kind, is_local(one), Reverse(one.count)));
     caveats

@@ -29,6 +29,7 @@ mod totals;
 mod view;
 
 pub use baseline::Baseline;
+pub use caveats::COMMAND_LINE;
 pub use conclusion::{Conclusion, Vote, is_compared};
 pub use coverage::{Column, Coverage};
 pub use details::{Detail, Details, Facts, Images, Room};

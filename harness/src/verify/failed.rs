@@ -1,6 +1,6 @@
-//! `reports/verdicts/failed`: the cases whose last result on a runner failed, for `--failed`.
+//! `reports/verdicts/failed`: the cases that failed on a runner and are not mended, for `--failed`.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use crate::doc::{Diagnostic, Result};
 use crate::files::{Lock, write_below};
 use crate::judge::Outcome;
 use crate::project::Project;
-use crate::report::owned;
+use crate::report::{COMMAND_LINE, is_compared, owned};
 
 /// For each runner and id, the file or folder that selects the case, from the project's root.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -49,14 +49,17 @@ impl Failed {
         let Pipeline { project, members, .. } = pipeline;
         let _lock = Lock::quiet(&project.verdicts())?;
         let (before, mut failed) = (Self::read(project), Self::read(project));
-        let run: HashSet<_> = cases.iter().map(|case| &case.id).collect();
-        for (member, _) in members {
-            failed.0.entry(member.name.clone()).or_default().retain(|id, _| !run.contains(id));
-        }
         for (case, outcomes) in cases.iter().zip(outcomes.chunks(members.len().max(1))) {
-            for outcome in outcomes.iter().filter(|outcome| outcome.failed) {
+            for outcome in outcomes {
                 let own = failed.0.entry(outcome.runner.clone()).or_default();
-                own.insert(case.id.clone(), target(project, case));
+                // To try a wider tolerance, or to lose the device for one run, mends nothing.
+                let is_loosened = outcome.overrides.iter().any(|one| one.contains(COMMAND_LINE));
+                let is_mended = (is_compared(outcome) && !is_loosened) || outcome.listed.is_some();
+                if outcome.failed {
+                    own.insert(case.id.clone(), target(project, case));
+                } else if is_mended {
+                    own.remove(&case.id);
+                }
             }
         }
         failed.0.retain(|_, ids| !ids.is_empty());

@@ -27,6 +27,8 @@ fn failed_cases_are_remembered_until_they_pass() {
     project.run("verify").expect(1, &["1/3 identical"]);
     project.run("verify elsewhere").expect(1, &["0/1 identical"]);
     project.run("verify a/right").expect(0, &[]);
+    project.run("verify a/wrong --atol 9").expect(0, &[]);
+    project.shell("BEHAVE=unsupported twinsor verify a/crash").expect(2, &[]);
     let run =
         project.shell("cd cases; twinsor verify --failed").expect(1, &["external/elsewhere/wrong"]);
     assert!(run.last_line().starts_with("0/3 identical"), "{}", run.stdout);
