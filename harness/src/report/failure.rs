@@ -2,6 +2,7 @@
 
 use console::style;
 
+use super::EXIT;
 use crate::judge::{Difference, Elements, Outcome};
 use crate::text::{clipped, one_line, printable, quoted, rough};
 
@@ -20,9 +21,10 @@ pub fn explain(outcome: &Outcome) -> String {
     let runner =
         if outcome.runner.is_empty() { String::new() } else { format!(" on {}", outcome.runner) };
     let mut lines = account(outcome);
-    if outcome.failed && !outcome.source.is_empty() {
+    let source = (!outcome.source.is_empty()).then(|| format!("case: {}", outcome.source));
+    if outcome.failed && (source.is_some() || (outcome.case == EXIT && !outcome.rerun.is_empty())) {
         let program = std::env::args_os().next().unwrap_or("twinsor".into());
-        lines.push(format!("case: {}", outcome.source));
+        lines.extend(source);
         lines.push(format!("rerun: {} {}", quoted(&program.to_string_lossy()), outcome.rerun));
     }
     let body: String = lines.iter().map(|line| format!("\n  {}", one_line(line))).collect();

@@ -7,10 +7,11 @@ fn a_death_at_exit_fails_the_run_and_every_report_has_its_stderr() {
     let project = Project::with(&["one", "two"]);
     for (how, said) in [("abort", "SIGABRT"), ("code", "code 23"), ("hang", "still alive 5 s")] {
         let run = project.shell(&format!("AT_EXIT={how} twinsor verify -j2 --timeout 5"));
-        run.expect(
+        let run = run.expect(
             1,
             &["(at exit) on scripted", said, "stderr: a leak was found", "2/3 identical"],
         );
+        assert!(run.stdout.contains("rerun: twinsor verify --runner scripted --timeout 5\n"));
         for file in ["summary.json", "report.md", "report.html", "junit.xml"] {
             assert!(project.read(&format!("reports/{file}")).contains("a leak was"), "{file}");
         }
