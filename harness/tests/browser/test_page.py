@@ -1,5 +1,6 @@
 """report.html as a reader uses it. Run these with scripts/test-page."""
 
+import json
 import random
 import time
 
@@ -170,6 +171,9 @@ def test_50000_results_with_1000_pictured_failures_fit_in_10_mb(page, tmp_path):
     assert page.each("#list [aria-current]", "node.title") == ["999.npy"]
 
 
-def test_the_overview_says_what_was_loosened(page, compared):
-    page.open(compared)
-    assert any("set by the command line" in line for line in page.texts("#caveats li"))
+def test_a_green_overview_says_what_was_loosened(page, tmp_path):
+    result = {"case": "a", "runner": "r", "verdict": "close", "overrides": [AWKWARD]}
+    (tmp_path / "reports").mkdir()
+    (tmp_path / "reports/summary.json").write_text(json.dumps({"format": 1, "results": [result]}))
+    page.open(twinsor(tmp_path, "report", code=0))
+    assert page.texts("#caveats li") == [f"1 result judged by an override: {AWKWARD}"]
