@@ -1,8 +1,5 @@
 //! `twinsor new`.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use super::Exit;
@@ -44,11 +41,7 @@ pub fn run(Args { op }: Args) -> Exit {
     };
     let schema = schemas.iter().copied().min_by_key(cost).unwrap_or(schemas[0]);
     let path = project.cases().join(folder.unwrap_or_default()).join(format!("{}.toml", schema.op));
-    let create = || {
-        fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
-        File::create_new(&path)?.write_all(text(schema).as_bytes())
-    };
-    create().map_err(|cause| Diagnostic::io("create", &path, cause))?;
+    crate::files::create(&path, text(schema).as_bytes())?;
     say!(
         "wrote {}; fit its inputs to the op, then run: twinsor verify {}",
         shown(&path),

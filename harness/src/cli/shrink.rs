@@ -8,12 +8,13 @@ use super::Exit;
 use super::session::{Fixed, require_cases};
 use crate::case::{Case, Layout, Selection};
 use crate::doc::{Diagnostic, Diagnostics, Result};
+use crate::files::create;
 use crate::judge::Verdict;
 use crate::project::Project;
 use crate::report::explain;
 use crate::run::{Choice, parse_seconds};
 use crate::say;
-use crate::search::{Draft, Lab, Limit, Shrinker, Symptom, Trial, create, folder_of, script};
+use crate::search::{Draft, Lab, Limit, Shrinker, Symptom, Trial, folder_of, script};
 use crate::text::{counted, printable, quoted, shown};
 use crate::tolerance::Overrides;
 

@@ -1,12 +1,13 @@
 //! PNG images, by the share of their pixels that differ.
 
 use std::io::Cursor;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use png::{BitDepth, ColorType, Decoder, Encoder, Transformations};
 
 use super::{Compared, Settings, Side};
+use crate::files::foreign;
 use crate::judge::{Outcome, Verdict};
 use crate::report::{Detail, Images};
 use crate::text::{rough, shown};
@@ -23,6 +24,9 @@ const EMBEDDED_BYTES: usize = 500_000;
 const EMBEDDED_PIXELS: usize = 1 << 20;
 
 const RED: [u8; 3] = [220, 0, 0];
+
+/// The darkest grey of a diff.
+const FAINT: u8 = 192;
 
 struct Image {
     width: u32,
@@ -91,7 +95,7 @@ pub(super) fn compare(
 ) -> Compared {
     let decode = |side: &Side| Image::decode(&side.bytes).map_err(|cause| side.unreadable(cause));
     let (golden, current) = (decode(golden_file)?, decode(current_file)?);
-    if let Some(picture) = &picture {
+    if let Some(picture) = picture.as_deref().filter(|old| is_diff(old)) {
         let _ = std::fs::remove_file(picture);
     }
     let images = |diff: Option<(String, bool)>, bounds| {
@@ -130,12 +134,14 @@ pub(super) fn compare(
         (bad + usize::from(gap > levels), largest.max(gap))
     });
     let share = bad as f64 / all.len() as f64;
+    let mut outcome = Outcome::default();
+    outcome.judged_by(&tolerance);
     if share <= tolerance.pixels {
-        return Ok(Outcome::default());
+        return Ok(outcome);
     }
     // Red on a faint copy of the golden.
     let paint = |at: usize| {
-        let grey = 192
+        let grey = FAINT
             + (golden.pixel(at)[..3].iter().map(|&value| u32::from(value)).sum::<u32>() / 3 / 1040)
                 as u8;
         if gap(at) > levels { RED } else { [grey; 3] }
@@ -154,8 +160,11 @@ pub(super) fn compare(
     };
     let bounds = all.clone().filter(|&at| gap(at) > levels).fold([1.0, 1.0, 0.0, 0.0], widen);
     detail.images = images(Some(embedded(&diff, width, height, paint, Some(RED))), Some(bounds));
-    let written = picture.map(|picture| match crate::tree::write_atomically(&picture, &diff) {
+    let written = picture.map(|picture| match crate::files::create(&picture, &diff) {
         Ok(()) => format!("\ndiff image: {}", shown(&picture)),
+        Err(_) if picture.exists() && !is_diff(&picture) => {
+            format!("\n{}", foreign(&picture).message)
+        }
         Err(error) => format!("\n{}", error.message),
     });
     let first = all.clone().find(|&at| gap(at) > levels).unwrap_or(0);
@@ -169,7 +178,16 @@ pub(super) fn compare(
         first / width as usize,
         written.unwrap_or_default(),
     );
-    Ok(Outcome::new(Verdict::Different, message))
+    Ok(Outcome { overrides: outcome.overrides, ..Outcome::new(Verdict::Different, message) })
+}
+
+/// Whether this is a picture of ours: red on faint grey, and nothing else.
+fn is_diff(path: &Path) -> bool {
+    Side::read(path).and_then(|file| Image::decode(&file.bytes)).is_ok_and(|image| {
+        let pixels = image.data.as_chunks().0;
+        let is_ours = |pixel: &[u8; 3]| *pixel == RED || *pixel == [pixel[0].max(FAINT); 3];
+        image.channels == 3 && pixels.contains(&RED) && pixels.iter().all(is_ours)
+    })
 }
 
 /// `file` in base64, and whether it had to be scaled down. One pixel of the colour `kept` colours

@@ -51,7 +51,12 @@ fn unpack_in(store: &Path, name: &str, files: &Files) -> Result<PathBuf> {
     if held.lock_shared().is_ok() {
         HELD.lock().unwrap_or_else(PoisonError::into_inner).push(held);
     }
-    if fs::read_link(store.join(name)).ok().as_deref() != Some(Path::new(&own)) {
+    // Anything there but a link to another version is someone's own.
+    let is_due = match fs::read_link(store.join(name)) {
+        Ok(old) => old != Path::new(&own) && old.to_string_lossy().starts_with(&format!("{name}-")),
+        Err(cause) => cause.kind() == io::ErrorKind::NotFound,
+    };
+    if is_due {
         let link = || {
             let scratch = scratch(store)?;
             symlink(&own, scratch.path().join(name))?;

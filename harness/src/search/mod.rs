@@ -16,7 +16,7 @@ pub use campaign::{Campaign, Tally};
 pub use draft::Draft;
 pub use findings::{Finding, Findings};
 pub use lab::{Lab, Trial};
-pub use save::{Saved, create, folder_of};
+pub use save::{Saved, folder_of};
 pub use script::script;
 pub use shrink::{Limit, Shrinker};
 pub use symptom::Symptom;

@@ -1,7 +1,6 @@
 //! Writes a shrunk case, and makes sure that it fails as it is read from its file.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::shrink::SEEDS;
@@ -9,6 +8,7 @@ use super::{Draft, Lab, Shrinker, Trial, text};
 use crate::arrays::safetensors;
 use crate::case::{Case, Selection};
 use crate::doc::{Diagnostic, Diagnostics, Result};
+use crate::files::create;
 use crate::text::{quoted, shown};
 
 pub struct Saved {
@@ -33,13 +33,6 @@ pub fn folder_of(path: &Path) -> Result<PathBuf> {
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
     let made = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
     made.map_err(|cause| Diagnostic::io("write", path, cause))
-}
-
-/// Writes a file that does not exist yet.
-pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
-    folder_of(path)?;
-    let written = fs::File::create_new(path).and_then(|mut file| file.write_all(bytes));
-    written.map_err(|cause| Diagnostic::io("write", path, cause))
 }
 
 /// Writes `draft` to `path`. It returns the text and the files.

@@ -3,22 +3,23 @@
 mod golden;
 mod imports;
 mod oracle;
+mod ownership;
 
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub use golden::{Golden, Order};
 pub use oracle::{Goldens, Oracle, Prepared};
 use serde_json::json;
 use walkdir::WalkDir;
 
+use self::ownership::{check_replaceable, is_removable};
 use crate::arrays::safetensors;
 use crate::doc::{Diagnostic, Result};
+use crate::files::check_below;
 pub use crate::files::write_atomically;
-use crate::files::{check_below, is_unfinished};
 use crate::run::{Cause, Program, Reply, Tensors};
 
 /// The key of our record in a file's metadata.
@@ -26,9 +27,6 @@ pub const RECORD_KEY: &str = "twinsor";
 
 /// The version of the files of both trees.
 const FORMAT: u32 = 1;
-
-/// An unfinished file of this age was left by a run that was killed.
-const ABANDONED: Duration = Duration::from_secs(3600);
 
 pub fn path(tree: &Path, id: &str) -> PathBuf {
     tree.join(format!("{id}.safetensors"))
@@ -57,6 +55,7 @@ pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>
             ),
         ),
         _ => {
+            check_replaceable(&path)?;
             return match fs::remove_file(&path) {
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                     Err(Diagnostic::io("remove", &path, cause))
@@ -66,7 +65,11 @@ pub fn write_current(tree: &Path, id: &str, answered: Option<(&Program, &Reply)>
         }
     };
     let bytes = bytes.map_err(|cause| Diagnostic::io("write", &path, cause))?;
-    if renew(&path, &bytes) == Some(true) { Ok(()) } else { write_atomically(&path, &bytes) }
+    if renew(&path, &bytes) == Some(true) {
+        return Ok(());
+    }
+    check_replaceable(&path)?;
+    write_atomically(&path, &bytes)
 }
 
 /// Gives the file the present time if it holds `bytes` already, which costs a tenth of replacing it.
@@ -108,27 +111,15 @@ pub fn prune<'a>(tree: &Path, ids: impl Iterator<Item = &'a str>, spared: &[Stri
     let tops = fs::read_dir(tree).into_iter().flatten().flatten().map(|top| top.path());
     let walk = |top| WalkDir::new(top).follow_root_links(false).contents_first(true);
     for entry in tops.filter(|top| !spared.contains(top)).flat_map(walk).flatten() {
+        let file = entry.path();
         // What cannot be removed only takes up room.
-        if entry.file_type().is_dir() {
-            let _ = fs::remove_dir(entry.path());
-        } else if !live.contains(entry.path().as_os_str())
-            && entry.file_type().is_file()
-            && (is_ours(entry.path()) || is_abandoned(entry.path()))
+        if entry.file_type().is_file()
+            && !live.contains(file.as_os_str())
+            && is_removable(file)
+            && fs::remove_file(file).is_ok()
         {
-            let _ = fs::remove_file(entry.path());
+            let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != tree);
+            let _ = folders.try_for_each(fs::remove_dir);
         }
     }
-}
-
-fn is_abandoned(path: &Path) -> bool {
-    let age = || fs::metadata(path).and_then(|file| file.modified()).ok()?.elapsed().ok();
-    is_unfinished(path) && age().is_some_and(|age| age > ABANDONED)
-}
-
-fn is_ours(path: &Path) -> bool {
-    let mark = format!("{{\"__metadata__\":{{\"{RECORD_KEY}\":");
-    let mut start = vec![0; size_of::<u64>() + mark.len()];
-    path.extension().is_some_and(|extension| extension == "safetensors")
-        && fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start.ends_with(mark.as_bytes())
 }

@@ -120,6 +120,7 @@ impl Goldens {
             );
             return Ok(Err(Fault::new(Cause::Error, message)));
         };
+        super::check_replaceable(&path)?;
         let runner = match process {
             Some(runner) => runner,
             None => process.insert(oracle.start()?),

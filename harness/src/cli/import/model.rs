@@ -14,9 +14,9 @@ use super::python::{Importer, Sources, sources};
 use crate::arrays::safetensors;
 use crate::cli::Exit;
 use crate::doc::{Diagnostic, Diagnostics, Result};
+use crate::files::{Staged, write_atomically};
 use crate::project::Project;
 use crate::text::{counted, quoted, shown};
-use crate::tree::write_atomically;
 use crate::{case, say};
 
 const SOURCES: Sources = sources![
@@ -105,8 +105,9 @@ pub fn run(Args { source, out, force }: Args) -> Exit {
     if let Some(ignore) = ignore.filter(|file| file.symlink_metadata().is_err()) {
         write_atomically(&ignore, b"# `twinsor import model` makes these files.\n*\n")?;
     }
-    write_atomically(&data_file, &data)?;
-    write_atomically(&case_file, text.as_bytes())?;
+    // Neither file is of use without the other.
+    let both = [Staged::new(&data_file, &data)?, Staged::new(&case_file, text.as_bytes())?];
+    both.into_iter().try_for_each(Staged::replace)?;
 
     say!("wrote {}: {}", shown(&case_file), counted(model.run.len(), "step"));
     let (tensors, size) = (counted(model.tensors.len(), "tensor"), DecimalBytes(data.len() as u64));
