@@ -12,6 +12,10 @@ use crate::aten::Schema;
 use crate::case::{ALL_ITEMS, Case, CustomOp};
 use crate::element::Number;
 
+/// A model's weights cross the pipe again up to this many bytes in all, and past that only small ones.
+const WEIGHTS_BACK: usize = 1 << 30;
+const SMALL_INPUT: usize = 1 << 20;
+
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub inputs: Vec<Input>,
@@ -94,10 +98,11 @@ impl Program {
         outputs.sort_by_key(|name| self.step_of(name));
         self.outputs = outputs.into_iter().collect();
         self.outputs.extend(case.grad.iter().map(|name| format!("{name}.grad")));
-        let names = self.inputs.iter().map(|input| input.name.clone());
-        // A model's weights would cross the pipe again.
-        let is_checked = |name: &String| self.layers.is_empty() && !self.outputs.contains(name);
-        self.unchanged = names.filter(is_checked).collect();
+        let inputs = self.inputs.iter().filter(|input| !self.outputs.contains(&input.name));
+        let bytes: usize = self.inputs.iter().map(|input| input.storage.len()).sum();
+        let has_room = self.layers.is_empty() || bytes <= WEIGHTS_BACK;
+        let checked = inputs.filter(|input| has_room || input.storage.len() <= SMALL_INPUT);
+        self.unchanged = checked.map(|input| input.name.clone()).collect();
         self.alone = (case.alone && !trace.is_empty()).then(|| Alone::of(&self));
 
         if let (Some(backward), Some(last)) = (&mut self.backward, trace.last()) {
@@ -168,13 +173,18 @@ impl Program {
         let mut steps = Vec::new();
         for step in self.steps.iter().chain(twins).rev() {
             if step.results.iter().any(|result| wanted.contains(result.as_str())) {
-                let mut read = Vec::new();
-                step.args.values().for_each(|arg| operands(arg, &mut read));
-                wanted.extend(read);
+                wanted.extend(Self::operands_of(step));
                 steps.push(step);
             }
         }
         steps
+    }
+
+    /// The tensors that `step` reads.
+    pub fn operands_of(step: &Step) -> Vec<&str> {
+        let mut read = Vec::new();
+        step.args.values().for_each(|arg| operands(arg, &mut read));
+        read
     }
 
     /// The elements of the input `name`.

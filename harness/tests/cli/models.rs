@@ -1,5 +1,7 @@
 //! Imported models, steps on their own, and ports that only dump tensors.
 
+mod alone;
+
 use super::{Project, Run};
 
 const CASE: &str = "imported/models/tiny.toml";
