@@ -86,7 +86,8 @@ fn round(
     folders.extend(session.pipeline.members.iter().flat_map(|(one, _)| one.libraries.clone()));
 
     let now = Seen::of(&session, named);
-    let is_new_case = |id: &str| seen.cases.get(id) != now.cases.get(id);
+    let outdated = follow_references(&session, folders);
+    let is_new_case = |id: &str| seen.cases.get(id) != now.cases.get(id) || outdated.contains(id);
     let is_new_runner =
         |name: &str| seen.named != now.named || seen.runners.get(name) != now.runners.get(name);
     let has_new_case = now.cases.keys().any(|id| is_new_case(id));
@@ -108,6 +109,7 @@ fn round(
         session.keeps_oracles = true;
         let ended = Round::finish(&mut session, publisher, args);
         oracles.extend(session.workers.iter_mut().filter_map(|worker| worker.oracle.take()));
+        follow_references(&session, folders);
         ended?;
     }
     // A green round is only about what it ran.
@@ -122,6 +124,19 @@ fn round(
     }
     *seen = now;
     Ok(())
+}
+
+/// Watches the files that references read, and gives the cases for which one has changed.
+fn follow_references(session: &Session, watched: &mut BTreeSet<PathBuf>) -> BTreeSet<String> {
+    let (project, mut outdated) = (&session.pipeline.project, BTreeSet::new());
+    let holds_project =
+        |path: &Path| path.canonicalize().is_ok_and(|own| project.root.starts_with(own));
+    for case in &session.cases {
+        let (files, has_changed) = crate::tree::sources(&project.golden(), case);
+        watched.extend(files.into_iter().filter(|file| !holds_project(file)));
+        outdated.extend(has_changed.then(|| case.id.clone()));
+    }
+    outdated
 }
 
 impl Seen {

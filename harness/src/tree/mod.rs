@@ -11,6 +11,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use golden::{Golden, Order};
+pub use imports::sources;
 pub use oracle::{Goldens, Oracle, Prepared};
 use serde_json::json;
 use walkdir::WalkDir;

@@ -87,7 +87,7 @@ impl Goldens {
         let is_frozen = self.oracle.is_none();
         let stored = stored.and_then(|golden| {
             match imports::changed(case, &golden.record.imports, is_frozen) {
-                Some(path) => Err(format!("{path}, which a reference imports, has changed since")),
+                Some(path) => Err(format!("{path}, which a reference reads, has changed since")),
                 None => Ok(golden),
             }
         });
@@ -163,8 +163,8 @@ fn generate(oracle: &mut Runner, case: &Case, program: Program, record: Record) 
     golden.tensors.extend(start.tensors);
     if case.custom.iter().any(|op| op.python().is_some()) {
         let asked = Program { custom: case.custom.clone(), ..Program::default() };
-        let answer = oracle.ask("imports", &case.id, &asked, json!({}))?;
-        golden.record.imports = imports::noted(&answer.outputs);
+        let mut answer = oracle.ask("imports", &case.id, &asked, json!({}))?;
+        golden.record.imports = imports::noted(case, &field(&mut answer, "files")?);
     }
     Ok((program, golden))
 }

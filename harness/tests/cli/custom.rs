@@ -2,6 +2,7 @@
 
 mod examples;
 mod mistakes;
+mod stale;
 
 use serde_json::{Value, json};
 
@@ -92,7 +93,7 @@ fn a_faulty_reference_is_the_oracles_error() {
     let project = project(include_str!("custom/faulty.toml"));
     project.write("cases/unclosed.py", "def f(x):\n    return (x\n");
     project.write("cases/drawn.py", "import torch\nW = torch.rand(3)\nf = lambda x: x * W\n");
-    let run = project.with_sdk(&format!("verify --json {LISTENER}")).expect(1, &[]);
+    let run = project.with_sdk(&format!("verify --json {LISTENER}")).expect(2, &[]);
     let faults = [
         ("f=two", "has 1 result, but its reference gives 2"),
         ("f=nothing", "is None, not a tensor"),
@@ -165,7 +166,7 @@ fn editing_a_reference_or_what_it_imports_refreshes_the_golden() {
             }
         }
     };
-    let imported = ("b/first", "lib/mine/factor.py, which a reference imports, has changed");
+    let imported = ("b/first", "lib/mine/factor.py, which a reference reads, has changed");
     frozen(&[imported]);
     project.write("lib/mine/factor.py", "FACTOR = 3\r\n");
     project.write("cases/b/f.py", source.replace('\n', "\r\n"));

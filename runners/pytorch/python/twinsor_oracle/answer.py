@@ -22,7 +22,7 @@ def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, l
     """Answers a request of a kind that any runner gets, or of the oracle's own.
 
     `trace` tells each step's results and mutated inputs. `golden` adds the error budgets.
-    `prepare` makes inputs for the runners. `imports` gives the modules that references have loaded.
+    `prepare` makes inputs for the runners. `imports` gives the files that references have read.
     """
     try:
         reply, data = run(request, payload, device)
@@ -59,7 +59,7 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         outputs = prepare(fresh())
         reply["strides"] = {name: tensor.stride() for name, tensor in outputs.items()}
     elif request["kind"] == "imports":
-        outputs = source.imports(request["references"])
+        return {**reply, "files": source.files(request["references"])}, []
     elif request["kind"] == "ops":
         outputs = fresh().run()
     elif request["kind"] == "train":

@@ -1,31 +1,24 @@
-"""The Python files of references, each with the modules of one's own that it imports."""
+"""The Python files of references, each with the modules and other files that it reads."""
 
 from __future__ import annotations
 
 import importlib
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..program import Json
+from . import reads
 from .errors import Broken, described
 
 NAME = "twinsor_reference"
-
-INSTALLED = [
-    Path(sysconfig.get_path("stdlib")).resolve(),
-    Path(torch.__file__).resolve().parent,
-    Path(__file__).resolve().parents[1],
-]
 
 # The modules that all references share: those that were here first, and installed ones.
 SHARED: set[str] = set()
@@ -43,16 +36,17 @@ class Source:
         self.module.__file__ = path
         self.modules = {NAME: self.module}
         self.search = [os.path.dirname(path), *sys.path]
-        # The bytes of each file that it has imported.
-        self.imports: dict[str, bytes] = {}
+        self.reads = reads.Reads([path])
         SHARED.update(sys.modules)
         # Cached bytecode goes by the second, and would litter the folder of cases.
         sys.dont_write_bytecode = True
         importlib.invalidate_caches()
         generator = torch.get_rng_state()
         try:
+            code = compile(text, path, "exec", dont_inherit=True)
+            self.reads.note_names(text, os.path.dirname(path))
             with self.active(), torch.enable_grad():
-                exec(compile(text, path, "exec", dont_inherit=True), vars(self.module))
+                exec(code, vars(self.module))
         except (Exception, SystemExit) as error:
             cause = described(error, self.files)
             raise Broken(f"{os.path.basename(path)} cannot be loaded: {cause}") from error
@@ -61,7 +55,7 @@ class Source:
 
     @property
     def files(self) -> list[str]:
-        return [self.path, *self.imports]
+        return list(self.reads.code)
 
     def function(self, name: str) -> Callable[..., Any]:
         try:
@@ -88,7 +82,8 @@ class Source:
         dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
         has_grad = torch.is_grad_enabled()
         try:
-            yield
+            with self.reads.watching():
+                yield
         finally:
             self.search, sys.path = sys.path, search
             if len(sys.modules) != count:
@@ -108,26 +103,37 @@ class Source:
             places = [file] if file else list(fields.get("__path__", []))
             if places and all(map(is_own, places)):
                 self.modules[name] = sys.modules[name]
-                if file:
-                    self.imports[file] = Path(file).read_bytes()
             else:
                 SHARED.add(name)
 
     def is_fresh(self, text: str) -> bool:
-        with suppress(OSError):
-            files = self.imports.items()
-            return text == self.text and all(Path(at).read_bytes() == old for at, old in files)
-        return False
+        return text == self.text and not self.reads.changed()
+
+    def stamps(self) -> dict[str, reads.Stamp]:
+        """By paths from its folder, so that they hold when the project moves. A file outside the
+        project may stay behind or come along, so it is there by both of its paths."""
+        folder = Path(self.path).parent
+        around = [folder, *folder.parents]
+        root = next((own for own in around if (own / "twinsor.toml").exists()), folder)
+        found = {}
+        for path, stamp in {**reads.SHARED.files, **self.reads.files}.items():
+            own = Path(path)
+            if path == self.path or (own in around and not path.endswith("/")):
+                continue
+            if not reads.is_installed(path):
+                up = next(at for at, above in enumerate(around) if own.is_relative_to(above))
+                name = Path(*[".."] * up, own.relative_to(around[up])).as_posix()
+                found[name + "/" * path.endswith("/")] = stamp
+            if reads.is_installed(path) or not own.is_relative_to(root):
+                found[path] = stamp
+        return found
 
 
 def is_own(place: str) -> bool:
     """Whether it is Python that its user may edit."""
-    path = Path(place).resolve()
-    return (
-        (path.is_dir() or (path.suffix == ".py" and path.is_file()))
-        and not {"site-packages", "dist-packages"} & set(path.parts)
-        and not any(path.is_relative_to(folder) for folder in INSTALLED)
-    )
+    path = os.path.realpath(place)
+    is_python = os.path.isdir(path) or path.endswith((".py", ".pyc"))
+    return is_python and not reads.is_installed(path) and not reads.is_fixed(path)
 
 
 def load(references: Json) -> None:
@@ -135,18 +141,16 @@ def load(references: Json) -> None:
     for path, text in {
         op["path"]: op["source"] for op in references.values() if "path" in op
     }.items():
-        if path not in LOADED or not LOADED[path].is_fresh(text):
+        if file := reads.SHARED.changed():
+            raise Broken(f"{file} has changed, and Python cannot load it anew; start again")
+        old = LOADED.get(path)
+        if not (old and old.is_fresh(text)):
             LOADED[path] = Source(path, text)
+            # An earlier request for this very case may have read those.
+            for file in old.reads.files if old else []:
+                LOADED[path].reads.files.setdefault(file, reads.stamp(file))
 
 
-def imports(references: Json) -> dict[str, Tensor]:
-    """What each op's file has imported, as `OP PATH`, by paths from that file's folder."""
-    found = {}
-    for name, op in references.items():
-        for file, text in LOADED[op["path"]].imports.items() if "path" in op else []:
-            path = os.path.relpath(os.path.realpath(file), os.path.dirname(op["path"]))
-            # `frombuffer` refuses an empty file.
-            found[f"{name} {path}"] = torch.frombuffer(bytearray(text + b" "), dtype=torch.uint8)[
-                :-1
-            ]
-    return found
+def files(references: Json) -> dict[str, dict[str, reads.Stamp]]:
+    """What each op's file has read so far. It may have kept any of that from an earlier case."""
+    return {name: LOADED[op["path"]].stamps() for name, op in references.items() if "path" in op}
