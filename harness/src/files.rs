@@ -66,11 +66,6 @@ pub fn create(path: &Path, bytes: &[u8]) -> Result<()> {
     placed.map(drop).map_err(|failure| Diagnostic::io("create", path, failure.error))
 }
 
-/// The error for a file that stands where one of ours belongs.
-pub fn foreign(path: &Path) -> Diagnostic {
-    Diagnostic::io("replace", path, "it is not Twinsor's").help("move or remove it")
-}
-
 /// As `write_atomically`, for a file that belongs in the folder `own`.
 pub fn write_below(own: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
     check_below(own, path)?;

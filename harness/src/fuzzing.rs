@@ -67,7 +67,7 @@ fn read(kind: &str, path: &Path, to: &mut Diagnostics) {
                 overrides: vec![],
                 images: None,
             };
-            let (outcome, _) = trees.compare(Path::new(""));
+            let outcome = trees.compare(Path::new("")).outcome;
             assert_ne!(outcome.verdict, Verdict::Different, "a file differs from itself");
             if outcome.failed {
                 to.push(crate::doc::Diagnostic::new(outcome.message));

@@ -164,6 +164,14 @@ impl Tolerance {
         choices.iter().map(model).collect()
     }
 
+    /// Whether any layer gives `subject` an `rtol`, an `atol` or `ulps`.
+    pub fn is_set(overrides: &[&Overrides], subject: Subject) -> bool {
+        let mut layers = overrides.iter().flat_map(|overrides| &overrides.0);
+        layers.any(|layer @ Layer { settings, .. }| {
+            layer.holds_for(subject) && settings.rtol.or(settings.atol).or(settings.ulps).is_some()
+        })
+    }
+
     /// Applies every layer that holds for `subject` to the rule `default`. A later layer that sets
     /// a key of another rule switches to that rule.
     pub fn resolve(default: Rule, overrides: &[&Overrides], subject: Subject) -> Self {

@@ -1,20 +1,16 @@
 //! `twinsor compare`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use super::Exit;
 use super::report::Reporting;
 use super::session::{Fixed, parse_amount};
 use crate::case::escape;
-use crate::compare::Trees;
+use crate::compare::{Found, Made, Trees};
 use crate::doc::{Diagnostic, Diagnostics, suggest};
-use crate::files::Stamp;
-use crate::judge::{Outcome, Verdict};
-use crate::project::{Pair, Paths, Project};
-use crate::report::{Anonymiser, Detail, Details, Record, Room, Summary, Terminal};
-use crate::run::Launch;
+use crate::judge::Outcome;
+use crate::project::{Pair, Paths, Pattern, Project};
+use crate::report::{Anonymiser, Details, Matched, Record, Room, Summary, Terminal};
 use crate::text::{quoted, shown};
 use crate::tolerance::{ADAPTERS, Overrides, Settings};
 use crate::verify::{default_jobs, in_order};
@@ -30,14 +26,14 @@ pub struct Args {
     #[arg(conflicts_with_all = ["ignore", "soft", "adapter", "pixels"])]
     map: Option<PathBuf>,
     /// Leave out the paths that match this, as in .gitignore
-    #[arg(long, value_name = "PATTERN")]
-    ignore: Vec<String>,
+    #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
+    ignore: Vec<Pattern>,
     /// Only warn about the paths that match this
-    #[arg(long, value_name = "PATTERN")]
-    soft: Vec<String>,
+    #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
+    soft: Vec<Pattern>,
     /// Read the paths that match with this adapter: safetensors, npy, npz, text, csv, json, png or bytes
     #[arg(long, value_name = "PATTERN=NAME", value_parser = parse_adapter)]
-    adapter: Vec<(String, &'static str)>,
+    adapter: Vec<(Pattern, &'static str)>,
     /// Do not run a pair's golden_command; with --map, never start the oracle
     #[arg(long)]
     frozen: bool,
@@ -50,12 +46,16 @@ pub struct Args {
     pixels: Option<f64>,
 }
 
-fn parse_adapter(text: &str) -> Result<(String, &'static str), String> {
+fn parse_pattern(text: &str) -> Result<Pattern, String> {
+    Pattern::new(text, "the command line")
+}
+
+fn parse_adapter(text: &str) -> Result<(Pattern, &'static str), String> {
     let (pattern, name) =
         text.rsplit_once('=').ok_or("expected PATTERN=NAME, as in '*.dump=text'")?;
     let adapter = ADAPTERS.into_iter().find(|adapter| adapter.eq_ignore_ascii_case(name));
     Ok((
-        pattern.into(),
+        parse_pattern(pattern)?,
         adapter.ok_or_else(|| format!("unknown adapter; {}", suggest(name, ADAPTERS)))?,
     ))
 }
@@ -96,6 +96,7 @@ pub fn run(args: Args) -> Exit {
     publisher.discard()?;
     let (mut terminal, mut outcomes) = (Terminal::new(0, json), Vec::new());
     let (mut details, mut room) = (Details::default(), Room::default());
+    let (mut ignored, mut soft) = (Vec::new(), Vec::new());
     for (name, pair) in &pairs {
         let which = match name.as_str() {
             "" => {
@@ -103,8 +104,11 @@ pub fn run(args: Args) -> Exit {
             }
             name => quoted(name),
         };
-        let mut emit = |(outcome, detail): (Outcome, Detail)| {
-            let case = [name.as_str(), &outcome.case].join("/").trim_matches('/').into();
+        let id = |file: &str| [name.as_str(), file].join("/").trim_matches('/').to_string();
+        let mut has_result = false;
+        let mut emit = |Found { outcome, detail, is_empty }: Found| {
+            has_result |= outcome.failed || (outcome.verdict.is_identical() && !is_empty);
+            let case = id(&outcome.case);
             let rerun =
                 if outcome.failed { format!("compare {which}{flags}") } else { String::new() };
             let outcome = Outcome { case, rerun, ..outcome };
@@ -114,11 +118,13 @@ pub fn run(args: Args) -> Exit {
             terminal.case([&outcome]);
             outcomes.push(outcome);
         };
-        let earlier = pair.current_command.as_ref().map(|_| stamps(&pair.current));
-        if let Err(failure) = generate(pair, args.frozen, &project.root) {
-            emit((*failure, Detail::default()));
-            continue;
-        }
+        let made = match Made::by_commands(pair, args.frozen, &project.root) {
+            Ok(made) => made,
+            Err(failure) => {
+                emit((*failure).into());
+                continue;
+            }
+        };
         let trees = Trees {
             golden: pair.golden.clone(),
             current: pair.current.clone(),
@@ -128,45 +134,63 @@ pub fn run(args: Args) -> Exit {
                 .diffs()
                 .map(|folder| (publisher.folder.0.clone(), folder.join(escape(name)))),
         };
-        let files = trees.files()?;
-        if files.is_empty() {
-            let message = format!(
-                "nothing was compared: no files are left in {} and {}",
-                shown(&trees.golden),
-                shown(&trees.current)
-            );
-            return Err(Diagnostic::new(message).into());
-        }
+        let mut files = trees.files()?;
+        let Paths { ignore, soft: lenient, .. } = &trees.paths;
+        note(ignore, files.iter().map(PathBuf::as_path), id, &mut ignored);
+        files.retain(|file| Pattern::taking(ignore, file).is_none());
+        note(lenient, files.iter().map(|file| trees.name(file)), id, &mut soft);
         let compare = |_: &mut (), file: &PathBuf| {
-            let (mut outcome, detail) = trees.compare(file);
-            let path = trees.current.join(file).components().collect::<PathBuf>();
-            let before = earlier.as_ref().and_then(|stamps| stamps.get(&path));
-            if !outcome.failed && before.is_some() && before == Stamp::of(&path).as_ref() {
-                let message =
-                    "current_command did not write this file, so it is from an earlier run";
-                outcome = Outcome { case: outcome.case, ..Outcome::new(Verdict::Error, message) };
-            }
-            Ok::<_, Diagnostic>((outcome, detail))
+            Ok::<_, Diagnostic>(made.vouch(trees.sides(file), trees.compare(file)))
         };
         in_order(vec![(); default_jobs()], &files, compare, &mut emit)?;
+        if !has_result {
+            let why = if files.is_empty() {
+                "no files are left"
+            } else {
+                "each file is empty, or soft and wrong,"
+            };
+            let [golden, current] = [&trees.golden, &trees.current].map(|root| shown(root));
+            let message = format!("nothing was compared: {why} in {golden} and {current}");
+            return Err(Diagnostic::new(message).into());
+        }
     }
     let mut summary = Summary::new(outcomes);
     summary.selection = selection.unwrap_or_default();
+    (summary.ignored, summary.soft) = (ignored, soft);
     anonymiser.apply(&mut summary);
     publisher.publish(Record { summary, details }, terminal)
+}
+
+/// Adds `patterns` to those of earlier pairs, each with the `files` that it takes.
+fn note<'a>(
+    patterns: &[Pattern],
+    files: impl Iterator<Item = &'a Path>,
+    id: impl Fn(&str) -> String,
+    to: &mut Vec<Matched>,
+) {
+    let place = |Pattern { text, source, .. }: &Pattern| {
+        let known = to.iter().position(|old| (&old.pattern, &old.source) == (text, source));
+        known.unwrap_or_else(|| {
+            to.push(Matched { pattern: text.clone(), source: source.clone(), files: Vec::new() });
+            to.len() - 1
+        })
+    };
+    let places: Vec<_> = patterns.iter().map(place).collect();
+    for file in files {
+        if let Some(at) = Pattern::taking(patterns, file) {
+            to[places[at]].files.push(id(&file.to_string_lossy()));
+        }
+    }
 }
 
 /// Those that bear on the verdicts.
 fn flags(args: &Args) -> String {
     let adapters: Vec<_> =
-        args.adapter.iter().map(|(pattern, name)| format!("{pattern}={name}")).collect();
+        args.adapter.iter().map(|(pattern, name)| format!("{}={name}", pattern.text)).collect();
     let pixels = Vec::from_iter(args.pixels.map(|share| share.to_string()));
-    let lists = [
-        ("ignore", &args.ignore),
-        ("soft", &args.soft),
-        ("adapter", &adapters),
-        ("pixels", &pixels),
-    ];
+    let [ignore, soft] =
+        [&args.ignore, &args.soft].map(|all| all.iter().map(|one| one.text.clone()).collect());
+    let lists = [("ignore", &ignore), ("soft", &soft), ("adapter", &adapters), ("pixels", &pixels)];
     let flags = lists.into_iter().flat_map(|(flag, values)| {
         values.iter().map(move |value| format!(" --{flag}={}", quoted(value)))
     });
@@ -209,35 +233,4 @@ fn chosen(args: &Args, project: &Project) -> Result<Vec<(String, Pair)>, Diagnos
             .help("twinsor compare GOLDEN CURRENT, or name [pairs.NAME] in twinsor.toml")),
         _ => Ok(pairs),
     }
-}
-
-/// After a command that fails, the files that lie there prove nothing.
-fn generate(pair: &Pair, frozen: bool, root: &Path) -> Result<(), Box<Outcome>> {
-    let golden = pair
-        .golden_command
-        .as_ref()
-        .filter(|_| !frozen)
-        .map(|words| (words, "golden_command", Verdict::OracleError));
-    let current =
-        pair.current_command.as_ref().map(|words| (words, "current_command", Verdict::Crash));
-    for (words, key, verdict) in golden.into_iter().chain(current) {
-        let message = match Launch::configured(words, root)
-            .command()
-            .stdin(Stdio::null())
-            .stdout(std::io::stderr())
-            .status()
-        {
-            Ok(status) if status.success() => continue,
-            Ok(status) => format!("{key} failed ({status}), so nothing was compared"),
-            Err(cause) => format!("cannot run `{}`, the {key}: {cause}", words[0]),
-        };
-        return Err(Box::new(Outcome::new(verdict, message)));
-    }
-    Ok(())
-}
-
-/// Of the files at or below `root`.
-fn stamps(root: &Path) -> HashMap<PathBuf, Stamp> {
-    let entries = walkdir::WalkDir::new(root).follow_links(true).into_iter().flatten();
-    entries.filter_map(|entry| Some((entry.path().into(), Stamp::of(entry.path())?))).collect()
 }

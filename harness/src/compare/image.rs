@@ -1,13 +1,12 @@
 //! PNG images, by the share of their pixels that differ.
 
 use std::io::Cursor;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use png::{BitDepth, ColorType, Decoder, Encoder, Transformations};
 
-use super::{Compared, Settings, Side};
-use crate::files::foreign;
+use super::{Compared, Found, Settings, Side};
 use crate::judge::{Outcome, Verdict};
 use crate::report::{Detail, Images};
 use crate::text::{rough, shown};
@@ -24,9 +23,6 @@ const EMBEDDED_BYTES: usize = 500_000;
 const EMBEDDED_PIXELS: usize = 1 << 20;
 
 const RED: [u8; 3] = [220, 0, 0];
-
-/// The darkest grey of a diff.
-const FAINT: u8 = 192;
 
 struct Image {
     width: u32,
@@ -91,11 +87,10 @@ pub(super) fn compare(
     current_file: &Side,
     settings: &Settings,
     picture: Option<PathBuf>,
-    detail: &mut Detail,
 ) -> Compared {
     let decode = |side: &Side| Image::decode(&side.bytes).map_err(|cause| side.unreadable(cause));
     let (golden, current) = (decode(golden_file)?, decode(current_file)?);
-    if let Some(picture) = picture.as_deref().filter(|old| is_diff(old)) {
+    if let Some(picture) = &picture {
         let _ = std::fs::remove_file(picture);
     }
     let images = |diff: Option<(String, bool)>, bounds| {
@@ -119,8 +114,7 @@ pub(super) fn compare(
             "is {} by {} pixels, but the golden is {width} by {height}",
             current.width, current.height
         );
-        detail.images = images(None, None);
-        return Ok(Outcome::new(Verdict::Different, message));
+        return Ok(different(message, Outcome::default(), images(None, None)));
     }
     let tolerance = settings.tolerance(Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 0.0 }, None);
     let levels = if let Rule::Fixed { atol, .. } = tolerance.rule { atol } else { 0.0 };
@@ -137,11 +131,11 @@ pub(super) fn compare(
     let mut outcome = Outcome::default();
     outcome.judged_by(&tolerance);
     if share <= tolerance.pixels {
-        return Ok(outcome);
+        return Ok(outcome.into());
     }
     // Red on a faint copy of the golden.
     let paint = |at: usize| {
-        let grey = FAINT
+        let grey = 192
             + (golden.pixel(at)[..3].iter().map(|&value| u32::from(value)).sum::<u32>() / 3 / 1040)
                 as u8;
         if gap(at) > levels { RED } else { [grey; 3] }
@@ -159,12 +153,9 @@ pub(super) fn compare(
         ]
     };
     let bounds = all.clone().filter(|&at| gap(at) > levels).fold([1.0, 1.0, 0.0, 0.0], widen);
-    detail.images = images(Some(embedded(&diff, width, height, paint, Some(RED))), Some(bounds));
-    let written = picture.map(|picture| match crate::files::create(&picture, &diff) {
+    let images = images(Some(embedded(&diff, width, height, paint, Some(RED))), Some(bounds));
+    let written = picture.map(|picture| match crate::files::write_atomically(&picture, &diff) {
         Ok(()) => format!("\ndiff image: {}", shown(&picture)),
-        Err(_) if picture.exists() && !is_diff(&picture) => {
-            format!("\n{}", foreign(&picture).message)
-        }
         Err(error) => format!("\n{}", error.message),
     });
     let first = all.clone().find(|&at| gap(at) > levels).unwrap_or(0);
@@ -178,16 +169,12 @@ pub(super) fn compare(
         first / width as usize,
         written.unwrap_or_default(),
     );
-    Ok(Outcome { overrides: outcome.overrides, ..Outcome::new(Verdict::Different, message) })
+    Ok(different(message, outcome, images))
 }
 
-/// Whether this is a picture of ours: red on faint grey, and nothing else.
-fn is_diff(path: &Path) -> bool {
-    Side::read(path).and_then(|file| Image::decode(&file.bytes)).is_ok_and(|image| {
-        let pixels = image.data.as_chunks().0;
-        let is_ours = |pixel: &[u8; 3]| *pixel == RED || *pixel == [pixel[0].max(FAINT); 3];
-        image.channels == 3 && pixels.contains(&RED) && pixels.iter().all(is_ours)
-    })
+fn different(message: String, outcome: Outcome, images: Option<Images>) -> Found {
+    let outcome = Outcome { verdict: Verdict::Different, failed: true, message, ..outcome };
+    Found { detail: Detail { images, ..Detail::default() }, ..outcome.into() }
 }
 
 /// `file` in base64, and whether it had to be scaled down. One pixel of the colour `kept` colours

@@ -11,7 +11,7 @@ use super::tensors::{ARRAY, FILE};
 use super::{Compared, Settings};
 use crate::arrays::npy;
 use crate::doc::Diagnostic;
-use crate::judge::{Outcome, Tally, assert_close, too_loose};
+use crate::judge::{Outcome, Scaled, Tally};
 use crate::verify::{default_jobs, in_order};
 
 /// Up to this size a file is read whole, which the hints and the report's pictures need.
@@ -53,34 +53,42 @@ impl<'a> Source<'a> {
 pub(super) fn compare(golden: &Path, current: &Path, settings: &Settings) -> Option<Compared> {
     let [golden, current] = [golden, current].map(|path| Source::open(path, settings.adapter));
     let (golden, current) = (golden?, current?);
+    let is_alike = (golden.dtype, &golden.shape) == (current.dtype, &current.shape);
+    is_alike.then(|| stream(&golden, &current, settings))
+}
+
+fn stream(golden: &Source, current: &Source, settings: &Settings) -> Compared {
     let (dtype, shape) = (golden.dtype, &golden.shape);
-    if (dtype, shape) != (current.dtype, &current.shape) {
-        return None;
-    }
-    let tolerance = settings.tolerance(assert_close(dtype), Some(dtype));
+    let empty = || Tensor { dtype, shape: vec![], data: vec![] };
+    let (tolerance, is_scaled) = settings.without_budget(Some(dtype));
+    let sample = |elements| {
+        let mut part = empty();
+        golden.read(elements, &mut part).map(|()| part)
+    };
+    let scaled =
+        is_scaled.then(|| Scaled::new(&tolerance, (dtype, shape), false, sample)).transpose()?;
+    let length = scaled.as_ref().map_or(BLOCK_BYTES / dtype.size(), Scaled::block);
     let (count, jobs) = (shape.iter().product::<usize>(), default_jobs());
-    let parts: Vec<_> = ranges(0..count, count.div_ceil(jobs)).collect();
+    let parts: Vec<_> = ranges(0..count, count.div_ceil(jobs).next_multiple_of(length)).collect();
+    let new = || Tally::new(&tolerance, scaled.as_ref());
     let scan = |_: &mut (), part: &Range<usize>| {
-        let mut tally = Tally::new(&tolerance);
-        let [mut right, mut found] =
-            [(); 2].map(|()| Tensor { dtype, shape: vec![], data: vec![] });
-        for block in ranges(part.clone(), BLOCK_BYTES / dtype.size()) {
+        let (mut tally, mut right, mut found) = (new(), empty(), empty());
+        for block in ranges(part.clone(), length) {
             golden.read(block.clone(), &mut right)?;
             current.read(block.clone(), &mut found)?;
             tally.add(block.start, &right, &found);
         }
-        Ok(tally)
+        Ok::<_, String>(tally)
     };
     let mut tallies = Vec::new();
-    if let Err(cause) = in_order(vec![(); jobs], &parts, scan, |tally| tallies.push(tally)) {
-        return Some(Err(cause));
-    }
-    let tally = tallies.into_iter().reduce(Tally::join)?;
+    in_order(vec![(); jobs], &parts, scan, |tally| tallies.push(tally))?;
+    let tally = tallies.into_iter().fold(new(), Tally::join);
     let name = if settings.adapter == "npy" { ARRAY } else { FILE };
     let mut outcome = Outcome::default();
-    outcome.warnings.extend(tally.is_loose().then(|| too_loose(name)));
+    outcome.judged_by(&tolerance);
+    outcome.unchecked.extend(tally.unchecked(name, shape));
     outcome.add(tally.finish(name, &format!("{dtype}{shape:?}"), shape));
-    Some(Ok(outcome))
+    Ok(outcome.into())
 }
 
 fn ranges(all: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {

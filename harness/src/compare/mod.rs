@@ -1,11 +1,14 @@
 //! Two trees of files that any program made.
 
+mod ellipsis;
 mod image;
 mod large;
 mod lines;
 pub mod map;
 mod number;
+mod pair;
 mod port;
+mod series;
 mod structured;
 mod tensors;
 
@@ -13,16 +16,17 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use pair::Made;
 pub use port::Port;
 use twinsor_protocol::DType;
 use walkdir::WalkDir;
 
 use crate::doc::Diagnostic;
-use crate::files::{check_below, is_unfinished};
-use crate::judge::{Outcome, Verdict};
-use crate::project::Paths;
+use crate::files::{check_below, is_same, is_unfinished};
+use crate::judge::{Outcome, Verdict, assert_close};
+use crate::project::{Paths, Pattern};
 use crate::report::Detail;
-use crate::text::{matches, shown};
+use crate::text::shown;
 use crate::tolerance::{Overrides, Rule, Subject, Tolerance};
 
 const EXTENSIONS: [(&str, &[&str]); 8] = [
@@ -54,7 +58,23 @@ struct Side {
 }
 
 /// The error says why a file cannot be read.
-type Compared = Result<Outcome, String>;
+type Compared = Result<Found, String>;
+
+/// The result for one path.
+#[derive(Default)]
+pub struct Found {
+    pub outcome: Outcome,
+    /// What a report can show of a failure.
+    pub detail: Detail,
+    /// Whether the golden holds nothing to compare.
+    pub is_empty: bool,
+}
+
+impl From<Outcome> for Found {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, ..Self::default() }
+    }
+}
 
 /// The tolerances of one adapter.
 struct Settings<'a> {
@@ -63,10 +83,16 @@ struct Settings<'a> {
 }
 
 impl Trees<'_> {
-    /// The paths that either side has, less the ignored ones. Two files have one, which is empty.
+    /// The paths that either side has. Two files have one, which is empty.
     pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
         let [golden, current] = [&self.golden, &self.current]
             .map(|path| fs::metadata(path).map_err(|cause| Diagnostic::io("read", path, cause)));
+        if is_same(&self.golden, &self.current) {
+            let [golden, current] = [&self.golden, &self.current].map(|path| shown(path));
+            return Err(Diagnostic::new(format!(
+                "nothing was compared: {current} is {golden} itself"
+            )));
+        }
         match (golden?.is_dir(), current?.is_dir()) {
             (true, true) => {}
             (false, false) => return Ok(vec![PathBuf::new()]),
@@ -93,42 +119,43 @@ impl Trees<'_> {
                 files.extend(path.strip_prefix(root).map(Path::to_path_buf));
             }
         }
-        Ok(files
-            .into_iter()
-            .filter(|file| !any_matches(&self.paths.ignore, &file.to_string_lossy()))
-            .collect())
+        Ok(files.into_iter().collect())
     }
 
-    /// The outcome, and what a report can show of a failure.
-    pub fn compare(&self, file: &Path) -> (Outcome, Detail) {
-        let mut detail = Detail::default();
-        let is_single = file.as_os_str().is_empty();
-        let [golden, current] = [&self.golden, &self.current]
-            .map(|root| if is_single { root.clone() } else { root.join(file) });
-        let name =
-            if is_single { golden.file_name().unwrap_or_default() } else { file.as_os_str() }
-                .to_string_lossy();
-        let mut outcome = match [&golden, &current].map(|path| path.symlink_metadata().is_ok()) {
-            [true, false] => Outcome::new(
-                Verdict::Different,
-                format!("missing: {} does not exist", shown(&current)),
-            ),
-            [false, true] => Outcome::new(
-                Verdict::Different,
-                format!("extra: {} has no golden", shown(&current)),
-            ),
+    /// The golden and the current file of one of those paths.
+    pub fn sides(&self, file: &Path) -> [PathBuf; 2] {
+        [&self.golden, &self.current].map(|root| root.join(file).components().collect())
+    }
+
+    /// What results and patterns call it.
+    pub fn name<'a>(&'a self, file: &'a Path) -> &'a Path {
+        if file == Path::new("") {
+            self.golden.file_name().unwrap_or_default().as_ref()
+        } else {
+            file
+        }
+    }
+
+    pub fn compare(&self, file: &Path) -> Found {
+        let ([golden, current], name) = (self.sides(file), self.name(file).to_string_lossy());
+        let differs = |message| Outcome::new(Verdict::Different, message).into();
+        let mut found = match [&golden, &current].map(|path| path.symlink_metadata().is_ok()) {
+            [true, false] => differs(format!("missing: {} does not exist", shown(&current))),
+            [false, true] => differs(format!("extra: {} has no golden", shown(&current))),
             _ => self
-                .contents(&name, &golden, &current, &mut detail)
-                .unwrap_or_else(|cause| Outcome::new(Verdict::Error, cause)),
+                .contents(&name, &golden, &current)
+                .unwrap_or_else(|cause| Outcome::new(Verdict::Error, cause).into()),
         };
-        if outcome.failed && any_matches(&self.paths.soft, &name) {
+        let outcome = &mut found.outcome;
+        if outcome.failed && Pattern::taking(&self.paths.soft, self.name(file)).is_some() {
             (outcome.verdict, outcome.failed) = (Verdict::Known, false);
             outcome.listed = Some("this path is soft, so it only warns".into());
         }
-        (Outcome { case: name.into(), ..outcome }, detail)
+        outcome.case = name.into();
+        found
     }
 
-    fn contents(&self, name: &str, golden: &Path, current: &Path, detail: &mut Detail) -> Compared {
+    fn contents(&self, name: &str, golden: &Path, current: &Path) -> Compared {
         let adapter = self.adapter(name).ok_or_else(|| {
             format!("no adapter reads {name}; choose one with --adapter 'PATTERN=NAME', or leave it out with --ignore")
         })?;
@@ -138,17 +165,17 @@ impl Trees<'_> {
         }
         let (golden, current) = (Side::read(golden)?, Side::read(current)?);
         let is_exact = golden.bytes == current.bytes;
-        let mut outcome = match adapter {
+        let mut found = match adapter {
             "text" => lines::compare(&golden, &current, &settings, lines::of_text)?,
             "csv" => lines::compare(&golden, &current, &settings, structured::csv)?,
             "json" => lines::compare(&golden, &current, &settings, structured::json)?,
-            "png" => image::compare(&golden, &current, &settings, self.picture(name)?, detail)?,
-            _ => return tensors::compare(golden, current, &settings, detail),
+            "png" => image::compare(&golden, &current, &settings, self.picture(name)?)?,
+            _ => return tensors::compare(golden, current, &settings),
         };
-        if !outcome.failed {
-            outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };
+        if !found.outcome.failed {
+            found.outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };
         }
-        Ok(outcome)
+        Ok(found)
     }
 
     /// Where the diff of the image `name` goes.
@@ -159,7 +186,8 @@ impl Trees<'_> {
     }
 
     fn adapter(&self, name: &str) -> Option<&'static str> {
-        let chosen = self.paths.adapters.iter().rev().find(|(pattern, _)| is_match(pattern, name));
+        let chosen =
+            self.paths.adapters.iter().rev().find(|(pattern, _)| pattern.takes(name.as_ref()));
         chosen.map(|(_, adapter)| *adapter).or_else(|| {
             let extension = Path::new(name).extension()?.to_str()?.to_lowercase();
             EXTENSIONS
@@ -187,48 +215,24 @@ impl Side {
 }
 
 impl Settings<'_> {
-    fn tolerance(&self, default: Rule, dtype: Option<DType>) -> Tolerance {
-        Tolerance::resolve(
-            default,
-            self.overrides,
-            Subject { adapter: self.adapter, dtype, ..Subject::default() },
-        )
+    fn subject(&self, dtype: Option<DType>) -> Subject<'_> {
+        Subject { adapter: self.adapter, dtype, ..Subject::default() }
     }
-}
 
-fn any_matches(patterns: &[String], path: &str) -> bool {
-    patterns.iter().any(|pattern| is_match(pattern, path))
-}
+    fn tolerance(&self, default: Rule, dtype: Option<DType>) -> Tolerance {
+        Tolerance::resolve(default, self.overrides, self.subject(dtype))
+    }
 
-/// As in `.gitignore`: a pattern matches a path or a folder above it, from the root if it has a
-/// slash inside and else at any depth.
-fn is_match(pattern: &str, path: &str) -> bool {
-    let pattern = pattern.trim_end_matches('/');
-    let (is_anchored, pattern) = match pattern.strip_prefix("**/") {
-        Some(rest) => (false, rest),
-        None => (pattern.contains('/'), pattern.trim_start_matches("./").trim_start_matches('/')),
-    };
-    let slashes = || path.match_indices('/').map(|(at, _)| at);
-    let mut starts = [0].into_iter().chain(slashes().map(|at| at + 1).filter(|_| !is_anchored));
-    starts.any(|start| {
-        slashes()
-            .chain([path.len()])
-            .any(|end| end > start && matches(&pattern.replace("/**/", "/*"), &path[start..end]))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patterns_match_as_in_gitignore() {
-        for pattern in ["*.log", "b", "b/", "a/b", "./a", "/a/*", "**/c.log", "a/**", "a/**/c.log"]
-        {
-            assert!(is_match(pattern, "a/b/c.log"), "{pattern}");
+    /// For numbers that bring no error budget, and whether it is the default for floats, whose
+    /// `atol` is yet to be scaled. A tolerance that was set has no `atol` but its own.
+    fn without_budget(&self, dtype: Option<DType>) -> (Tolerance, bool) {
+        // Text does not say its dtype, and most of it comes from f32.
+        let kind = dtype.unwrap_or(DType::F32);
+        let (mut rule, is_set) =
+            (assert_close(kind), Tolerance::is_set(self.overrides, self.subject(dtype)));
+        if let (Rule::Fixed { atol, .. }, true) = (&mut rule, is_set) {
+            *atol = 0.0;
         }
-        for pattern in ["", "log", "b/c.log", "/b", "a/b/c", "*.txt"] {
-            assert!(!is_match(pattern, "a/b/c.log"), "{pattern}");
-        }
+        (self.tolerance(rule, dtype), !is_set && kind.is_float())
     }
 }

@@ -1,5 +1,6 @@
 //! Numbers as they were printed: a value, and how much its digits leave open.
 
+use super::series::{Around, Place};
 use crate::element::Number;
 use crate::judge::difference;
 use crate::tolerance::{Rule, Tolerance};
@@ -7,10 +8,20 @@ use crate::tolerance::{Rule, Tolerance};
 /// A printer that gives some number this many digits prints all in full, so its short ones are exact.
 const FULL_DIGITS: usize = 8;
 
+/// With this many, the last may round either way.
+const FINE_DIGITS: usize = 5;
+
+/// Past this, f64 has no odd numbers.
+const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
+
 #[derive(Clone, Debug)]
 pub struct Printed {
     pub text: String,
     pub value: f64,
+    pub place: Place,
+    pub around: Around,
+    /// Whether it may be a piece of a longer number, as on either side of a decimal comma.
+    pub is_piece: bool,
     is_whole: bool,
     decimals: usize,
     significant: usize,
@@ -60,6 +71,9 @@ impl Printed {
         (value.is_finite() || is_whole || whole + decimals == 0).then(|| Self {
             text: text.into(),
             value,
+            place: Place::default(),
+            around: Around::default(),
+            is_piece: false,
             is_whole,
             decimals,
             significant: mantissa
@@ -73,37 +87,95 @@ impl Printed {
         })
     }
 
+    /// Whether its printer cuts nothing off.
+    pub fn is_full(&self) -> bool {
+        self.decimals > 0 && self.significant >= FULL_DIGITS
+    }
+
+    /// Takes a short number at its word, as its printer gives others in full.
+    pub fn beside_full(&mut self) {
+        if self.significant < FINE_DIGITS {
+            (self.is_rounded, self.is_fine) = (false, false);
+        }
+    }
+
     /// Works out the precision of numbers that were printed together.
     pub fn settle(group: &mut [&mut Self]) {
-        let is_full =
-            group.iter().any(|number| number.decimals > 0 && number.significant >= FULL_DIGITS);
+        let is_full = group.iter().any(|number| number.is_full());
         let formats: std::collections::HashSet<_> = group
             .iter()
             .filter(|number| number.significant >= 3)
             .map(|number| number.decimals)
             .collect();
-        for number in group
-            .iter_mut()
-            .filter(|number| !number.is_whole && (!is_full || number.significant >= 5))
-        {
-            number.is_fine = number.significant >= 5
+        // In e-notation only zero prints as zero.
+        let is_exact = |own: &Self| own.is_whole || (own.value == 0.0 && own.has_exponent());
+        for number in group.iter_mut().filter(|number| !is_exact(number)) {
+            number.is_fine = number.significant >= FINE_DIGITS
                 || (number.decimals >= 3 && formats.contains(&number.decimals));
             number.is_rounded = number.is_fine
                 || (number.decimals >= 2 && number.significant >= 2)
                 || number.decimals >= 4;
+            if is_full {
+                number.beside_full();
+            }
         }
     }
 
-    pub fn matches(&self, current: &Self, tolerance: &Tolerance) -> bool {
-        if self.is_whole && current.is_whole {
-            let digits = |text: &str| text.trim_start_matches(['+', '-', '−', '0']).to_string();
-            return self.value == current.value && digits(&self.text) == digits(&current.text);
-        }
-        if tolerance.signed_zeros && self.value == 0.0 && current.value == 0.0 {
-            return self.value.is_sign_negative() == current.value.is_sign_negative();
-        }
-        let Rule::Fixed { rtol, atol, ulps } = tolerance.rule else { return false };
+    fn has_exponent(&self) -> bool {
+        self.value.is_finite() && self.text.contains(['e', 'E', 'd', 'D'])
+    }
+
+    /// Whether it could be what follows a decimal comma.
+    pub fn is_bare(&self) -> bool {
+        self.text.starts_with(|c: char| c.is_ascii_digit()) && !self.text.contains('.')
+    }
+
+    /// The digits of a whole number, with or without zeros after a point.
+    fn integer(&self) -> Option<&str> {
+        let (whole, rest) = self.text.split_once('.').unwrap_or((&self.text, ""));
+        let digits = whole.trim_start_matches(['+', '-', '−', '0']);
+        let is_plain =
+            digits.bytes().all(|c| c.is_ascii_digit()) && rest.bytes().all(|c| c == b'0');
+        is_plain.then_some(digits)
+    }
+
+    /// Whether zero would pass for it, though it is none.
+    pub fn hides_zero(&self, tolerance: &Tolerance) -> bool {
         let size = self.value.abs();
+        !self.is_whole && size.is_normal() && size <= self.allowed(tolerance, false)
+    }
+
+    /// The error that it may have as the golden, its digits aside.
+    fn allowed(&self, tolerance: &Tolerance, is_scaled: bool) -> f64 {
+        let (Rule::Fixed { rtol, atol, ulps }, size) = (tolerance.rule, self.value.abs()) else {
+            return 0.0;
+        };
+        let atol = if is_scaled { self.around.noise } else { atol };
+        (atol + rtol * size).max(ulps * f64::from(f32::EPSILON) * size)
+    }
+
+    /// `is_scaled` says that `tolerance` is the default.
+    pub fn matches(&self, current: &Self, tolerance: &Tolerance, is_scaled: bool) -> bool {
+        let are_zeros = self.value == 0.0 && current.value == 0.0;
+        if tolerance.signed_zeros && are_zeros && self.value.to_bits() != current.value.to_bits() {
+            return false;
+        }
+        if self.is_piece && current.is_piece {
+            let [own, other] = [self, current].map(|one| one.text.replace('−', "-"));
+            let is_nothing = |text: &str| text.bytes().all(|digit| digit == b'0');
+            return own.eq_ignore_ascii_case(&other) || (is_nothing(&own) && is_nothing(&other));
+        }
+        let error = difference(Number::Float(self.value), Number::Float(current.value));
+        let has_whole = self.is_whole || current.is_whole;
+        let are_counts = (self.is_whole && current.is_whole)
+            || (is_scaled && (has_whole || self.around.has_only_integers));
+        if let (Some(own), Some(other), true) = (self.integer(), current.integer(), are_counts) {
+            return error == 0.0 && own == other;
+        }
+        // A float that is printed without a point is still the nearest whole number.
+        if is_scaled && has_whole && error > 0.5 && self.value.abs() < EXACT_INTEGERS {
+            return false;
+        }
         let (coarse, fine) =
             if self.unit >= current.unit { (self, current) } else { (current, self) };
         let open = match () {
@@ -115,30 +187,26 @@ impl Printed {
             _ => 0.0,
         };
         // Decimal digits are not exact in binary.
-        let slack = if open > 0.0 { 4.0 * f64::EPSILON * size } else { 0.0 };
-        let error = difference(Number::Float(self.value), Number::Float(current.value));
-        error == 0.0
-            || (error.is_finite()
-                && error
-                    <= (atol + rtol * size).max(ulps * f64::from(f32::EPSILON) * size)
-                        + open
-                        + slack)
+        let slack = if open > 0.0 { 4.0 * f64::EPSILON * self.value.abs() } else { 0.0 };
+        let allowed = self.allowed(tolerance, is_scaled) + open.min(self.around.digits) + slack;
+        error == 0.0 || (error.is_finite() && error <= allowed)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::{lines, series};
     use super::*;
 
     /// Whether the first numbers of two groups match, with no tolerance but that of their digits.
     fn matches(golden: &str, current: &str) -> bool {
-        let [golden, current] = [golden, current].map(|line| {
-            let mut numbers: Vec<_> =
-                line.split(' ').map(|word| Printed::scan(word).unwrap()).collect();
-            Printed::settle(&mut numbers.iter_mut().collect::<Vec<_>>());
-            numbers.remove(0)
+        let [golden, current] = [golden, current].map(|text| {
+            let mut lines = lines::of_text(text).unwrap();
+            series::measure(&mut lines);
+            lines::numbers(&mut lines[0].tokens).next().unwrap().clone()
         });
-        golden.matches(&current, &Tolerance::of(Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 0.0 }))
+        let none = Tolerance::of(Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 0.0 });
+        golden.matches(&current, &none, false)
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Port<'_> {
         outcome.warnings.extend(self.uncovered(&pairs).into_iter().chain(self.unmapped()));
         let mut last_right = None;
         for (name, entry) in &pairs {
-            let comparison = self.one(name, entry, &mut outcome.warnings, &mut detail);
+            let comparison = self.one(name, entry, &mut outcome, &mut detail);
             let place = format!("{} ({})", entry.title(), entry.file);
             match (&comparison, outcome.failed, &last_right) {
                 (Comparison::Different(_), false, Some(right)) => {
@@ -70,7 +70,7 @@ impl Port<'_> {
         &self,
         name: &str,
         entry: &Entry,
-        warnings: &mut Vec<String>,
+        outcome: &mut Outcome,
         detail: &mut Detail,
     ) -> Comparison {
         let (golden, file) = (self.golden, entry.file.as_str());
@@ -87,9 +87,10 @@ impl Port<'_> {
         };
         let settings = Settings { overrides: self.overrides, adapter: "safetensors" };
         let tolerance = settings.tolerance(Rule::Budget(1.0), Some(wanted.dtype));
+        outcome.judged_by(&tolerance);
         let mut own = Vec::new();
         let mut comparison = against_golden(golden, name, &current, &tolerance, false, &mut own);
-        warnings.extend(own.iter().map(|one| one.replace(&format!("`{name}`"), file)));
+        outcome.warnings.extend(own.iter().map(|one| one.replace(&format!("`{name}`"), file)));
         if let Comparison::Different(difference) = &mut comparison {
             difference.output = file.into();
             difference.message = format!("({}) {}", entry.title(), difference.message);

@@ -3,8 +3,9 @@
 use jsonc_parser::ParseOptions;
 use jsonc_parser::ast::Value;
 
-use super::lines::{Line, Token, numbers, tokens};
+use super::lines::{Line, Token, is_piece, numbers, tokens, words};
 use super::number::Printed;
+use super::series::{Place, key};
 
 /// One line for each row.
 pub fn csv(text: &str) -> Result<Vec<Line>, String> {
@@ -27,21 +28,38 @@ pub fn csv(text: &str) -> Result<Vec<Line>, String> {
         .flexible(true)
         .delimiter(separator)
         .from_reader(text.trim_end_matches(['\n', ' ']).as_bytes());
+    // The number of cells in the first row, if that names them.
+    let mut header = None;
     let line = |(at, record): (usize, csv::Result<csv::StringRecord>)| {
+        let record = record.map_err(|cause| cause.to_string())?;
         let cell = |cell: &str| {
             let pointed = cell.trim().replacen(',', ".", 1);
             let is_number = separator == b';'
                 && Printed::scan(&pointed).is_some_and(|number| number.text == pointed);
             if is_number { pointed } else { cell.trim().into() }
         };
-        let mut cells: Vec<String> =
-            record.map_err(|cause| cause.to_string())?.iter().map(cell).collect();
+        let mut cells: Vec<String> = record.iter().map(cell).collect();
         // Spreadsheets pad rows with empty cells, and tables with empty rows.
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        let tokens = cells
-            .iter()
-            .flat_map(|cell| tokens(cell).into_iter().chain([Token::Word(String::new())]))
-            .collect();
+        let mut parsed: Vec<_> = cells.iter().map(|cell| tokens(cell)).collect();
+        let names: Vec<_> = parsed.iter().flat_map(|cell| words(cell)).collect();
+        let (label, is_named) = (key(&names), !names.is_empty());
+        let header = *header.get_or_insert(is_named.then_some(cells.len()));
+        // One column with decimal commas looks like two.
+        let may_be_split = separator == b',' && header.is_none_or(|named| named < cells.len());
+        for (column, cell) in parsed.iter_mut().enumerate() {
+            let field = header.map_or(0, |_| column as u64);
+            numbers(cell).for_each(|own| own.place = Place { field, label, row: at as u64 });
+            if let ([Token::Number(own)], true) = (&mut cell[..], may_be_split) {
+                let near = |at: Option<usize>| at.and_then(|at| record.get(at));
+                let before = near(column.checked_sub(1)).map(|cell| format!("{cell},"));
+                let after = (1..3).filter_map(|step| near(Some(column + step)));
+                let after: String = after.flat_map(|cell| [",", cell]).collect();
+                own.is_piece = is_piece(&before.unwrap_or_default(), own, &after);
+            }
+        }
+        let end = |cell: Vec<Token>| cell.into_iter().chain([Token::Word(String::new())]);
+        let tokens = parsed.into_iter().flat_map(end).collect();
         let shown = cells.iter().map(|cell| {
             if cell.contains([',', '\n']) { format!("{cell:?}") } else { cell.clone() }
         });
@@ -59,10 +77,11 @@ pub fn csv(text: &str) -> Result<Vec<Line>, String> {
 }
 
 /// One line for each value, under its path, with the keys in order. JSON Lines are read as a list.
+/// Its numbers are values, of which no digits are cut off.
 pub fn json(text: &str) -> Result<Vec<Line>, String> {
     let mut lines = Vec::new();
     match parse(text) {
-        Ok(value) => flatten(&value, "$", &mut lines),
+        Ok(value) => flatten(&value, "$", Place::default(), &mut lines),
         Err(cause) => {
             let records = text.lines().filter(|line| !line.trim().is_empty()).map(parse);
             let records = records
@@ -71,13 +90,15 @@ pub fn json(text: &str) -> Result<Vec<Line>, String> {
                 .filter(|records| records.len() > 1)
                 .ok_or(cause)?;
             records.iter().enumerate().for_each(|(at, value)| {
-                flatten(value, &format!("record {}: $", at + 1), &mut lines)
+                flatten(
+                    value,
+                    &format!("record {}: $", at + 1),
+                    Place { row: at as u64, ..Place::default() },
+                    &mut lines,
+                )
             });
         }
     }
-    Printed::settle(
-        &mut lines.iter_mut().flat_map(|line| numbers(&mut line.tokens)).collect::<Vec<_>>(),
-    );
     Ok(lines)
 }
 
@@ -94,14 +115,16 @@ fn parse(text: &str) -> Result<Value<'_>, String> {
         .ok_or("it is empty".into())
 }
 
-fn flatten(value: &Value, path: &str, to: &mut Vec<Line>) {
+/// The items of lists have the `place` of their list, so that a key's values are one series.
+fn flatten(value: &Value, path: &str, place: Place, to: &mut Vec<Line>) {
     let text = match value {
         Value::Array(array) if !array.elements.is_empty() => {
+            let place = Place { row: key(path), ..place };
             return array
                 .elements
                 .iter()
                 .enumerate()
-                .for_each(|(at, item)| flatten(item, &format!("{path}[{at}]"), to));
+                .for_each(|(at, item)| flatten(item, &format!("{path}[{at}]"), place, to));
         }
         Value::Object(object) if !object.properties.is_empty() => {
             let mut properties: Vec<_> = object
@@ -109,15 +132,16 @@ fn flatten(value: &Value, path: &str, to: &mut Vec<Line>) {
                 .iter()
                 .map(|property| (property.name.as_str(), &property.value))
                 .collect();
-            properties.sort_by_key(|(key, _)| *key);
-            for (key, item) in properties {
+            properties.sort_by_key(|(name, _)| *name);
+            let strings = properties.iter().filter_map(|(_, item)| item.as_string_lit());
+            let label = key((place.label, Vec::from_iter(strings.map(|text| &text.value))));
+            for (name, item) in &properties {
                 let is_plain =
-                    !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_');
-                flatten(
-                    item,
-                    &if is_plain { format!("{path}.{key}") } else { format!("{path}[{key:?}]") },
-                    to,
-                );
+                    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                let path =
+                    if is_plain { format!("{path}.{name}") } else { format!("{path}[{name:?}]") };
+                let place = Place { field: key((place.field, name)), label, row: key(&path) };
+                flatten(item, &path, place, to);
             }
             return;
         }
@@ -128,9 +152,13 @@ fn flatten(value: &Value, path: &str, to: &mut Vec<Line>) {
         Value::NumberLit(literal) => literal.value.into(),
         Value::StringLit(literal) => format!("{:?}", literal.value),
     };
-    let token = Printed::scan(&text)
-        .filter(|number| number.text == text)
-        .map_or_else(|| Token::Word(text.clone()), Token::Number);
+    let token = Printed::scan(&text).filter(|number| number.text == text).map_or_else(
+        || Token::Word(text.clone()),
+        |mut number| {
+            number.place = place;
+            Token::Number(number)
+        },
+    );
     to.push(Line {
         place: Some(path.into()),
         text: format!("{path}: {text}"),

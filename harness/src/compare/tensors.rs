@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use twinsor_protocol::{DType, Tensor};
 
-use super::{Compared, Settings, Side};
+use super::{Compared, Found, Settings, Side};
 use crate::arrays::safetensors::{self, Contents};
 use crate::arrays::{Array, npy, npz};
 use crate::judge::{
-    self, Comparison, Difference, Outcome, Reference, Verdict, against_golden, assert_close,
+    self, Comparison, Difference, Outcome, Reference, Scaled, Verdict, against_golden, slice,
 };
-use crate::report::{Detail, Portrait};
+use crate::report::Portrait;
 use crate::tolerance::Rule;
 use crate::tree::{Golden, RECORD_KEY};
 
@@ -17,12 +17,7 @@ use crate::tree::{Golden, RECORD_KEY};
 pub(super) const ARRAY: &str = "the array";
 pub(super) const FILE: &str = "the file";
 
-pub(super) fn compare(
-    mut golden: Side,
-    mut current: Side,
-    settings: &Settings,
-    detail: &mut Detail,
-) -> Compared {
+pub(super) fn compare(mut golden: Side, mut current: Side, settings: &Settings) -> Compared {
     let (mut wanted, mut found) =
         (read(&mut golden, settings.adapter)?, read(&mut current, settings.adapter)?);
     let is_rejection = |contents: &Contents| {
@@ -36,8 +31,11 @@ pub(super) fn compare(
         return Ok(Outcome::new(
             Verdict::Different,
             "one side rejects the program, and the other runs it",
-        ));
+        )
+        .into());
     }
+    let is_empty =
+        !is_rejection(&wanted) && wanted.arrays.values().all(|one| one.tensor.data.is_empty());
     // Twinsor's own goldens bring their budgets.
     let ours =
         Golden::from_contents(&wanted).transpose().map_err(|cause| golden.unreadable(cause))?;
@@ -47,7 +45,7 @@ pub(super) fn compare(
         wanted.arrays = outputs.collect();
         found.arrays.retain(|name, _| !name.contains('@'));
     }
-    let mut outcome = Outcome::default();
+    let Found { mut outcome, mut detail, .. } = Found::default();
     for (name, array) in &wanted.arrays {
         let dtype = array.tensor.dtype;
         let Some(other) = found.arrays.get(name) else {
@@ -61,23 +59,35 @@ pub(super) fn compare(
             ));
             continue;
         }
-        let tolerance = settings.tolerance(
-            if ours.is_some() { Rule::Budget(1.0) } else { assert_close(dtype) },
-            Some(dtype),
-        );
-        let comparison = match &ours {
+        let (mut tolerance, is_scaled) = match ours {
+            Some(_) => (settings.tolerance(Rule::Budget(1.0), Some(dtype)), false),
+            None => settings.without_budget(Some(dtype)),
+        };
+        outcome.judged_by(&tolerance);
+        let (right, is_complex) = (&array.tensor, array.declared.starts_with("complex"));
+        let sample = |elements| Ok::<_, String>(slice(right, elements));
+        let scaled = (is_scaled && right.shape == other.tensor.shape)
+            .then(|| Scaled::new(&tolerance, (dtype, &right.shape), is_complex, sample))
+            .transpose()?;
+        let budget = scaled.as_ref().and_then(|scaled| {
+            tolerance = scaled.tolerance.clone();
+            (right.data != other.tensor.data).then(|| scaled.budget(right, &other.tensor).0)
+        });
+        let plain = Reference { budget: budget.as_ref(), ..right.into() };
+        let mut comparison = match &ours {
             Some(ours) => {
                 against_golden(ours, name, &other.tensor, &tolerance, false, &mut outcome.warnings)
             }
             None => {
-                outcome.warnings.extend(judge::looseness(name, (&array.tensor).into(), &tolerance));
-                judge::compare(name, (&array.tensor).into(), &other.tensor, &tolerance, false)
+                outcome.warnings.extend(judge::looseness(name, plain, &tolerance));
+                judge::compare(name, plain, &other.tensor, &tolerance, false)
             }
         };
+        scaled.inspect(|scaled| scaled.explain(&mut comparison));
         if let (Comparison::Different(difference), None) = (&comparison, &detail.portrait) {
             let known =
                 ours.as_ref().and_then(|ours| Reference::of(ours, name, &other.tensor, &tolerance));
-            let (reference, aligned) = known.unwrap_or(((&array.tensor).into(), None));
+            let (reference, aligned) = known.unwrap_or((plain, None));
             let current = aligned.as_ref().unwrap_or(&other.tensor);
             detail.portrait = Portrait::new(difference, reference, current, &tolerance);
         }
@@ -86,7 +96,7 @@ pub(super) fn compare(
     for name in found.arrays.keys().filter(|name| !wanted.arrays.contains_key(*name)) {
         outcome.differ(Difference::new(name, "is extra: the golden file lacks it"));
     }
-    Ok(outcome)
+    Ok(Found { outcome, detail, is_empty })
 }
 
 fn read(side: &mut Side, adapter: &str) -> Result<Contents, String> {

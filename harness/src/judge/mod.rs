@@ -5,6 +5,7 @@ mod expected;
 mod hint;
 mod inspect;
 mod model;
+mod noise;
 mod order;
 mod outcome;
 mod script;
@@ -16,11 +17,10 @@ use std::collections::BTreeSet;
 
 pub use element::{Reference, assert_close, difference};
 pub use expected::{Bounds, Entry, Expectations, Limit, Selector};
+pub use noise::{Noise, Scaled, slice};
 pub use outcome::{Outcome, Unchecked, Verdict};
-pub use tally::Tally;
-pub use tensor::{
-    Comparison, Difference, Elements, Errors, NAMED, compare, describe, looseness, too_loose,
-};
+pub use tally::{Tally, near_zero};
+pub use tensor::{Comparison, Difference, Elements, Errors, NAMED, compare, describe, looseness};
 use twinsor_protocol::{DType, Tensor};
 
 use self::tensor::StepName;

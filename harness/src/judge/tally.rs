@@ -1,10 +1,13 @@
 //! Two tensors that are too large to hold, compared a block at a time under a fixed tolerance.
 
+use std::cell::OnceCell;
+
 use twinsor_protocol::{DType, Tensor};
 
 use super::element::{Distance, Test, difference};
+use super::noise::{Scaled, floats};
 use super::tensor::{Errors, Worst, at_worst, round_up};
-use super::{Comparison, Difference, Elements, NAMED};
+use super::{Comparison, Difference, Elements, NAMED, Reference, Unchecked};
 use crate::element::{Format, Number, count, unravel};
 use crate::tolerance::{Rule, Tolerance};
 
@@ -17,6 +20,8 @@ const PRECISION: f64 = 1e-5;
 
 pub struct Tally<'a> {
     tolerance: &'a Tolerance,
+    /// The default, which then stands in for `tolerance`.
+    scaled: Option<&'a Scaled>,
     is_exact: bool,
     bad: usize,
     first_bad: Vec<usize>,
@@ -27,9 +32,8 @@ pub struct Tally<'a> {
     errors: Errors,
     /// The `rtol`, and the `atol`, that would pass all so far.
     passing: [f64; 2],
-    /// Whether zeros would pass so far, and whether the golden has had anything else.
-    is_loose: bool,
-    is_real: bool,
+    /// The elements that are not zero, and for which zero would pass.
+    unchecked: usize,
 }
 
 /// Whether every element is the golden's, or so near it that it changes nothing in a tally. It has
@@ -52,9 +56,10 @@ macro_rules! sieve {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(tolerance: &'a Tolerance) -> Self {
+    pub fn new(tolerance: &'a Tolerance, scaled: Option<&'a Scaled>) -> Self {
         Self {
-            tolerance,
+            tolerance: scaled.map_or(tolerance, |scaled| &scaled.tolerance),
+            scaled,
             is_exact: true,
             bad: 0,
             first_bad: Vec::new(),
@@ -63,22 +68,23 @@ impl<'a> Tally<'a> {
             shown: None,
             errors: Errors::default(),
             passing: [0.0; 2],
-            is_loose: true,
-            is_real: false,
+            unchecked: 0,
         }
     }
 
     /// Takes the next block of each, whose first element is at `start`.
     pub fn add(&mut self, start: usize, golden: &Tensor, current: &Tensor) {
-        let test = Test::new(golden.into(), self.tolerance);
-        self.try_zeros(&test);
+        self.unchecked += self.zeros_that_pass(golden);
         if golden.data == current.data {
             return;
         }
         self.is_exact = false;
         let (before, mut worst_at) = (self.worst, 0);
         let size = LANE * golden.dtype.size();
-        let mut bounds = self.bounds();
+        // Most blocks pass the sieve without the budgets, which cost far more.
+        let (budget, mut bounds) = (OnceCell::new(), self.bounds(None));
+        let reference =
+            || Reference { budget: budget.get().map(|(each, _)| each), ..golden.into() };
         for (lane, (g, c)) in golden.data.chunks(size).zip(current.data.chunks(size)).enumerate() {
             let is_settled = match golden.dtype {
                 DType::F32 => sieve!(f32, bounds, g, c),
@@ -88,6 +94,8 @@ impl<'a> Tally<'a> {
             if is_settled {
                 continue;
             }
+            let least = self.scaled.map(|own| budget.get_or_init(|| own.budget(golden, current)).1);
+            let test = Test::new(reference(), self.tolerance);
             for at in lane * LANE..count(golden).min((lane + 1) * LANE) {
                 let (right, found) = (Number::at(golden, at), Number::at(current, at));
                 let distance = test.distance(at, found);
@@ -107,32 +115,43 @@ impl<'a> Tally<'a> {
                     }
                 }
             }
-            bounds = self.bounds();
+            bounds = self.bounds(least);
         }
         if self.worst > before {
-            let shown = at_worst(golden.into(), current, self.tolerance, (worst_at, self.worst));
+            let shown = at_worst(reference(), current, self.tolerance, (worst_at, self.worst));
             self.shown = Some((start + worst_at, shown));
         }
     }
 
-    fn try_zeros(&mut self, test: &Test) {
-        let golden = test.reference.golden;
-        let least = Format::of(golden.dtype).map_or(1.0, Format::min_normal);
-        for at in 0..count(golden) {
-            if !self.is_loose {
-                return;
-            }
-            let right = Number::at(golden, at).to_f64();
-            self.is_real |= right.abs() >= least;
-            self.is_loose = right == 0.0 || test.distance(at, Number::Float(0.0)).passes();
+    fn zeros_that_pass(&self, golden: &Tensor) -> usize {
+        let Rule::Fixed { rtol, atol, ulps } = self.tolerance.rule else { return 0 };
+        let format = Format::of(golden.dtype);
+        // What underflows is as good as zero.
+        let least = format.map_or(1.0, Format::min_normal);
+        let passes = |size: &f64| {
+            let steps = || ulps * format.map_or(1.0, |format| format.ulp(*size));
+            (least..f64::INFINITY).contains(size)
+                && (*size <= atol + rtol * size || (ulps > 0.0 && *size <= steps()))
+        };
+        match [atol, ulps] == [0.0; 2] && rtol < 1.0 {
+            true => 0,
+            false => floats(golden).into_iter().map(f64::abs).filter(passes).count(),
         }
     }
 
     /// For the sieve: the `atol` and `rtol` of the largest share that passes so far, and `passing`.
-    fn bounds(&self) -> [f64; 4] {
-        let Rule::Fixed { rtol, atol, .. } = self.tolerance.rule else { return [0.0; 4] };
+    /// Until a block's `least` scaled `atol` is known, each element goes by its own size.
+    fn bounds(&self, least: Option<f64>) -> [f64; 4] {
         let share = (self.worst.share * (1.0 + PRECISION)).min(1.0);
-        [atol * share, rtol * share, self.passing[0], self.passing[1]].map(|x| x * (1.0 - MARGIN))
+        let (atol, rtol, relative) = match (self.scaled.map(Scaled::bounds), self.tolerance.rule) {
+            (Some([rtol, atol, rate]), _) => {
+                least.map_or((atol, rtol, Some(rtol + rate)), |least| (least, rtol, None))
+            }
+            (None, Rule::Fixed { rtol, atol, .. }) => (atol, rtol, None),
+            (None, Rule::Budget(_)) => return [0.0; 4],
+        };
+        let relative = self.passing[0].min(relative.map_or(f64::INFINITY, |own| own * share));
+        [atol * share, rtol * share, relative, self.passing[1]].map(|x| x * (1.0 - MARGIN))
     }
 
     /// With the tally of the blocks that follow.
@@ -148,14 +167,13 @@ impl<'a> Tally<'a> {
         self.errors.not_finite += later.errors.not_finite;
         self.errors.add(later.errors.max_finite);
         self.passing = [0, 1].map(|at| self.passing[at].max(later.passing[at]));
-        self.is_loose &= later.is_loose;
-        self.is_real |= later.is_real;
+        self.unchecked += later.unchecked;
         self
     }
 
-    /// Whether a tensor of zeros would pass for one that is not.
-    pub fn is_loose(&self) -> bool {
-        self.is_loose && self.is_real
+    /// Of a tensor of that name and `shape`.
+    pub fn unchecked(&self, name: &str, shape: &[usize]) -> Option<Unchecked> {
+        near_zero(name, self.unchecked, shape.iter().product())
     }
 
     /// `kind` describes the tensors, whose elements came in the row-major order of `shape`.
@@ -183,11 +201,17 @@ impl<'a> Tally<'a> {
         };
         let last = format!("the last wrong element is at {:?}", unravel(self.last_bad, shape));
         let hints = Vec::from_iter((self.bad > NAMED).then_some(last));
-        Comparison::Different(Box::new(Difference {
-            hints,
-            ..Difference::of(name, kind, elements)
-        }))
+        let difference = Difference { hints, ..Difference::of(name, kind, elements) };
+        let mut comparison = Comparison::Different(Box::new(difference));
+        self.scaled.inspect(|scaled| scaled.explain(&mut comparison));
+        comparison
     }
+}
+
+/// That `count` of the elements of `output` would have passed as zeros under a tolerance that was set.
+pub fn near_zero(output: &str, count: usize, of: usize) -> Option<Unchecked> {
+    let reasons = [("within the tolerance of zero".into(), count)].into();
+    (count > 0).then(|| Unchecked { output: output.into(), of, reasons })
 }
 
 #[cfg(test)]
@@ -196,7 +220,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::judge::{compare, describe, looseness};
+    use crate::judge::{compare, describe, slice};
 
     fn tensor(dtype: DType, values: &[f64]) -> Tensor {
         let mut data = Vec::new();
@@ -227,21 +251,53 @@ mod tests {
         ) {
             let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
             let tolerance = Tolerance { signed_zeros, ..Tolerance::of(Rule::Fixed { rtol, atol, ulps: 0.0 }) };
-            let mut halves = [Tally::new(&tolerance), Tally::new(&tolerance)];
+            let mut halves = [(); 2].map(|()| Tally::new(&tolerance, None));
             for (at, (g, c)) in golden.chunks(block).zip(current.chunks(block)).enumerate() {
                 halves[usize::from(at > 2)].add(at * block, &tensor(dtype, g), &tensor(dtype, c));
             }
             let ([first, second], golden, current) = (halves, tensor(dtype, &golden), tensor(dtype, &current));
             let tally = first.join(second);
-            prop_assert_eq!(tally.is_loose(), looseness("y", (&golden).into(), &tolerance).is_some());
-            match (tally.finish("y", &describe(&golden), &golden.shape), compare("y", (&golden).into(), &current, &tolerance, false)) {
-                (Comparison::Exact, Comparison::Exact) => {}
-                (Comparison::Close(a), Comparison::Close(b)) => prop_assert!((a - b).abs() <= 2.0 * PRECISION * b),
-                (Comparison::Different(a), Comparison::Different(b)) => {
-                    prop_assert_eq!(json!([a.message, a.elements]), json!([b.message, b.elements]));
-                }
-                _ => prop_assert!(false, "the verdicts differ"),
+            let (test, least) = (Test::new((&golden).into(), &tolerance), Format::of(dtype).map_or(1.0, Format::min_normal));
+            let hides = |at: &usize| Number::at(&golden, *at).to_f64().abs() >= least && test.distance(*at, Number::Float(0.0)).passes();
+            prop_assert_eq!(tally.unchecked, (0..count(&golden)).filter(hides).count());
+            assert_same(tally.finish("y", &describe(&golden), &golden.shape), compare("y", (&golden).into(), &current, &tolerance, false));
+        }
+
+        #[test]
+        fn the_scaled_default_gives_the_same_and_passes_nothing_that_assert_close_fails(
+            pairs in prop::collection::vec(pair(), 1..600),
+            dtype in prop::sample::select(vec![DType::F32, DType::F64, DType::F16, DType::BF16]),
+            scale in prop::sample::select(vec![1e-30, 1e-6, 0.01, 1.0, 8e3]),
+        ) {
+            let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().map(|(g, c)| (g * scale, c * scale)).unzip();
+            let (golden, current) = (tensor(dtype, &golden), tensor(dtype, &current));
+            let fixed = Tolerance::of(crate::judge::assert_close(dtype));
+            let scaled = Scaled::new(&fixed, (dtype, &golden.shape), false, |at| Ok::<_, ()>(slice(&golden, at))).unwrap();
+            let budget = scaled.budget(&golden, &current).0;
+            let reference = Reference { budget: Some(&budget), ..(&golden).into() };
+            let tests = [Test::new(reference, &scaled.tolerance), Test::new((&golden).into(), &fixed)];
+            for at in 0..count(&golden) {
+                let [new, old] = tests.each_ref().map(|test| test.distance(at, Number::at(&current, at)).passes());
+                prop_assert!(old || !new);
             }
+            let (mut tally, mut whole) = (Tally::new(&fixed, Some(&scaled)), compare("y", reference, &current, &scaled.tolerance, false));
+            tally.add(0, &golden, &current);
+            scaled.explain(&mut whole);
+            assert_same(tally.finish("y", &describe(&golden), &golden.shape), whole);
+        }
+    }
+
+    #[track_caller]
+    fn assert_same(blocks: Comparison, whole: Comparison) {
+        match (blocks, whole) {
+            (Comparison::Exact, Comparison::Exact) => {}
+            (Comparison::Close(a), Comparison::Close(b)) => {
+                assert!((a - b).abs() <= 2.0 * PRECISION * b)
+            }
+            (Comparison::Different(a), Comparison::Different(b)) => {
+                assert_eq!(json!([a.message, a.elements]), json!([b.message, b.elements]));
+            }
+            _ => panic!("the verdicts differ"),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::suite;
+use super::{Pattern, suite};
 use crate::case::{Sweeps, is_safe_name};
 use crate::doc::{self, Diagnostics, Entry, Node, Result, Span, Table, Value};
 use crate::tolerance::{ADAPTERS, Overrides};
@@ -57,10 +57,10 @@ pub struct Pair {
 /// How `twinsor compare` treats the paths that match each pattern.
 #[derive(Clone, Debug, Default)]
 pub struct Paths {
-    pub ignore: Vec<String>,
-    pub soft: Vec<String>,
+    pub ignore: Vec<Pattern>,
+    pub soft: Vec<Pattern>,
     /// The last that matches wins.
-    pub adapters: Vec<(String, &'static str)>,
+    pub adapters: Vec<(Pattern, &'static str)>,
 }
 
 impl Paths {
@@ -73,11 +73,16 @@ impl Paths {
     }
 
     fn parse(table: &Table, to: &mut Diagnostics) -> Self {
+        let pattern = |text: &str, span: &Span| {
+            Pattern::new(text, span.to_string()).map_err(|cause| span.error(cause))
+        };
+        let patterns =
+            |node: &Node| node.items().iter().map(|one| pattern(one.str()?, &one.span)).collect();
         let [ignore, soft] = ["ignore", "soft"]
-            .map(|key| to.keep(table.read(key, Node::strings)).flatten().unwrap_or_default());
+            .map(|key| to.keep(table.read(key, patterns)).flatten().unwrap_or_default());
         let adapter = |entry: &Entry| {
             Ok((
-                entry.key.clone(),
+                pattern(&entry.key, &entry.key_span)?,
                 entry.node.choice("adapter", &ADAPTERS.map(|name| (name, name)))?,
             ))
         };

@@ -2,6 +2,7 @@
 
 mod config;
 mod imported;
+mod patterns;
 mod suite;
 mod torch;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use config::{Config, Pair, Paths, RunnerConfig, seconds};
 pub use imported::{MODELS, OPINFO};
+pub use patterns::Pattern;
 pub use torch::Torch;
 
 use crate::doc::{Diagnostic, Diagnostics};

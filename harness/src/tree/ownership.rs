@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::RECORD_KEY;
-use crate::doc::Result;
-use crate::files::{foreign, is_unfinished};
+use crate::doc::{Diagnostic, Result};
+use crate::files::is_unfinished;
 
 /// Enough for the start of a record, with the longest id that a path can have.
 const START: u64 = 8192;
@@ -58,7 +58,8 @@ impl Start {
 /// either of two signs is enough.
 pub fn check_replaceable(path: &Path) -> Result<()> {
     let is_ours = || Start::of(path).is_some_and(|own| own.is_marked() || own.belongs_at(path));
-    if path.symlink_metadata().is_err() || is_ours() { Ok(()) } else { Err(foreign(path)) }
+    let foreign = || Diagnostic::io("replace", path, "it is not Twinsor's").help("move it away");
+    if path.symlink_metadata().is_err() || is_ours() { Ok(()) } else { Err(foreign()) }
 }
 
 /// Whether we left this file here. A copy under another name is its maker's.

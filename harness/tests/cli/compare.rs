@@ -1,5 +1,8 @@
 //! `twinsor compare`, on files that NumPy and others wrote.
 
+mod numbers;
+mod paths;
+
 use png::{BitDepth, ColorType};
 
 use crate::Project;
@@ -201,7 +204,7 @@ fn images_go_by_the_share_of_pixels_and_leave_a_diff() {
 #[test]
 fn pairs_are_generated_and_each_adapter_has_its_own_tolerance() {
     let project = pairs(&[("a.csv", b"1.0", b"1.5")]);
-    let pair = "[pairs.demo]\ngolden = 'g'\ncurrent = 'c'\ngolden_command = 'echo 1.0 > g/a.txt'\ncurrent_command = ['sh', 'make.sh']\n";
+    let pair = "[pairs.demo]\ngolden = 'g'\ncurrent = 'c'\ngolden_command = 'echo 1.0 | tee g/a.csv > g/a.txt'\ncurrent_command = ['sh', 'make.sh']\n";
     project.write("twinsor.toml", format!("[tolerance.adapter.csv]\natol = 1\n{pair}"));
     project.write("make.sh", "echo chatter; echo 1.5 | tee c/a.csv > c/a.txt");
     let run = project.shell("cd g && twinsor compare --json").expect(1, &[]);
@@ -223,7 +226,8 @@ fn large_arrays_are_compared_in_little_memory() {
     // Either file alone is larger than this.
     let compare =
         |file| project.shell(&format!("ulimit -d 65536; twinsor compare g.npy {file} --json"));
-    compare("g.npy").expect(0, &[]).has("g.npy", "exact", "");
+    project.shell("cp g.npy same.npy").expect(0, &[]);
+    compare("same.npy").expect(0, &[]).has("g.npy", "exact", "");
     compare("near.npy").expect(0, &[]).has("g.npy", "close", "");
     let run = compare("far.npy").expect(1, &["2 of the 20000000 elements of f32[4000, 5000]"]);
     run.has("g.npy", "different", "\"first_bad\":[[2,0],[3999,7]],\"worst\":{\"index\":[2,0]");

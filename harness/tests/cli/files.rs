@@ -42,13 +42,13 @@ fn a_kill_at_any_moment_leaves_only_whole_files() {
             assert!(project.run("report").stderr.is_empty());
         }
     }
-    project.write("oracle/golden/a/.twinsor-old", "torn");
-    project.write("oracle/golden/a/.twinsor-new", "another run's");
-    project.shell("touch -d yesterday oracle/golden/a/.twinsor-old").expect(0, &[]);
+    let torn = "head -c 40 n=1.safetensors | tee .twinsor-killed >.twinsor-active";
+    let mine = "echo mine >.twinsor-config; touch -d yesterday .twinsor-killed .twinsor-config";
+    project.shell(&format!("cd oracle/golden/a; {torn}; {mine}")).expect(0, &[]);
     project.run("verify --runner cpu").expect(0, &["150/150 identical"]);
-    let left = ["old", "new"]
+    let left = ["killed", "active", "config"]
         .map(|name| project.path(&format!("oracle/golden/a/.twinsor-{name}")).exists());
-    assert_eq!(left, [false, true]);
+    assert_eq!(left, [false, true, true]);
 }
 
 #[test]
@@ -170,4 +170,38 @@ fn a_file_that_a_command_did_not_write_again_is_no_pass() {
     project.run("compare").expect(0, &["1/1 identical"]);
     project.write("lazy", "");
     project.run("compare").expect(1, &["from an earlier run", "0/1 identical"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_whole_is_not_left() {
+    let project = Project::new();
+    let run = project.shell("trap '' XFSZ; ulimit -f 0; twinsor new tanh");
+    run.expect(2, &["cannot write cases/tanh.toml"]);
+    assert_eq!(project.shell("find cases -type f").stdout, "");
+    project.run("new tanh").expect(0, &[]);
+    project.write("cases/tanh.toml", "mine");
+    project.run("new tanh").expect(2, &["cannot create cases/tanh.toml"]);
+    assert_eq!(project.read("cases/tanh.toml"), "mine");
+}
+
+#[test]
+fn a_file_of_the_users_in_a_tree_stops_the_run_and_stays() {
+    let project = Project::with(&["one"]);
+    for (tree, command) in [
+        ("golden", "twinsor generate --force"),
+        ("golden", "twinsor verify"),
+        ("current/scripted", "twinsor verify"),
+        ("current/scripted", "BEHAVE=crash twinsor verify"),
+    ] {
+        let file = format!("oracle/{tree}/a/one.safetensors");
+        project.write(&file, "my weights");
+        project.shell(command).expect(2, &[&file, "not Twinsor's"]);
+        assert_eq!(project.read(&file), "my weights");
+        project.shell(&format!("rm {file}")).expect(0, &[]);
+    }
+    let copy = "oracle/golden/a/kept.safetensors";
+    project
+        .shell(&format!("cp oracle/golden/a/one.safetensors {copy}; twinsor verify"))
+        .expect(0, &[]);
+    assert!(project.path(copy).exists());
 }
