@@ -71,13 +71,12 @@ pub fn is_piece(before: &str, number: &Printed, after: &str) -> bool {
     let is_joined = |mark| before.strip_suffix(mark).is_some_and(|rest| rest.ends_with(is_digit));
     // Three in a row are a list, in which only leading zeros are suspect.
     let is_last = |rest: &str| rest.strip_prefix(',').and_then(Printed::scan).is_none();
+    let is_plain = !number.text.contains(['e', 'E']);
+    let is_end = is_joined('.') || (is_joined(',') && (is_plain || is_last(after)));
     let fraction = after.strip_prefix(',').and_then(Printed::scan).filter(Printed::is_bare);
     let is_grouped = number.text.split('.').skip(1).all(|group| group.len() == 3);
     let is_start = fraction.is_some_and(|own| is_last(&after[1 + own.text.len()..]));
-    (number.is_bare()
-        && (is_joined('.')
-            || (is_joined(',') && (is_last(after) || !number.text.contains(['e', 'E'])))))
-        || (is_start && is_grouped && !number.text.contains(['e', 'E']) && !is_joined(','))
+    (is_end && number.is_bare()) || (is_start && is_grouped && is_plain && !is_joined(','))
 }
 
 /// A digit inside a name, as in `layer1`, is part of that word.

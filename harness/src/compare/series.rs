@@ -48,7 +48,8 @@ pub fn measure(lines: &mut [Line]) {
     let whole = [Noise::of_dtype(DType::F32), Noise::new(DIGITS_SHARE, f64::INFINITY)]
         .map(|noise| noise.of(values(&all)).unwrap_or(noise));
     for field in all.chunk_by_mut(|a, b| a.place.field == b.place.field) {
-        let noises = whole.map(|noise| noise.of(values(field)).unwrap_or(noise));
+        let has_size = values(field).any(|value| value != 0.0);
+        let noises = whole.map(|noise| if has_size { noise.part(values(field)) } else { noise });
         for series in field.chunk_by_mut(|a, b| a.place.label == b.place.label) {
             let [noise, digits] = noises.map(|noise| spread(noise.part(values(series)), series));
             let has_only_integers = values(series).all(|own| own.fract() == 0.0)

@@ -137,6 +137,14 @@ mod tests {
     }
 
     #[test]
+    fn a_file_in_the_place_of_the_link_stays() {
+        let store = tempfile::tempdir().unwrap();
+        fs::write(store.path().join("suite"), "notes").unwrap();
+        unpack_in(store.path(), "suite", &version("new")).unwrap();
+        assert_eq!(fs::read(store.path().join("suite")).unwrap(), b"notes");
+    }
+
+    #[test]
     fn a_new_version_removes_only_folders_that_are_idle_and_unchanged() {
         let store = tempfile::tempdir().unwrap();
         let left_by = |text| {

@@ -16,10 +16,12 @@ struct Evidence<'a> {
     makers: HashMap<&'a str, (usize, &'a Step)>,
     compared: HashSet<&'a str>,
     wrong: HashSet<&'a str>,
+    /// Those of which most would have passed as anything.
+    loose: HashSet<&'a str>,
 }
 
 impl<'a> Evidence<'a> {
-    fn new(program: &'a Program, answer: &Answer, differences: &'a [Difference]) -> Self {
+    fn new(program: &'a Program, answer: &Answer, outcome: &'a Outcome) -> Self {
         let mut makers = HashMap::new();
         for (at, step) in program.steps.iter().enumerate() {
             makers.extend(step.results.iter().map(|name| (name.as_str(), (at, step))));
@@ -31,8 +33,10 @@ impl<'a> Evidence<'a> {
             }
         }
         let compared = program.compared().filter(|name| answer.outputs.contains_key(*name));
-        let wrong = differences.iter().map(|one| one.output.as_str()).collect();
-        Self { program, makers, compared: compared.map(String::as_str).collect(), wrong }
+        let loose = outcome.unchecked.iter().filter(|one| 2 * one.count() > one.of);
+        let loose = loose.map(|one| one.output.as_str()).collect();
+        let wrong = outcome.differences.iter().map(|one| one.output.as_str()).collect();
+        Self { program, makers, compared: compared.map(String::as_str).collect(), wrong, loose }
     }
 
     /// The steps that may have made `output` wrong: its own, and those before it whose results
@@ -76,8 +80,9 @@ impl<'a> Evidence<'a> {
             match (self.suspects(name), self.wrong.contains(name)) {
                 ((_, true), _) => {}
                 ((steps, false), true) => blamed.push(steps),
-                // A later step may hide what an earlier one gets wrong.
-                (_, false) => drop(judged.insert(self.makers[name].0)),
+                _ if self.loose.contains(name) => {}
+                // Only its own step is cleared, which may hide what an earlier one gets wrong.
+                _ => judged.extend([self.makers[name].0]),
             }
         }
         blamed.sort();
@@ -88,7 +93,7 @@ impl<'a> Evidence<'a> {
         let found = match (places.len(), rest) {
             (0, 0) => {
                 "hint: each step is right on the golden's inputs, so look at what one leaves \
-                       for the next: strides, or a buffer that is used again"
+                 for the next: strides, or a buffer that is used again"
                     .into()
             }
             (0, _) => "no step is found wrong on the golden's inputs".into(),
@@ -115,7 +120,7 @@ pub fn locate(program: &Program, answer: &Answer, outcome: &mut Outcome) {
     // Within a step, what was found on its own comes first, as it is the more exact account.
     let number = |one: &Difference| one.step.as_ref().map_or(usize::MAX, |step| step.number);
     outcome.differences.sort_by_key(|one| (number(one), !is_twin(one)));
-    let evidence = Evidence::new(program, answer, &outcome.differences);
+    let evidence = Evidence::new(program, answer, outcome);
     let Some(first) = outcome.differences.first().filter(|one| one.step.is_some()) else { return };
     let first = evidence.suspects(&first.output).0;
     let mut lines = vec![format!("first diverges in {}", evidence.place(&first))];

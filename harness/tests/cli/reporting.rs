@@ -212,8 +212,10 @@ fn compare_writes_reports_outside_a_project_but_over_nobodys_files() {
         .expect(1, &["in a tree that"]);
     assert!(!project.path("c/reports").exists());
     project.write("reports/report.md", "my own notes");
-    project.run("compare g g").expect(0, &["warning", "report.md: it is not Twinsor's"]);
-    project.run("compare g g --reports reports").expect(2, &["report.md: it is not Twinsor's"]);
+    project
+        .shell("cp -r g same; twinsor compare g same")
+        .expect(0, &["warning", "report.md: it is not Twinsor's"]);
+    project.run("compare g same --reports reports").expect(2, &["report.md: it is not Twinsor's"]);
     assert_eq!(project.read("reports/report.md"), "my own notes");
 }
 
