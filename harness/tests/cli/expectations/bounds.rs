@@ -134,3 +134,12 @@ fn a_baseline_sees_growth_that_a_wide_entry_allows() {
     answer(&project, &[json!([0, 0, 0, 0]), json!(Z)]);
     project.run("verify --baseline old").expect(1, &["two on scripted is known, was known"]);
 }
+
+#[test]
+fn one_cases_bounds_do_not_widen_anothers() {
+    let project = two_outputs();
+    project.write("cases/wrong.toml", crate::DOUBLE);
+    answer(&project, &[json!([0, 0, 0, 1000]), json!(Z)]);
+    project.run("expect --runner scripted --reason bug").expect(0, &["added: 2"]);
+    project.shell("ERROR=2 twinsor verify").expect(1, &["1 different, 1 known"]);
+}
