@@ -83,17 +83,12 @@ impl Conclusion {
 fn is_idle(votes: &[Vote], is_shard: bool) -> bool {
     // To reject the invalid programs is no proof of life, where there are valid ones too.
     let has_valid = votes.iter().any(|vote| !vote.raises);
-    let counts = |vote: &Vote| {
-        let is_excused = vote.raises && vote.outcome.verdict == Verdict::Known;
-        (vote.fails && vote.outcome.verdict.always_fails() && !is_the_cases(vote))
-            || ((vote.is_evidence || is_excused) && vote.raises != has_valid)
+    let shows = |vote: &Vote| match vote.raises {
+        true => !has_valid && (vote.is_evidence || vote.outcome.verdict == Verdict::Known),
+        false => vote.is_evidence,
     };
+    let fails = |vote: &Vote| vote.fails && !vote.outcome.verdict.is_declined();
     let is_listed = |vote: &Vote| vote.outcome.listed.is_some() || vote.raises;
-    !(votes.iter().any(counts)
-        || (!votes.is_empty() && votes.iter().all(is_the_cases))
-        || (is_shard && votes.iter().all(is_listed)))
-}
-
-fn is_the_cases(vote: &Vote) -> bool {
-    vote.fails && vote.outcome.verdict.blames_the_case()
+    let is_due = !is_shard || !votes.iter().all(is_listed);
+    is_due && !votes.iter().any(|vote| shows(vote) || fails(vote))
 }

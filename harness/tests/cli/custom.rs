@@ -93,7 +93,7 @@ fn a_faulty_reference_is_the_oracles_error() {
     let project = project(include_str!("custom/faulty.toml"));
     project.write("cases/unclosed.py", "def f(x):\n    return (x\n");
     project.write("cases/drawn.py", "import torch\nW = torch.rand(3)\nf = lambda x: x * W\n");
-    let run = project.with_sdk(&format!("verify --json {LISTENER}")).expect(2, &[]);
+    let run = project.with_sdk(&format!("verify --json {LISTENER}")).expect(1, &[]);
     let faults = [
         ("f=two", "has 1 result, but its reference gives 2"),
         ("f=nothing", "is None, not a tensor"),
