@@ -146,15 +146,15 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, verified):
 
 def test_50000_results_with_1000_pictured_failures_fit_in_10_mb(page, tmp_path):
     """With `-s`, this prints how long the page takes to open."""
-    (tmp_path / "same").mkdir()
-    for at in range(1225):
-        (tmp_path / f"same/dtype=f32,layout=transposed,shape=[{at},7].txt").write_text("1")
     numbers = random.Random(0)
     values = [numbers.gauss(0, 1) for _ in range(32 * 48)]
     for side, factor in [("g", 1), ("c", 1.01)]:
         (tmp_path / side).mkdir()
+        (family := tmp_path / f"{side}-family").mkdir()
+        for at in range(1225):
+            (family / f"dtype=f32,layout=transposed,shape=[{at},7].txt").write_text("1")
         for at in range(40):
-            (tmp_path / side / f"family{at}").symlink_to("../same")
+            (tmp_path / side / f"family{at}").symlink_to(family)
         write_npy(tmp_path / f"{side}.npy", (32, 48), [factor * value for value in values])
         for at in range(1000):
             (tmp_path / side / f"{at:03}.npy").symlink_to(f"../{side}.npy")
