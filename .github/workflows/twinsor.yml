@@ -6,7 +6,6 @@ on:
   push:
     branches: [main]
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
 
 permissions: {}
 
@@ -127,9 +126,8 @@ jobs:
         with:
           pattern: shard-*
           path: shards
-      # Give the label new-baseline to a pull request that removes cases or runners on purpose.
       - uses: actions/cache/restore@v4
-        if: github.event_name == 'pull_request' && !contains(github.event.pull_request.labels.*.name, 'new-baseline')
+        if: github.event_name == 'pull_request'
         with:
           path: baseline
           key: baseline-${{ github.event.pull_request.base.sha }}

@@ -120,7 +120,6 @@ impl Round {
             cases.iter().map(|case| case.seed).collect::<BTreeSet<_>>().into_iter().collect();
         (summary.runners, summary.shard) = (session.runners.clone(), session.shard.clone());
         // A round of a watch may run only some of them.
-        summary.runners_named = args.choice.is_named() || args.watch;
         let narrowed = [("--failed", args.failed), ("--watch", args.watch)]
             .map(|(flag, is_set)| if is_set { flag } else { "" });
         summary.selection =

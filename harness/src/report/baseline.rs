@@ -43,7 +43,7 @@ pub struct Removed {
     pub case: String,
     pub runner: String,
     pub was: Verdict,
-    /// Whether it was compared, and this run did not choose to leave it out.
+    /// Whether it was compared, and its runner has become unavailable.
     #[serde(default)]
     pub regression: bool,
 }
@@ -77,23 +77,20 @@ impl Baseline {
 
     fn removed(&self, now: &Summary) -> Vec<Removed> {
         // A run that chose other cases cannot tell which are gone.
-        let is_alike =
-            now.selection == self.summary.selection && !now.selection.ends_with("--failed");
-        let can_tell = now.shard.is_none() && (now.selection.is_empty() || is_alike);
+        let can_tell = now.shard.is_none()
+            && (now.selection.is_empty() || now.selection == self.summary.selection);
         let present: HashSet<_> = now.outcomes().map(key).collect();
         let cases: HashSet<_> = now.outcomes().map(|one| &one.case).collect();
-        let is_chosen =
-            |name: &String| !now.runners_named || now.runners.iter().any(|one| one.name == *name);
-        let gone = self.summary.outcomes().filter(|one| {
-            !present.contains(&key(one))
-                && is_chosen(&one.runner)
-                && (can_tell || cases.contains(&one.case))
-        });
+        let absent = now.runners.iter().filter(|runner| runner.unavailable.is_some());
+        let absent: HashSet<_> = absent.map(|runner| &runner.name).collect();
+        let is_lost = |one: &Outcome| absent.contains(&one.runner) && cases.contains(&one.case);
+        let gone = (self.summary.outcomes())
+            .filter(|one| !present.contains(&key(one)) && (can_tell || is_lost(one)));
         let removed = |one: &Outcome| Removed {
             case: one.case.clone(),
             runner: one.runner.clone(),
             was: one.verdict,
-            regression: is_compared(one) && (is_alike || cases.contains(&one.case)),
+            regression: is_compared(one) && is_lost(one),
         };
         gone.map(removed).collect()
     }

@@ -52,7 +52,6 @@ pub fn merge(parts: Vec<(String, Record)>) -> Result<Record, Diagnostics> {
     let (head, mut summary) = (head.unwrap_or_default(), Summary::new(outcomes));
     (summary.twinsor, summary.torch, summary.runners) = (head.twinsor, head.torch, head.runners);
     (summary.seeds, summary.selection) = (seeds.into_iter().collect(), head.selection);
-    summary.runners_named = head.runners_named;
     summary.frozen_by = frozen_by.into_iter().collect();
     let wanted = details.wanted(&summary);
     let kept = stored.into_iter().enumerate().filter(|(at, _)| wanted.contains(at));

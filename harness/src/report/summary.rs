@@ -46,9 +46,6 @@ pub struct Summary {
     /// The arguments that chose the cases, unless all were run.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub selection: String,
-    /// Whether the command line chose the runners.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub runners_named: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -98,10 +98,6 @@ impl Choice {
         OURS.into_iter().chain(project.config.runners.keys().map(String::as_str)).collect()
     }
 
-    pub fn is_named(&self) -> bool {
-        !self.names.is_empty() || !self.commands.is_empty()
-    }
-
     /// Unknown names go to `to`.
     pub fn candidates(
         &self,
@@ -110,7 +106,7 @@ impl Choice {
         to: &mut Diagnostics,
     ) -> Vec<Candidate> {
         let (config, known) = (&project.config, Self::known(project));
-        let is_named = self.is_named();
+        let is_named = !self.names.is_empty() || !self.commands.is_empty();
         let mut names: Vec<_> = match &config.default_runners {
             _ if is_named => self.names.iter().map(|name| (name.as_str(), None)).collect(),
             Some(names) => names.iter().map(|(name, span)| (name.as_str(), Some(span))).collect(),

@@ -39,17 +39,24 @@ fn only_a_run_of_the_same_choice_says_what_is_removed() {
     project.run("verify --op mul --baseline old").expect(0, &["no change"]);
     project.run("verify --shard 1/2 --baseline old").expect(0, &["no change"]);
     project.write("cases/a.toml", project.read("cases/a.toml").replace("\"neg\", ", ""));
-    let run = project.run("verify --baseline old --regressions-only");
-    run.expect(1, &["24 removed; 24 regressions", "on good has no result, was exact"]);
+    project.run("verify --baseline old --regressions-only").expect(0, &["24 removed"]);
 }
 
 #[test]
-fn a_runner_that_is_gone_is_a_regression_unless_others_were_named() {
+fn a_runner_that_has_become_unavailable_is_a_regression() {
     let project = planted(&[]);
+    let settings = project.read("twinsor.toml").replace("default_runners", "# default_runners");
+    // Ours need not be built, and are not wanted here.
+    let ours = ["cpu", "tch", "vulkan", "cuda", "cuda-sim"]
+        .map(|name| format!("\n[runners.{name}]\ncommand = ['sh', 'absent.sh']"));
+    project.write("twinsor.toml", settings + &ours.concat());
+    project
+        .write("absent.sh", r#"echo '{"protocol": 1, "name": "a", "unavailable": "no device"}'"#);
     project.run("verify --reports old").expect(0, &[]);
-    project.run("verify --runner good --baseline old").expect(0, &["no change"]);
-    project.write("twinsor.toml", project.read("twinsor.toml").replace(", 'mine']", "]"));
-    project.run("verify --baseline old").expect(1, &["48 regressions"]);
+    project.run("verify --runner good --baseline old").expect(0, &["0 regressions"]);
+    let broken = "[runners.mine]\ncommand = ['sh', 'absent.sh']\n[runners.renamed]";
+    project.write("twinsor.toml", project.read("twinsor.toml").replace("[runners.mine]", broken));
+    project.run("verify --baseline old").expect(1, &["48 regressions", "on mine has no result"]);
     project.run("verify --op mul --baseline old").expect(1, &["12 regressions"]);
 }
 
