@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import source_from_cache
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Optional
 from weakref import WeakSet
 
 import torch
@@ -36,7 +36,7 @@ NATIVE = {
 WRITING = os.O_WRONLY | os.O_RDWR
 
 # The numbers of the harness's `Stamp`, or None for no file.
-Stamp = list[int] | None
+Stamp = Optional[list[int]]
 
 STAT = os.stat
 
@@ -189,7 +189,7 @@ class Candidates:
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        if name.partition(".")[0] not in sys.stdlib_module_names:
+        if name.partition(".")[0] not in getattr(sys, "stdlib_module_names", ()):
             for folder in sys.path if path is None else path:
                 if is_fixed(f"{folder}/twinsor_oracle/"):
                     continue
