@@ -62,7 +62,10 @@ def trial(name: str, seed: int) -> Trial:
         results = json.loads(done.stdout)["results"]
         found = Trial(name, len(results), [0, 0, 0], 0.0, "")
         for result in results:
-            if result["verdict"] not in ("exact", "close") and "differences" not in result:
+            if result["verdict"] == "inconclusive":
+                # It says nothing about the variant, whatever the seed has made of the case.
+                result["failed"] = False
+            elif result["verdict"] not in ("exact", "close") and "differences" not in result:
                 found.flaw = found.flaw or f"{result['case']}: {result['message']}"
                 continue
             file, theirs = f"{result['case']}.safetensors", (False, False)

@@ -144,9 +144,14 @@ impl Tolerance {
         };
         let model =
             if self.model.is_empty() { String::new() } else { format!(" for {}", self.model) };
+        let zeros = if self.signed_zeros { ", with the signs of zeros" } else { "" };
+        let pixels = match self.pixels {
+            0.0 => String::new(),
+            share => format!(", but for a share of {share} of the pixels"),
+        };
         match self.sources.as_slice() {
             [] => format!("{rule}{model}"),
-            sources => format!("{rule}{model}, set by {}", sources.join(" and ")),
+            sources => format!("{rule}{model}{zeros}{pixels}, set by {}", sources.join(" and ")),
         }
     }
 

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::custom::Ops;
 use super::file::Template;
 use super::files::Files;
-use super::keys::{self, ALONE, KEYS, LAYERS, OPS, PREPARE, SCRIPT, TRAIN};
+use super::keys::{self, ALONE, INCONCLUSIVE, KEYS, LAYERS, OPS, PREPARE, SCRIPT, TRAIN};
 use super::matrix::Point;
 use super::program::{Program, check_name};
 use super::{Case, InputSpec, MAX_PAYLOAD_BYTES, Train, layers, script};
@@ -91,6 +91,9 @@ pub fn build(
             layers: layers.unwrap_or_default(),
             alone: false,
             tolerance,
+            inconclusive: to
+                .keep(table.read(INCONCLUSIVE, |node| node.str().map(String::from)))
+                .flatten(),
             steps: std::mem::take(&mut program.steps),
         };
         case.alone = table.entry(ALONE).is_some_and(|entry| layers::alone(entry, &case, to));

@@ -15,13 +15,14 @@ pub const KEYS: [&str; 11] = [
 ];
 
 /// Keys of a case too. They are not among `KEYS`, since matrices and inputs may use the names freely.
-pub const MORE_KEYS: [&str; 6] = [TRAIN, SCRIPT, LAYERS, ALONE, OPS, PREPARE];
+pub const MORE_KEYS: [&str; 7] = [TRAIN, SCRIPT, LAYERS, ALONE, OPS, PREPARE, INCONCLUSIVE];
 pub const TRAIN: &str = "train";
 pub const SCRIPT: &str = "script";
 pub const LAYERS: &str = "layers";
 pub const ALONE: &str = "alone";
 pub const OPS: &str = "ops";
 pub const PREPARE: &str = "prepare";
+pub const INCONCLUSIVE: &str = "inconclusive";
 
 pub fn all() -> Vec<&'static str> {
     [&KEYS[..], &MORE_KEYS].concat()

@@ -70,6 +70,8 @@ pub struct Case {
     /// Whether each step is also judged on the golden's inputs.
     pub alone: bool,
     pub tolerance: Overrides,
+    /// Why most of some output cannot be checked, if the case expects that.
+    pub inconclusive: Option<String>,
 }
 
 impl Case {

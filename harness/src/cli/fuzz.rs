@@ -108,7 +108,10 @@ pub fn run(Args { choice, seed, seconds, programs, ops, out, verbose, fixed }: A
         let origin =
             format!("Found by `twinsor fuzz --seed {seed}`, in program {}.", campaign.programs);
         for (runner, trial) in round.trials.iter().enumerate() {
-            let Some(trial) = trial.as_ref().filter(|trial| trial.outcome.failed) else { continue };
+            let Some(trial) = trial.as_ref().filter(|trial| trial.outcome.verdict.always_fails())
+            else {
+                continue;
+            };
             match findings.add(&mut lab, runner, (&round.draft, trial), &origin, limit)? {
                 Finding::New(mut saved) => {
                     harvest.written += 1;
@@ -147,10 +150,10 @@ fn conclude(lab: &Lab, campaign: &Campaign, harvest: &Harvest) -> Exit {
     let (ops, declined_ops) = campaign.ops();
     let width = lab.members.iter().map(|member| member.name.len()).max().unwrap_or(0);
     let runners = || lab.members.iter().map(|member| &member.name).zip(&campaign.tallies);
-    for (name, Tally { compared, failed, declined, invalid, ops: own }) in runners() {
+    for (name, Tally { compared, failed, declined, inconclusive, invalid, ops: own }) in runners() {
         say!(
-            "{name:width$}  {compared} compared ({failed} failed), {declined} declined, {invalid} invalid; \
-             {} of {ops} ops",
+            "{name:width$}  {compared} compared ({failed} failed), {declined} declined, \
+             {inconclusive} inconclusive, {invalid} invalid; {} of {ops} ops",
             own.len()
         );
     }

@@ -13,6 +13,7 @@ use crate::bench::Times;
 use crate::case::{self, Case, Layout, Selection};
 use crate::doc::{Diagnostic, Diagnostics, Result};
 use crate::element::{Number, count};
+use crate::judge::Verdict;
 use crate::judge::difference;
 use crate::project::Project;
 use crate::report::{explain, timings};
@@ -110,7 +111,11 @@ fn against_golden(
     let error =
         largest_error(&golden, &answer).map(|error| format!(", max error {}", rough(error)));
     let mut outcome = pipeline.judge(case, "tch").judge(&program, &golden, &Ok(answer));
-    let verdict = if outcome.verdict.is_identical() { "OK" } else { "MISMATCH" };
+    let verdict = match outcome.verdict {
+        Verdict::Inconclusive => "INCONCLUSIVE",
+        verdict if verdict.is_identical() => "OK",
+        _ => "MISMATCH",
+    };
     say!("golden:  {verdict} ({}{})", printable(&case.id), error.unwrap_or_default());
     if outcome.verdict.is_identical() {
         return Ok(ExitCode::SUCCESS);
@@ -199,6 +204,7 @@ fn measure(args: &Args, runner: &mut Runner, program: &Program) -> Result<Answer
     let timing =
         Timing { threads, warmup: 0.2, duration: 600.0, max_runs: args.iters.get() as usize };
     let seconds = runner.time("infer", program, timing).map_err(failed)?.seconds;
+    runner.stop().map_or(Ok(()), |fault| Err(failed(fault)))?;
     let times = Times::of(seconds).ok_or_else(|| Diagnostic::new("the runner gave no times"))?;
 
     let device = args.device.checked_sub(1).map_or("cpu".into(), |card| format!("cuda:{card}"));

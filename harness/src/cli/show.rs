@@ -256,7 +256,7 @@ fn print_output(name: &str, golden: &Golden, answers: &[(Outcome, Reply)], all: 
     let tensor = &golden.tensors[name];
     let mut columns = vec![("golden", tensor)];
     columns.extend(
-        [("in f64", golden.part(name, "truth")), ("budget", golden.budget(name, ""))]
+        [("in f64", golden.part(name, "truth")), ("budget", golden.part(name, "budget"))]
             .into_iter()
             .filter_map(|(title, part)| Some((title, part?))),
     );

@@ -144,6 +144,7 @@ fn failure(lab: &mut Lab, case: &Case) -> Result<(Trial, Symptom)> {
         let how = match trial.outcome.verdict {
             Verdict::Unsupported => format!("{runner} declines {} ({said})", case.id),
             Verdict::Partial => format!("{} passes on {runner} as far as it is answered", case.id),
+            Verdict::Inconclusive => format!("{} is inconclusive", case.id),
             _ => format!("{} passes on {runner}", case.id),
         };
         let error = Diagnostic::new(format!("{how}, so there is nothing to shrink"));

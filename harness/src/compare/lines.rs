@@ -9,7 +9,7 @@ use super::series::{self, Place, key};
 use super::tensors::FILE;
 use super::{Compared, Found, Settings, Side, ellipsis};
 use crate::doc::decode_text;
-use crate::judge::{Outcome, Scaled, Verdict, near_zero};
+use crate::judge::{Outcome, Scaled, Unchecked, Verdict};
 use crate::text::{clipped, counted};
 use crate::tolerance::Tolerance;
 
@@ -162,7 +162,7 @@ pub(super) fn compare(
     if !is_scaled {
         let all: Vec<_> = golden.iter_mut().flat_map(|line| numbers(&mut line.tokens)).collect();
         let hidden = all.iter().filter(|number| number.hides_zero(tolerance)).count();
-        outcome.unchecked.extend(near_zero(FILE, hidden, all.len()));
+        outcome.unchecked.extend(Unchecked::near_zero(FILE, hidden, all.len()));
     }
     Ok(Found { is_empty: golden.is_empty(), ..outcome.into() })
 }

@@ -11,7 +11,7 @@ use super::{Settings, Side};
 use crate::arrays::npy;
 use crate::doc::{Diagnostic, Diagnostics};
 use crate::element::{Number, count};
-use crate::judge::{Comparison, Difference, Outcome, Reference, against_golden};
+use crate::judge::{Comparison, Difference, Outcome, Reference};
 use crate::report::{Detail, Portrait};
 use crate::text::{clipped, counted, shown};
 use crate::tolerance::{Overrides, Rule};
@@ -58,7 +58,10 @@ impl Port<'_> {
             }
             outcome.add(comparison);
         }
-        let right = pairs.len() - outcome.differences.len();
+        outcome.conclude(golden.record.inconclusive.as_deref());
+        let is_wrong = |file: &String| outcome.differences.iter().any(|one| one.output == *file);
+        let loose = outcome.unchecked.iter().filter(|one| one.is_most && !is_wrong(&one.output));
+        let right = pairs.len() - outcome.differences.len() - loose.count();
         let tally = format!("{right} of {} identical", counted(pairs.len(), "mapped file"));
         outcome.message = format!("{}\n{tally}", outcome.message).trim_start().into();
         outcome.used = outcome.used.filter(|_| !outcome.failed);
@@ -87,10 +90,12 @@ impl Port<'_> {
         };
         let settings = Settings { overrides: self.overrides, adapter: "safetensors" };
         let tolerance = settings.tolerance(Rule::Budget(1.0), Some(wanted.dtype));
-        outcome.judged_by(&tolerance);
-        let mut own = Vec::new();
-        let mut comparison = against_golden(golden, name, &current, &tolerance, false, &mut own);
-        outcome.warnings.extend(own.iter().map(|one| one.replace(&format!("`{name}`"), file)));
+        let (warned, counted) = (outcome.warnings.len(), outcome.unchecked.len());
+        let mut comparison = outcome.against(golden, name, &current, |_| None, &tolerance, false);
+        for warning in &mut outcome.warnings[warned..] {
+            *warning = warning.replace(&format!("`{name}`"), file);
+        }
+        outcome.unchecked[counted..].iter_mut().for_each(|one| one.output = file.into());
         if let Comparison::Different(difference) = &mut comparison {
             difference.output = file.into();
             difference.message = format!("({}) {}", entry.title(), difference.message);

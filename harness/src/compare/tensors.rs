@@ -6,9 +6,7 @@ use twinsor_protocol::{DType, Tensor};
 use super::{Compared, Found, Settings, Side};
 use crate::arrays::safetensors::{self, Contents};
 use crate::arrays::{Array, npy, npz};
-use crate::judge::{
-    self, Comparison, Difference, Outcome, Reference, Scaled, Verdict, against_golden, slice,
-};
+use crate::judge::{self, Comparison, Difference, Outcome, Reference, Scaled, Verdict, slice};
 use crate::report::Portrait;
 use crate::tolerance::Rule;
 use crate::tree::{Golden, RECORD_KEY};
@@ -76,10 +74,13 @@ pub(super) fn compare(mut golden: Side, mut current: Side, settings: &Settings) 
         let plain = Reference { budget: budget.as_ref(), ..right.into() };
         let mut comparison = match &ours {
             Some(ours) => {
-                against_golden(ours, name, &other.tensor, &tolerance, false, &mut outcome.warnings)
+                let others = |name: &str| found.arrays.get(name).map(|array| &array.tensor);
+                outcome.against(ours, name, &other.tensor, others, &tolerance, false)
             }
             None => {
-                outcome.warnings.extend(judge::looseness(name, plain, &tolerance));
+                if !is_scaled {
+                    outcome.count_unchecked(name, plain, &tolerance);
+                }
                 judge::compare(name, plain, &other.tensor, &tolerance, false)
             }
         };
@@ -96,6 +97,7 @@ pub(super) fn compare(mut golden: Side, mut current: Side, settings: &Settings) 
     for name in found.arrays.keys().filter(|name| !wanted.arrays.contains_key(*name)) {
         outcome.differ(Difference::new(name, "is extra: the golden file lacks it"));
     }
+    outcome.conclude(ours.as_ref().and_then(|ours| ours.record.inconclusive.as_deref()));
     Ok(Found { outcome, detail, is_empty })
 }
 

@@ -1,5 +1,7 @@
 //! The test that one element must pass.
 
+use std::collections::BTreeMap;
+
 use twinsor_protocol::{DType, Tensor};
 
 use crate::element::{Format, Number};
@@ -13,11 +15,27 @@ pub struct Reference<'a> {
     pub truth: Option<&'a Tensor>,
     /// How far from the truth each element may be. Without it, none may.
     pub budget: Option<&'a Tensor>,
+    pub reasons: Option<Reasons<'a>>,
+    /// Whether the order of an operand judges it. Zero is then a value like any other.
+    pub has_indices: bool,
+}
+
+/// Why the oracle could not bound some elements: a code for each, and the text of each code.
+#[derive(Clone, Copy)]
+pub struct Reasons<'a> {
+    pub codes: &'a Tensor,
+    pub texts: &'a BTreeMap<u8, String>,
+}
+
+impl<'a> Reasons<'a> {
+    pub fn at(self, position: usize) -> Option<&'a str> {
+        self.texts.get(self.codes.data.get(position)?).map(String::as_str)
+    }
 }
 
 impl<'a> From<&'a Tensor> for Reference<'a> {
     fn from(golden: &'a Tensor) -> Self {
-        Self { golden, truth: None, budget: None }
+        Self { golden, truth: None, budget: None, reasons: None, has_indices: false }
     }
 }
 
@@ -80,14 +98,33 @@ impl<'a> Test<'a> {
             | ((found - right).abs() < single(budget) * scale * worst.share.min(1.0) * 0.999)
     }
 
+    fn budget(&self, position: usize) -> f64 {
+        self.reference.budget.map_or(0.0, |budget| Number::at(budget, position).to_f64())
+    }
+
+    /// How far the element at `position` may be off.
+    #[inline]
+    pub fn allowance(&self, position: usize) -> f64 {
+        match self.tolerance.rule {
+            Rule::Budget(scale) => match self.budget(position) {
+                f64::INFINITY => f64::INFINITY,
+                budget => budget * scale,
+            },
+            Rule::Fixed { rtol, atol, ulps } => {
+                let golden = Number::at(self.reference.golden, position).to_f64();
+                let ulp = self.format.map_or(1.0, |format| format.ulp(golden));
+                (atol + rtol * golden.abs()).max(ulps * ulp)
+            }
+        }
+    }
+
     /// Of `current`, as the element at `position`.
     #[inline]
     pub fn distance(&self, position: usize, current: Number) -> Distance {
         let golden = Number::at(self.reference.golden, position);
-        let budget =
-            self.reference.budget.map_or(0.0, |budget| Number::at(budget, position).to_f64());
-        // PyTorch's own answer is arbitrary here.
-        if budget == f64::INFINITY {
+        let budget = self.budget(position);
+        // PyTorch's own answer is arbitrary here, and only a fixed tolerance holds a runner to it.
+        if budget == f64::INFINITY && matches!(self.tolerance.rule, Rule::Budget(_)) {
             return Distance::default();
         }
         let (g, c) = (golden.to_f64(), current.to_f64());
@@ -99,16 +136,16 @@ impl<'a> Test<'a> {
             return Distance { share: f64::INFINITY, error: 0.0 };
         }
         let error = difference(golden, current);
-        match (self.tolerance.rule, self.reference.truth) {
-            (Rule::Fixed { rtol, atol, ulps }, _) => {
-                let ulp = self.format.map_or(1.0, |format| format.ulp(g));
-                Distance::new(error, (atol + rtol * g.abs()).max(ulps * ulp))
-            }
-            (Rule::Budget(scale), None) if budget == 0.0 || self.format.is_none() => {
-                Distance::new(error, budget * scale)
-            }
-            (Rule::Budget(scale), truth) => {
-                let truth = truth.map_or(g, |truth| Number::at(truth, position).to_f64());
+        let truth = self.reference.truth.map_or(g, |truth| Number::at(truth, position).to_f64());
+        // An f64 cannot tell large integers apart, so those are measured from the golden.
+        let is_from_golden = match self.format {
+            Some(_) => budget == 0.0 && self.reference.truth.is_none(),
+            None => truth == g,
+        };
+        match self.tolerance.rule {
+            Rule::Fixed { .. } => Distance::new(error, self.allowance(position)),
+            Rule::Budget(scale) if is_from_golden => Distance::new(error, budget * scale),
+            Rule::Budget(scale) => {
                 // An answer that the oracle has flagged is no excuse for the same one.
                 let is_flagged = g.is_finite()
                     && truth.is_finite()
@@ -117,7 +154,7 @@ impl<'a> Test<'a> {
                 // Where PyTorch itself overflows on the way, the order of the steps decides whether that
                 // ends in an infinity or in NaN.
                 if ((g.is_nan() && c.is_infinite()) || (g.is_infinite() && c.is_nan()))
-                    && self.format.is_some_and(|format| format.round(truth).is_finite())
+                    && self.format.is_some_and(|format| truth.abs() + budget < format.max())
                 {
                     return Distance::default();
                 }
@@ -182,7 +219,8 @@ mod tests {
     fn passes(rule: Rule, [golden, truth, budget]: [f64; 3], current: f64) -> bool {
         let (golden, truth, budget) =
             (tensor(DType::F16, golden), tensor(DType::F64, truth), tensor(DType::F64, budget));
-        let reference = Reference { golden: &golden, truth: Some(&truth), budget: Some(&budget) };
+        let reference =
+            Reference { truth: Some(&truth), budget: Some(&budget), ..(&golden).into() };
         Test::new(reference, &Tolerance::of(rule)).distance(0, Number::Float(current)).passes()
     }
 

@@ -3,7 +3,8 @@
 use twinsor_protocol::Tensor;
 
 use crate::element::Number;
-use crate::judge::element::Test;
+use crate::judge::element::{Reasons, Test};
+use crate::judge::picks::Lanes;
 use crate::judge::{Judge, Reference, order};
 use crate::run::Program;
 use crate::tolerance::{Rule, Tolerance};
@@ -29,14 +30,20 @@ impl<'a> Reference<'a> {
         current: &Tensor,
         tolerance: &Tolerance,
     ) -> Option<(Self, Option<Tensor>)> {
+        let part = |part| golden.modelled(name, part, &tolerance.model);
         let reference = Self {
             golden: golden.tensors.get(name)?,
-            truth: golden.part(name, "truth"),
-            budget: golden.budget(name, &tolerance.model),
+            truth: part("truth").or_else(|| golden.part(name, "truth")),
+            budget: part("budget"),
+            reasons: part("reasons").map(|codes| Reasons { codes, texts: &golden.record.reasons }),
+            has_indices: golden.record.picks.contains_key(name),
         };
-        let aligned = golden.record.orders.get(name).and_then(|order| {
-            order::align(reference.golden, current, golden.part(name, "keys"), *order)
-        });
+        let aligned = match golden.record.orders.get(name) {
+            Some(order) => order::align(reference.golden, current, order.dim),
+            None => {
+                Lanes::of(golden, name, &tolerance.model, current).map(|own| own.align(current))
+            }
+        };
         Some((reference, aligned))
     }
 

@@ -8,10 +8,12 @@ mod model;
 mod noise;
 mod order;
 mod outcome;
+mod picks;
 mod script;
 mod tally;
 mod tensor;
 mod training;
+mod unchecked;
 
 use std::collections::BTreeSet;
 
@@ -19,10 +21,11 @@ pub use element::{Reference, assert_close, difference};
 pub use expected::{Bounds, Entry, Expectations, Limit, Selector};
 pub use noise::{Noise, Scaled, slice};
 pub use outcome::{Outcome, Unchecked, Verdict};
-pub use tally::{Tally, near_zero};
-pub use tensor::{Comparison, Difference, Elements, Errors, NAMED, compare, describe, looseness};
+pub use tally::Tally;
+pub use tensor::{Comparison, Difference, Elements, Errors, NAMED, compare, describe};
 use twinsor_protocol::{DType, Tensor};
 
+use self::picks::Lanes;
 use self::tensor::StepName;
 use crate::element::count;
 use crate::run::{Alone, Answer, Cause, Program, Reply};
@@ -87,15 +90,9 @@ impl Judge<'_> {
                 continue;
             }
             let tolerance = self.tolerance(program, name, current);
-            outcome.judged_by(&tolerance);
-            let mut comparison = against_golden(
-                golden,
-                name,
-                current,
-                &tolerance,
-                has_poison,
-                &mut outcome.warnings,
-            );
+            let others = |name: &str| answer.outputs.get(name);
+            let mut comparison =
+                outcome.against(golden, name, current, others, &tolerance, has_poison);
             if let Comparison::Different(difference) = &mut comparison {
                 let is_written = program.steps.iter().any(|step| step.mutates.contains(name));
                 if is_written && program.input(name).as_ref() == Some(current) {
@@ -140,6 +137,7 @@ impl Judge<'_> {
             omitted.splice(NAMED.., [rest]);
         }
         outcome.message = omitted.join("; ");
+        outcome.conclude(golden.record.inconclusive.as_deref());
         outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
         if let Some(course) = program.course() {
             training::locate(course, answer, &mut outcome);
@@ -150,30 +148,40 @@ impl Judge<'_> {
     }
 }
 
-/// Compares `current` with the output `name`, by all that the golden knows about it.
-pub fn against_golden(
-    golden: &Golden,
-    name: &str,
-    current: &Tensor,
-    tolerance: &Tolerance,
-    has_poison: bool,
-    warnings: &mut Vec<String>,
-) -> Comparison {
-    let (reference, aligned) =
-        Reference::of(golden, name, current, tolerance).expect("a golden has its outputs");
-    warnings.extend(looseness(name, reference, tolerance));
-    let flag = golden.record.flags.get(name);
-    warnings.extend(flag.cloned());
-    match compare(name, reference, aligned.as_ref().unwrap_or(current), tolerance, has_poison) {
-        Comparison::Exact if current.data != reference.golden.data => Comparison::Close(0.0),
-        Comparison::Different(mut difference)
-            if flag.is_some() && current.data == reference.golden.data =>
-        {
-            difference.hints = vec![
-                "this is PyTorch's own answer, but it is too far from the program in f64".into(),
-            ];
-            Comparison::Different(difference)
+impl Outcome {
+    /// Compares `current` with the output `name` by all that the golden knows about it, and notes
+    /// how loosely. `others` finds the other outputs of the same answer.
+    pub fn against<'a>(
+        &mut self,
+        golden: &Golden,
+        name: &str,
+        current: &Tensor,
+        others: impl Fn(&str) -> Option<&'a Tensor>,
+        tolerance: &Tolerance,
+        has_poison: bool,
+    ) -> Comparison {
+        let (reference, aligned) =
+            Reference::of(golden, name, current, tolerance).expect("a golden has its outputs");
+        self.judged_by(tolerance);
+        self.count_unchecked(name, reference, tolerance);
+        let flag = golden.record.flags.get(name);
+        self.warnings.extend(flag.cloned());
+        let mispaired = || {
+            let lanes = Lanes::of(golden, name, &tolerance.model, current)?;
+            lanes.mispaired(name, current, others).map(|found| Comparison::Different(found.into()))
+        };
+        let is_pytorchs = current.data == reference.golden.data;
+        match compare(name, reference, aligned.as_ref().unwrap_or(current), tolerance, has_poison) {
+            Comparison::Different(mut difference) => {
+                if flag.is_some() && is_pytorchs {
+                    let hint =
+                        "this is PyTorch's own answer, but it is too far from the program in f64";
+                    difference.hints = vec![hint.into()];
+                }
+                Comparison::Different(difference)
+            }
+            Comparison::Exact if !is_pytorchs => mispaired().unwrap_or(Comparison::Close(0.0)),
+            comparison => mispaired().unwrap_or(comparison),
         }
-        comparison => comparison,
     }
 }

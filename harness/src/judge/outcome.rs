@@ -123,6 +123,9 @@ pub struct Unchecked {
     pub of: usize,
     /// How many are unchecked for each reason.
     pub reasons: BTreeMap<String, usize>,
+    /// Whether they are so many that the result is inconclusive.
+    #[serde(default, rename = "most", skip_serializing_if = "std::ops::Not::not")]
+    pub is_most: bool,
 }
 
 impl Unchecked {

@@ -173,7 +173,7 @@ impl<'a> Tally<'a> {
 
     /// Of a tensor of that name and `shape`.
     pub fn unchecked(&self, name: &str, shape: &[usize]) -> Option<Unchecked> {
-        near_zero(name, self.unchecked, shape.iter().product())
+        Unchecked::near_zero(name, self.unchecked, shape.iter().product())
     }
 
     /// `kind` describes the tensors, whose elements came in the row-major order of `shape`.
@@ -206,12 +206,6 @@ impl<'a> Tally<'a> {
         self.scaled.inspect(|scaled| scaled.explain(&mut comparison));
         comparison
     }
-}
-
-/// That `count` of the elements of `output` would have passed as zeros under a tolerance that was set.
-pub fn near_zero(output: &str, count: usize, of: usize) -> Option<Unchecked> {
-    let reasons = [("within the tolerance of zero".into(), count)].into();
-    (count > 0).then(|| Unchecked { output: output.into(), of, reasons })
 }
 
 #[cfg(test)]

@@ -166,7 +166,7 @@ pub fn compare(
     if bad.is_empty() {
         return if is_exact { Comparison::Exact } else { Comparison::Close(worst.1.share) };
     }
-    let (passing_rtol, passing_atol) = passing(reference, current, worst.1);
+    let (passing_rtol, passing_atol) = passing(golden, current, worst.1);
     let elements = Elements {
         count: count(golden),
         bad: bad.len(),
@@ -181,33 +181,6 @@ pub fn compare(
     let hints = hint::for_elements(golden, current, &bad, has_poison);
     let difference = Difference::of(name, &describe(golden), elements);
     Comparison::Different(Box::new(Difference { hints, ..difference }))
-}
-
-/// A warning, if a tensor of zeros would pass for one that is not.
-pub fn looseness(name: &str, reference: Reference, tolerance: &Tolerance) -> Option<String> {
-    let (golden, test) = (reference.golden, Test::new(reference, tolerance));
-    // What underflows is as good as zero.
-    let least = Format::of(golden.dtype).map_or(1.0, Format::min_normal);
-    let zero = |at| {
-        if golden.dtype.is_float() {
-            Number::Float(0f64.copysign(Number::at(golden, at).to_f64()))
-        } else {
-            Number::Int(0)
-        }
-    };
-    // So is a truth that is only the rounding noise of f64, far inside the budget.
-    let is_real = |at| {
-        let budget = reference.budget.map_or(0.0, |budget| Number::at(budget, at).to_f64());
-        let noise = if budget.is_finite() { 1e-6 * budget } else { 0.0 };
-        Number::at(reference.truth.unwrap_or(golden), at).to_f64().abs() >= least.max(noise)
-    };
-    let is_loose = (0..count(golden)).all(|at| test.distance(at, zero(at)).passes())
-        && (0..count(golden)).any(is_real);
-    is_loose.then(|| too_loose(name))
-}
-
-pub fn too_loose(name: &str) -> String {
-    format!("`{name}` is judged so loosely that all zeros would pass")
 }
 
 pub(super) fn at_worst(
@@ -235,25 +208,16 @@ pub(super) fn at_worst(
 }
 
 /// Both rounded up to two digits, so that they pass as printed.
-fn passing(
-    Reference { golden, budget, .. }: Reference,
-    current: &Tensor,
-    worst: Distance,
-) -> (f64, f64) {
-    let is_settled =
-        |at: &usize| budget.is_none_or(|budget| Number::at(budget, *at).to_f64().is_finite());
+fn passing(golden: &Tensor, current: &Tensor, worst: Distance) -> (f64, f64) {
     // No tolerance excuses the sign of a zero.
     let start = if worst.error == 0.0 { f64::INFINITY } else { 0.0 };
-    let (rtol, atol) = (0..count(golden)).filter(is_settled).fold(
-        (start, start),
-        |(rtol, atol): (f64, f64), at| {
-            let right = Number::at(golden, at);
-            match difference(right, Number::at(current, at)) {
-                f64::INFINITY => (f64::INFINITY, f64::INFINITY),
-                error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
-            }
-        },
-    );
+    let (rtol, atol) = (0..count(golden)).fold((start, start), |(rtol, atol): (f64, f64), at| {
+        let right = Number::at(golden, at);
+        match difference(right, Number::at(current, at)) {
+            f64::INFINITY => (f64::INFINITY, f64::INFINITY),
+            error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
+        }
+    });
     (round_up(rtol), round_up(atol))
 }
 

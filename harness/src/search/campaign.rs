@@ -15,6 +15,8 @@ pub struct Tally {
     /// Of those compared.
     pub failed: usize,
     pub declined: usize,
+    /// Those whose results are not PyTorch's own, and cannot be checked either.
+    pub inconclusive: usize,
     /// PyTorch refused every attempt at a program, or has no budget for it.
     pub invalid: usize,
     /// Those of the programs that were compared.
@@ -101,15 +103,15 @@ impl Campaign {
                 if golden.is_none() {
                     golden = Some(lab.prepare(&case)?.ok().map(|(_, golden)| golden));
                 }
-                let usable = golden.iter().flatten().find(|golden| {
-                    golden.record.flags.values().all(|flag| !flag.contains("has no error budget"))
-                });
-                trial = usable.map(|golden| {
+                trial = golden.iter().flatten().next().map(|golden| {
                     lab.judged(runner, &case, first.program, golden.clone(), first.reply)
                 });
             }
             match trial.as_ref().map(|trial| &trial.outcome) {
                 None => tally.invalid += 1,
+                Some(outcome) if outcome.verdict == Verdict::Inconclusive => {
+                    tally.inconclusive += 1
+                }
                 Some(outcome) if outcome.verdict == Verdict::Unsupported => tally.declined += 1,
                 Some(outcome) => {
                     tally.compared += 1;

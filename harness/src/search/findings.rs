@@ -121,6 +121,10 @@ impl Findings {
         let starts = vec![Draft { outputs: None, ..draft.clone() }, draft.clone()];
         let is_alike = |found: &Symptom| found.verdict == symptom.verdict;
         let Some(mut shrinker) = Shrinker::start(lab, runner, starts, is_alike, limit) else {
+            // PyTorch accepts some programs only outside f64, where the oracle then has no truth.
+            if draft.case("fuzz").is_some_and(|case| matches!(lab.prepare(&case), Ok(Err(_)))) {
+                return Ok(Finding::Invalid);
+            }
             return self.unsteady(lab, rough, draft, origin);
         };
         let mut mark = rough;

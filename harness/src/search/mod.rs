@@ -9,6 +9,8 @@ mod notation;
 mod save;
 mod script;
 mod shrink;
+#[cfg(test)]
+mod soundness;
 mod symptom;
 mod text;
 

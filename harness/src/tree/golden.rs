@@ -9,11 +9,14 @@ use twinsor_protocol::wire::InputHeader;
 use twinsor_protocol::{Input, Tensor};
 
 use super::imports::Imports;
-use super::{FORMAT, RECORD_KEY};
+use super::{RECORD_KEY, migrate};
 use crate::arrays::safetensors::{self, Contents};
 use crate::case::{Case, CustomOp};
 use crate::element::count;
 use crate::run::{Program, Tensors, Traced, strided};
+
+/// The version of a golden's file.
+const FORMAT: u64 = 2;
 
 /// The ending of the tensors that `prepare` has made.
 pub const PREPARED: &str = "@prepared";
@@ -21,7 +24,8 @@ pub const PREPARED: &str = "@prepared";
 #[derive(Clone, Debug, Default)]
 pub struct Golden {
     pub record: Record,
-    /// The outputs, and beside each `NAME` its `NAME@truth`, `NAME@budget` and `NAME@keys`.
+    /// The outputs, and beside each `NAME` its `NAME@truth`, `NAME@budget` and `NAME@reasons`, and
+    /// the parts of its [`Picks`]. A part that depends on the model of arithmetic ends in `:MODEL`.
     /// What runners get from `prepare` is `NAME@prepared`.
     pub tensors: Tensors,
 }
@@ -51,6 +55,15 @@ pub struct Record {
     /// The outputs whose order PyTorch leaves open.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub orders: BTreeMap<String, Order>,
+    /// The outputs that hold indices, where others than PyTorch's are valid too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub picks: BTreeMap<String, Picks>,
+    /// What the codes in each `NAME@reasons` mean: why an element is not really checked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reasons: BTreeMap<u8, String>,
+    /// Why the case expects to be inconclusive, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inconclusive: Option<String>,
     /// For each output where PyTorch itself strays from the truth, how.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub flags: BTreeMap<String, String>,
@@ -63,13 +76,45 @@ pub struct Provenance {
     pub torch: String,
 }
 
-/// A result of sorting or selecting along `dim`. If it has `@keys`, it holds indices into them,
-/// and any others that pick equal keys are as good.
+/// Values that may come in any order along `dim`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Order {
     pub dim: usize,
-    /// Whether the elements along `dim` may come in any order.
+    /// Only for indices of format 1 can this be false.
     pub unordered: bool,
+}
+
+/// Indices that stand at some places in the order of each lane of an operand. `NAME@slots` tells
+/// the lane and the place of each, and `NAME@offsets` what was added to it. `NAME@low` and
+/// `NAME@high` have a row for each lane, with the interval of ranks that each element may take.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Picks {
+    pub arrangement: Arrangement,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beside: Option<Beside>,
+}
+
+/// How the indices of one lane follow one another.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrangement {
+    /// In the order of what they point at.
+    ByKey,
+    Any,
+    /// By their own size.
+    Rising,
+    Falling,
+}
+
+/// An output with a value for each index, which rises or falls along the order of the lane.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Beside {
+    pub output: String,
+    pub falls: bool,
+}
+
+pub(super) fn modelled_name(name: &str, part: &str, model: &str) -> String {
+    format!("{name}@{part}:{model}").trim_end_matches(':').into()
 }
 
 impl Golden {
@@ -116,9 +161,9 @@ impl Golden {
         self.tensors.get(&format!("{name}@{part}"))
     }
 
-    /// The budget of `name` under `model`. An output that must be exact has none.
-    pub fn budget(&self, name: &str, model: &str) -> Option<&Tensor> {
-        self.part(name, format!("budget:{model}").trim_end_matches(':'))
+    /// That part under `model`. An output that must be exact has no `budget`.
+    pub fn modelled(&self, name: &str, part: &str, model: &str) -> Option<&Tensor> {
+        self.tensors.get(&modelled_name(name, part, model))
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
@@ -147,23 +192,25 @@ impl Golden {
     /// A file of the current tree has a record too, but no checksum.
     fn stored_record(contents: &Contents) -> Option<Value> {
         let record: Value = serde_json::from_str(contents.metadata.get(RECORD_KEY)?).ok()?;
-        (record.get("checksum").is_some() || record["format"] != FORMAT).then_some(record)
+        (record.get("checksum").is_some() || record["format"] != super::FORMAT).then_some(record)
     }
 
     fn checked(mut record: Value, tensors: Tensors) -> Result<Self, String> {
-        if record["format"] != FORMAT {
-            return Err(format!(
-                "it has format {}, and this Twinsor reads {FORMAT}",
-                record["format"]
-            ));
-        }
+        let format = record["format"].as_u64().filter(|format| (1..=FORMAT).contains(format));
+        let format = format.ok_or_else(|| {
+            format!("it has format {}, and this Twinsor reads up to {FORMAT}", record["format"])
+        })?;
         let stated = record.as_object_mut().and_then(|fields| fields.shift_remove("checksum"));
         if stated != Some(checksum(&record, &tensors).into()) {
             return Err("it is damaged: its checksum does not match".into());
         }
         let record = serde_json::from_value(record)
             .map_err(|error| format!("its record is damaged: {error}"))?;
-        Self { record, tensors }.whole()
+        let mut golden = Self { record, tensors };
+        if format == 1 {
+            migrate::from_format_1(&mut golden)?;
+        }
+        golden.whole()
     }
 
     /// Checks what the judge relies on.
@@ -175,11 +222,11 @@ impl Golden {
         }
         for (name, tensor) in self.tensors.iter().filter(|(name, _)| !name.ends_with(PREPARED)) {
             let Some((output, part)) = name.split_once('@') else { continue };
-            if self
-                .tensors
-                .get(output)
-                .is_none_or(|output| part != "keys" && count(output) != count(tensor))
-            {
+            let like = match part.split_once(':').unwrap_or((part, "")) {
+                ("low" | "high", model) => self.modelled(output, "low", model),
+                _ => self.tensors.get(output),
+            };
+            if like.is_none_or(|like| count(like) != count(tensor)) {
                 return Err(format!("`{name}` does not fit `{output}`"));
             }
         }

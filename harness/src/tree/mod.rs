@@ -2,6 +2,7 @@
 
 mod golden;
 mod imports;
+mod migrate;
 mod oracle;
 mod ownership;
 
@@ -10,7 +11,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use golden::{Golden, Order};
+pub use golden::{Arrangement, Golden, Picks};
 pub use imports::sources;
 pub use oracle::{Goldens, Oracle, Prepared};
 use serde_json::json;
@@ -26,7 +27,7 @@ use crate::run::{Cause, Program, Reply, Tensors};
 /// The key of our record in a file's metadata.
 pub const RECORD_KEY: &str = "twinsor";
 
-/// The version of the files of both trees.
+/// The version of the files of the current tree.
 const FORMAT: u32 = 1;
 
 pub fn path(tree: &Path, id: &str) -> PathBuf {

@@ -100,15 +100,16 @@ impl Goldens {
             Ok(Golden { record, .. })
                 if self.force
                     || !record.models.is_superset(&models)
-                    || self
-                        .oracle
-                        .as_ref()
-                        .is_some_and(|oracle| oracle.provenance != record.provenance) =>
+                    || self.oracle.as_ref().is_some_and(|oracle| {
+                        oracle.provenance != record.provenance
+                            || case.inconclusive != record.inconclusive
+                    }) =>
             {
                 models.extend(record.models);
                 "it has no budgets for these precision settings".into()
             }
-            Ok(golden) => {
+            Ok(mut golden) => {
+                golden.record.inconclusive = case.inconclusive.clone();
                 let program = with_prepared(case, program, &golden);
                 return Ok(program.map(|own| (own.resolve(case, &golden.record.trace), golden)));
             }
@@ -130,6 +131,7 @@ impl Goldens {
             content,
             provenance: oracle.provenance.clone(),
             models,
+            inconclusive: case.inconclusive.clone(),
             ..Record::default()
         };
         let prepared = generate(runner, case, program, record);
@@ -243,6 +245,10 @@ fn study(oracle: &mut Runner, case: &Case, program: Program, mut record: Record)
                 fault.message
             )))
         }
+        Err(fault) if fault.cause == Cause::Error && !record.trace.is_empty() => Err(Fault {
+            message: format!("the oracle cannot judge this case: {}", fault.message),
+            ..fault
+        }),
         Err(fault) => Err(Fault {
             message: format!("PyTorch cannot run this case: {}", fault.message),
             ..fault
@@ -252,6 +258,8 @@ fn study(oracle: &mut Runner, case: &Case, program: Program, mut record: Record)
 
 fn take_notes(answer: &mut Answer, record: &mut Record) -> std::result::Result<(), Fault> {
     record.orders.append(&mut field(answer, "orders")?);
+    record.picks.append(&mut field(answer, "picks")?);
+    record.reasons.append(&mut field(answer, "reasons")?);
     record.flags.append(&mut field(answer, "flags")?);
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Answers that the error budget must pass, and answers that it must not. The table is budgets.toml.
 
+mod altered;
+
 use serde_json::json;
 
 use crate::{Project, repository};
@@ -30,10 +32,14 @@ fn sound_answers_pass_and_faulty_ones_fail() {
     let is_as_wanted =
         |(id, is_wrong, part, may_be_silent): &&(String, bool, Option<String>, bool)| {
             let result = run.result(id);
-            let verdicts: &[&str] =
-                if *is_wrong { &["different"] } else { &["exact", "close", "partial"] };
+            let verdicts: &[&str] = if *is_wrong {
+                &["different"]
+            } else {
+                &["exact", "close", "partial", "inconclusive"]
+            };
             let warned = result.get("warnings").map(ToString::to_string);
             verdicts.contains(&result["verdict"].as_str().unwrap())
+                && result["failed"] == *is_wrong
                 && warned.map_or(*may_be_silent, |text| {
                     part.as_ref().is_some_and(|part| text.contains(part))
                 })

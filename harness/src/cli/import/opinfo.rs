@@ -31,6 +31,9 @@ const SOURCES: Sources = sources![
 /// Entries that are named as examples of a reason.
 const EXAMPLES: usize = 3;
 
+/// Nobody can choose other inputs for a sample, so one that cannot be checked fails no run.
+const SHARED_KEYS: &str = "tags = [\"opinfo\"]\ninconclusive = \"PyTorch's sample has inputs that leave nothing to check\"\n";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this ATen op, or this entry of OpInfo, such as `nn.functional.conv2d`
@@ -83,7 +86,7 @@ pub fn run(Args { ops }: Args) -> Exit {
         if folder.may_replace(&path) {
             let cases = tally.add(name, entry, &folder, &project)?;
             let version = &importer.torch.version;
-            let top = format!("# OpInfo's `{name}` in PyTorch {version}.\ntags = [\"opinfo\"]\n");
+            let top = format!("# OpInfo's `{name}` in PyTorch {version}.\n{SHARED_KEYS}");
             folder.replace(&path, (!cases.is_empty()).then(|| top + &cases))?;
         } else {
             let message = format!("{} is left as it is: it is yours, or was edited", shown(&path));

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from .bench import bench
-from .budget import judge, or_strict
+from .budget import judge
+from .budget.failures import Unmeasurable
 from .codec import DTYPE_NAMES, Unsupported, decode_inputs, encode_output
 from .custom import source
 from .custom.errors import Broken
+from .limits import is_out_of_memory
 from .program import Json, Program
 from .trace import Tracer
 from .training.golden import training_golden
@@ -28,7 +30,7 @@ def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, l
         reply, data = run(request, payload, device)
     except Exception as error:
         status = classify(error)
-        if isinstance(error, Broken):
+        if isinstance(error, (Broken, Unmeasurable)):
             if error.__cause__:
                 traceback.print_exception(None, error.__cause__, error.__cause__.__traceback__)
         elif status == "error":
@@ -68,13 +70,13 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         outputs, judgement = training_golden(request, upload, device)
     elif request["kind"] == "golden":
         outputs = {name: tensor.detach() for name, tensor in fresh().run().items()}
-        judgement = or_strict(outputs, lambda: judge(fresh, outputs, request["models"]))
+        judgement = judge(fresh, outputs, request["models"])
     else:
         raise Unsupported(f"unknown kind of request {request['kind']}")
     encoded = [encode_output(name, tensor) for name, tensor in outputs.items()]
     if judgement is not None:
         encoded += [encode_output(name, tensor) for name, tensor in judgement.tensors.items()]
-        reply.update(orders=judgement.orders, flags=judgement.flags)
+        reply.update(judgement.notes())
     reply["outputs"] = [header for header, _ in encoded]
     return reply, [data for _, data in encoded]
 
@@ -95,11 +97,11 @@ def prepare(program: Program) -> dict[str, Tensor]:
 def classify(error: Exception) -> str:
     """PyTorch raises RuntimeError for an invalid program, a missing kernel and a failure alike."""
     text = str(error)
-    if isinstance(error, Broken):
+    if isinstance(error, (Broken, Unmeasurable)) or is_out_of_memory(error):
         return "error"
     if isinstance(error, Unsupported) or "not implemented for" in text:
         return "unsupported"
-    if any(sign in text for sign in ("allocate memory", "out of memory", "CUDA error", "INTERNAL")):
+    if any(sign in text for sign in ("CUDA error", "INTERNAL")):
         return "error"
     if isinstance(error, NotImplementedError):
         return "unsupported"

@@ -26,6 +26,12 @@ def check_size(name: str, result: Tensor) -> None:
         )
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch raises RuntimeError for it."""
+    signs = ("allocate memory", "out of memory", "bad_alloc", "MemoryError")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 @contextmanager
 def bounded_memory(op: str) -> Iterator[None]:
     """Has a larger allocation fail at once, where the system would grant it and then run out."""
@@ -39,7 +45,7 @@ def bounded_memory(op: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        if is_out_of_memory(error):
             raise Unsupported(
                 f"{op} needs more than the {MAX_STEP_BYTES} bytes that a step has"
             ) from None

@@ -37,6 +37,29 @@ def pdist_backward(grad_output: Tensor, self: Tensor, p: float, pdist: Tensor) -
     return torch.ops.aten._pdist_backward(grad_output, self, p, pdist)
 
 
+def multilabel_backward(is_target: Tensor, **others: Any) -> Any:
+    """The kernel refuses a mask that noise has taken past 1."""
+    return torch.ops.aten.multilabel_margin_loss_backward(**others, is_target=is_target.round())
+
+
+def from_the_right(op: Any, name: str, args: dict[str, Any]) -> Callable[..., Any] | None:
+    """The kernel for a call in the gradient of a root, if it carries the sign of a zero there.
+
+    A root has a slope only to the right of zero. At -0 PyTorch's formulas give it the other sign.
+    """
+    node = torch._C._current_autograd_node() if name in ("pow", "mul") else None
+    if node is None or not (isinstance(args["self"], Tensor) and args["self"].is_floating_point()):
+        return None
+    number = args.get("exponent", args.get("other"))
+    if isinstance(number, Tensor):
+        return None
+    if (node.name(), name, number) == ("RsqrtBackward0", "pow", 3):
+        return lambda self, **others: op(self.abs(), **others)
+    if (node.name(), name, number) in [("SqrtBackward0", "mul", 2), ("PowBackward0", "pow", -0.5)]:
+        return lambda self, **others: op(self + 0.0, **others)
+    return None
+
+
 def correct_step(step: dict[str, Any], scope: dict[str, Any]) -> None:
     """Gives a step that is about to run other arguments, where PyTorch's gradient needs them."""
     args = step["args"] = dict(step["args"])
@@ -87,4 +110,5 @@ CORRECTED: dict[object, Callable[..., Tensor]] = {
     torch.ops.aten.hardsigmoid_backward.default: hardsigmoid_backward,
     torch.ops.aten._cdist_backward.default: cdist_backward,
     torch.ops.aten._pdist_backward.default: pdist_backward,
+    torch.ops.aten.multilabel_margin_loss_backward.default: multilabel_backward,
 }

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .failures import tolerated
 from .formats import FORMATS
 from .formulas import BLENDS
+from .reasons import Reason
 from .replay import Run, first
 from .tape import Args, Call, Ref, Results, flatten, is_float, leaves, map_leaves, widen
 
@@ -107,10 +109,9 @@ def only_moves(op: Any, args: Args, results: Results) -> bool:
     if not is_drawn_from(args, results):
         return False
     probe = map_leaves(scramble, args)
-    try:
+    with tolerated(RuntimeError, ValueError, IndexError):
         return is_drawn_from(probe, flatten(op(**probe)))
-    except (RuntimeError, ValueError, IndexError):
-        return False
+    return False
 
 
 def factory(call: Call, run: Run) -> Results:
@@ -119,7 +120,7 @@ def factory(call: Call, run: Run) -> Results:
 
 def uninitialised(call: Call, run: Run) -> Results:
     return [
-        run.spoil(torch.zeros_like(run.view(ref)), torch.tensor(True))
+        run.spoil(torch.zeros_like(run.view(ref)), torch.tensor(True), Reason.UNINITIALISED)
         for ref in call.results
         if ref
     ]
@@ -148,7 +149,7 @@ def cast(call: Call, run: Run) -> Results:
     if source.dtype == call.dtype or value.is_complex() or not (origin or target):
         return [value]
     if origin and not target:
-        return [run.spoil(value.to(call.dtype), out_of_range(value, call.dtype))]
+        return [run.spoil(value.to(call.dtype), out_of_range(value, call.dtype), Reason.UNDEFINED)]
     value = value.double()
     if call not in run.study.notes:
         run.study.notes[call] = origin.holds(value) if origin else torch.tensor(True)

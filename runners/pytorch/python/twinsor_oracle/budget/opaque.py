@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .failures import tolerated
 from .formats import finite
 from .pointwise import FUNCTION_ERROR
 from .replay import Run
@@ -25,6 +26,9 @@ RELATIVE = {"prod", "cumprod"}
 # These are made of singular vectors, so each element errs in proportion to the largest.
 NORMWISE = {"linalg_pinv", "linalg_polar", "linalg_matrix_sqrth"}
 
+# Each result of these is made of all the elements along `dim`, even one that is zero by symmetry.
+TRANSFORMS = {"_fft_r2c", "_fft_c2c", "_fft_c2r"}
+
 
 def opaque(call: Call, run: Run) -> Results:
     args = run.read(call)
@@ -39,19 +43,23 @@ def opaque(call: Call, run: Run) -> Results:
         # A filter's weights come from positions as large as the image.
         images = [leaf for leaf in (*leaves(args), *values) if isinstance(leaf, Tensor)]
         growth += max(max(image.shape[2:]) for image in images)
-    signs = [run.signs(leaf) if is_float(leaf) else None for leaf in leaves(args)]
+    signs = [run.signs(parts(leaf)) if is_float(parts(leaf)) else None for leaf in leaves(args)]
 
     def nudged(factor: float) -> Results:
         step, each = factor * eps * (OPERAND_ERROR + growth), iter(signs)
 
         def nudge(leaf: Any) -> Any:
             sign = next(each)
-            return leaf if sign is None else leaf + finite(leaf).abs() * step * sign
+            if sign is None:
+                return leaf
+            change = finite(parts(leaf)).abs() * step * sign
+            return leaf + (
+                torch.view_as_complex(change.contiguous()) if leaf.is_complex() else change
+            )
 
-        try:
+        with tolerated(RuntimeError):
             return in_any_precision(call, map_leaves(nudge, args))
-        except RuntimeError:
-            return values
+        return values
 
     def noisy(value: Tensor | None, near: Tensor | None, far: Tensor | None) -> Tensor | None:
         if (
@@ -62,8 +70,8 @@ def opaque(call: Call, run: Run) -> Results:
         ):
             return value
         if value.is_complex():
-            parts = noisy(*(torch.view_as_real(part.resolve_conj()) for part in (value, near, far)))
-            return None if parts is None else torch.view_as_complex(parts.contiguous())
+            pairs = noisy(*map(parts, (value, near, far)))
+            return None if pairs is None else torch.view_as_complex(pairs.contiguous())
         if not is_float(value) or not value.numel():
             return value
         change = finite(near - value)
@@ -71,6 +79,10 @@ def opaque(call: Call, run: Run) -> Results:
         size = finite(value).abs()
         if call.name in NORMWISE:
             size += size.amax((-2, -1), keepdim=True)
+        elif call.name in TRANSFORMS:
+            # A complex result has its parts along one more axis.
+            axes = [*args["dim"], *range(args["self"].dim(), size.dim())]
+            size += finite(size.square().mean(axes, keepdim=True).sqrt())
         elif not is_local:
             size += finite(size[size > 0].median()) * ((size > 0) | (change != 0))
         amplitude = size * eps * (FUNCTION_ERROR + growth)
@@ -82,6 +94,12 @@ def opaque(call: Call, run: Run) -> Results:
     return list(map(noisy, values, nudged(1), nudged(MAGNIFICATION)))
 
 
+def parts(value: Any) -> Any:
+    """A complex tensor as pairs of reals; anything else as it is."""
+    is_complex = isinstance(value, Tensor) and value.is_complex()
+    return torch.view_as_real(value.resolve_conj()) if is_complex else value
+
+
 def terms(args: Args, values: Results) -> float:
     """A guess at how many elements go into one result."""
     tensors = [leaf for leaf in leaves(args) if isinstance(leaf, Tensor)]
@@ -91,18 +109,15 @@ def terms(args: Args, values: Results) -> float:
 
 def in_any_precision(call: Call, args: Args) -> Results:
     """In f64, or in the program's own dtypes if the op has no kernel for that."""
-    try:
+    with tolerated(RuntimeError):
         return call.invoke(args)
-    except RuntimeError:
-        originals = leaves(call.args)
+    originals = leaves(call.args)
 
-        def narrow(leaf: Any) -> Any:
-            original = next(originals)
-            if isinstance(original, Ref):
-                return leaf.to(original.dtype) if is_float(leaf) else leaf
-            return original
+    def narrow(leaf: Any) -> Any:
+        original = next(originals)
+        if isinstance(original, Ref):
+            return leaf.to(original.dtype) if is_float(leaf) else leaf
+        return original
 
-        results = call.invoke(map_leaves(narrow, args))
-        return [
-            value.double() if value is not None and is_float(value) else value for value in results
-        ]
+    results = call.invoke(map_leaves(narrow, args))
+    return [value.double() if value is not None and is_float(value) else value for value in results]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .formats import F32, F64, FORMATS, Format, finite
+from .reasons import Reason
 from .replay import Kind, Run, first
 from .tape import Args, Call, Results
 
@@ -94,7 +95,8 @@ def function(call: Call, run: Run) -> Results:
         if operand is not None:
             floor = floor + lost_phase(call.name, operand, args["self"])
         value = run.shake(value, finite(value).abs_().mul_(share).add_(floor))
-    return [run.spoil(value, is_arbitrary)]
+    reason = Reason.PROFILE if run.model.vulkan else Reason.OVERFLOW
+    return [run.spoil(value, is_arbitrary, reason)]
 
 
 def lost_phase(name: str, clean: Tensor, noisy: Tensor) -> Tensor:
@@ -132,16 +134,18 @@ def allowance(
             is_arbitrary = is_arbitrary | (divisor.isfinite() & (divisor > 2.0**126))
     if vulkan:
         # From "Precision and Operation of SPIR-V Instructions" in Vulkan's specification.
-        near_one = 2.0**-21 * ((x >= 0.5) & (x <= 2))
+        is_half = working.digits < F32.digits
+        near_one = 2.0 ** (-7 if is_half else -21) * ((x >= 0.5) & (x <= 2))
         if name in ("log", "log2", "log10"):
             floor = near_one
         elif name == "pow":
             share = 2 * share + finite(near_one * torch.as_tensor(args["exponent"]).abs())
         elif name in ("sin", "cos", "tan"):
-            floor = 2.0**-11 * (finite((1 + size) / x.cos().abs()) if name == "tan" else 1)
+            floor = 2.0 ** (-7 if is_half else -11)
+            floor *= finite((1 + size) / x.cos().abs()) if name == "tan" else 1
             is_arbitrary = x.isfinite() & (x.abs() > math.pi)
         elif name in ("asin", "acos", "atan", "atan2"):
-            share = 4096 * eps
+            share = (5 if is_half else 4096) * eps
         elif name in ("sinh", "tanh", "asinh", "acosh", "atanh"):
             # They inherit the errors of exp or log, in a formula that cancels near zero.
             floor = 2.0**-21 + 3 * eps

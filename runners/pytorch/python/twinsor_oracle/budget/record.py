@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,20 +11,25 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from . import exact, ties
-from .corrections import defaults_of_dtype
+from .corrections import defaults_of_dtype, from_the_right
+from .failures import tolerated
 from .formats import FORMATS, finite, same
 from .formulas import formula
 from .opaque import opaque
+from .reasons import Reason
 from .replay import Kind, Run
 from .rules import Composite, choose
+from .selections import place_of_indices
 from .tape import (
     Args,
     Call,
     Ref,
     Results,
     Rule,
+    Selected,
     State,
     Tape,
+    Unsettled,
     flatten,
     leaves,
     map_leaves,
@@ -71,6 +77,8 @@ class Recorder(TorchDispatchMode):
         if op.is_view or torch.Tag.inplace_view in op.tags or name == "_unsafe_view":
             return op(*args, **kwargs)
         named = {**{arg.name: value for arg, value in zip(op._schema.arguments, args)}, **kwargs}
+        if name == "_local_scalar_dense" and not self.enclosing:
+            self.note_number(args[0])
         if name in ("copy_", "_to_copy"):
             return self.cast(op, named)
         twin = functional(op, name)
@@ -111,10 +119,18 @@ class Recorder(TorchDispatchMode):
             is_conj,
         )
 
+    def note_number(self, source: Tensor) -> None:
+        number = None
+        if self.ref(source).state and not source.is_complex():
+            with self:
+                number = source.clone()
+        self.tape.numbers.append(None if number is None else (self.ref(number), number))
+
     def add(self, call: Call, results: Results, state: State) -> None:
         call.results = [self.ref(result, is_result=True) for result in results]
         for ref in filter(None, call.results):
             self.states[ref.storage] = max(state, self.states[ref.storage])
+        call.is_backward = torch._C._current_graph_task_id() != -1
         self.calls.append(call)
 
     def cast(self, op: Any, args: Args) -> Tensor:
@@ -146,9 +162,9 @@ class Recorder(TorchDispatchMode):
     def call(self, op: Any, name: str, args: Args) -> Any:
         call = Call(op, name, map_leaves(self.ref, args), opaque, written=written(op, name, args))
         before = {key: args[key].clone() for key in call.written}
-        returned = op(**args)
+        with onednn(True):
+            returned = op(**args)
         results = flatten(returned) + [args[key] for key in call.written]
-        refs = [leaf for leaf in leaves(call.args) if isinstance(leaf, Ref)]
         addresses = {
             leaf.untyped_storage()._cdata for leaf in leaves(args) if isinstance(leaf, Tensor)
         }
@@ -159,7 +175,7 @@ class Recorder(TorchDispatchMode):
             return returned
         if name in ("mm", "bmm") and returned.layout == torch.strided:
             self.factors[returned.untyped_storage()._cdata] = [args["self"], args["mat2"]]
-        inherited = max((ref.state for ref in refs), default=State.EXACT)
+        inherited = max((ref.state for ref in call.refs), default=State.EXACT)
         rule, state = choose(op, name, {**args, **before}, results, inherited)
         if (
             rule is exact.factory
@@ -179,20 +195,23 @@ class Recorder(TorchDispatchMode):
             rule = self.composite(call, args, results)
             assign(args, after)
         call.rule = rule or opaque
-        self.tape.has_opaque |= rule is None
+        call.kernel = from_the_right(op, name, args)
+        at = None if self.enclosing else place_of_indices(op, name, args, results)
+        if at is not None:
+            call.selected = Selected(args["self"].detach().clone(), tensors[at].clone(), at)
         call.has_ties = rule is ties.selection
         if not state or (call.has_ties and not inherited):
             call.recorded = [None if result is None else snapshot(result) for result in results]
         self.add(call, results, state)
         return returned
 
-    def contested(self, name: str, args: Args) -> Results | None:
+    def contested(self, name: str, args: Args) -> Unsettled | None:
         """Where a scatter by a selection's indices may write or not, as in the gradient of one."""
         if name not in ("scatter", "scatter_add"):
             return None
         mask = self.contenders.get(args["index"].untyped_storage()._cdata)
         fits = mask is not None and mask.shape == args["self"].shape and mask.any()
-        return [mask] if fits else None
+        return Unsettled([mask], Reason.TIE) if fits else None
 
     def composite(self, call: Call, args: Args, results: Results) -> Rule | None:
         """Records the op's formula, if it has one that gives results of the same shapes."""
@@ -208,16 +227,12 @@ class Recorder(TorchDispatchMode):
         outer = self.calls
         self.calls = inner
         self.enclosing.append(call.op)
-        try:
-            with self:
-                returned = compute()
-        except Exception:
-            # Decompositions are written for the compiler, and some refuse what the kernel takes.
-            return None
-        finally:
-            self.enclosing.pop()
-            self.calls = outer
-        own = flatten(returned) + [args[key] for key in call.written]
+        own: Results = []
+        # Decompositions are written for the compiler, and some refuse what the kernel takes.
+        with tolerated(Exception), self:
+            own = flatten(compute()) + [args[key] for key in call.written]
+        self.enclosing.pop()
+        self.calls = outer
         refs = []
         for mine, theirs in zip(own, results):
             is_wanted = theirs is not None and theirs.numel() > 0
@@ -244,6 +259,17 @@ class Recorder(TorchDispatchMode):
             result = value.clone()
             self.add(call, [result], State.OPEN)
         return result
+
+
+@contextmanager
+def onednn(is_enabled: bool) -> Iterator[None]:
+    """PyTorch chooses oneDNN's kernels inside a call, but its recurrent layers before any call."""
+    before = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(is_enabled)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(before)
 
 
 def is_half_gradient(source: Tensor, result: Tensor) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .formats import F32, F64, FORMATS, Format, Model, finite
+from .reasons import Reason
 from .tape import Args, Call, Ref, Results, State, Tape, is_float, map_leaves, widen
 
 # The noise on a value that its format cannot hold, in that format's epsilon. Rounding to nearest
@@ -45,8 +47,8 @@ class Study:
     model: Model
     # What each rule worked out in the clean run.
     notes: dict[Call, Any] = field(default_factory=dict)
-    # How many arbitrary runs the rules ask for.
-    arbitrary_runs: int = 0
+    # How many arbitrary runs the rules ask for, and why.
+    arbitrary_runs: dict[Reason, int] = field(default_factory=dict)
 
 
 class Chance:
@@ -63,8 +65,14 @@ class Chance:
 
 
 class Run:
-    def __init__(self, study: Study, kind: Kind, number: int = 0) -> None:
+    def __init__(
+        self, study: Study, kind: Kind, number: int = 0, reasons: Collection[Reason] = ()
+    ) -> None:
+        """An arbitrary run changes only what is open for one of `reasons`."""
         self.study, self.model, self.kind, self.number = study, study.model, kind, number
+        self.reasons = reasons
+        # What each selection chose from, which a later call may overwrite.
+        self.seen: dict[Call, Tensor] = {}
         self.is_noisy = kind in (Kind.BIASED, Kind.BY_VALUE, Kind.BY_POSITION)
         # How many times noise has been drawn.
         self.draws = 0
@@ -83,13 +91,16 @@ class Run:
             if self.kind is Kind.FLUSHED:
                 # Notes whether an operand has a subnormal, which makes the recorded results stale.
                 self.operands(call)
-            is_reopened = self.kind is Kind.ARBITRARY and call.has_ties
+            if call.selected:
+                self.seen[call] = self.operand(call.args["self"]).clone()
+            is_reopened = call.has_ties and Reason.TIE in self.reasons
             if call.recorded is None or self.has_flushed or is_reopened:
                 results = call.rule(call, self)
             else:
                 results = call.recorded
             if call.unsettled:
-                results = list(map(self.unsettle, results, call.unsettled))
+                masks, reason = call.unsettled
+                results = [self.unsettle(*pair, reason) for pair in zip(results, masks)]
             for ref, value in zip(call.results, results):
                 # A kernel may leave a result empty for one dtype and fill it for another.
                 if ref and value is not None and 0 not in ref.shape:
@@ -173,31 +184,33 @@ class Run:
     def shake(self, value: Tensor, amplitude: Tensor) -> Tensor:
         return torch.addcmul(value, amplitude, self.signs(value)) if self.is_noisy else value
 
-    def spoil(self, value: Tensor, is_arbitrary: Tensor | None) -> Tensor:
+    def spoil(self, value: Tensor, is_arbitrary: Tensor | None, reason: Reason) -> Tensor:
         """Makes the elements that could be anything differ in the arbitrary runs."""
-        if is_arbitrary is None or not self.decides(is_arbitrary):
+        if is_arbitrary is None or not self.decides(is_arbitrary, reason):
             return value
         turn = self.number % len(STAND_INS)
         if is_float(value):
             return value.masked_fill(is_arbitrary & ~value.isnan(), STAND_INS[turn])
-        return (
-            value.masked_fill(is_arbitrary, turn % 2)
-            if turn
-            else value.where(~is_arbitrary, ~value)
-        )
+        if not turn:
+            return value.where(~is_arbitrary, ~value)
+        limits = None if value.dtype == torch.bool else torch.iinfo(value.dtype)
+        stand_ins = (1, 0, limits.max, limits.min) if limits else (1, 0, 1, 0)
+        return value.masked_fill(is_arbitrary, stand_ins[turn - 1])
 
-    def unsettle(self, value: Tensor | None, is_arbitrary: Tensor | None) -> Tensor | None:
+    def unsettle(
+        self, value: Tensor | None, is_arbitrary: Tensor | None, reason: Reason
+    ) -> Tensor | None:
         """As `spoil`, but for NaN too, and with no integer that is unsafe as an index."""
-        if value is None or is_arbitrary is None or not self.decides(is_arbitrary):
+        if value is None or is_arbitrary is None or not self.decides(is_arbitrary, reason):
             return value
         turn = self.number % len(STAND_INS)
         return value.masked_fill(is_arbitrary, STAND_INS[turn] if is_float(value) else -(turn % 2))
 
-    def decides(self, is_arbitrary: Tensor) -> bool:
-        """Whether this is an arbitrary run. The clean run asks for those if they are needed."""
+    def decides(self, is_arbitrary: Tensor, reason: Reason) -> bool:
+        """Whether this run changes what is open for `reason`. The clean run asks for such runs."""
         if self.kind is Kind.CLEAN and is_arbitrary.any():
-            self.study.arbitrary_runs = max(self.study.arbitrary_runs, len(STAND_INS))
-        return self.kind is Kind.ARBITRARY
+            self.study.arbitrary_runs[reason] = len(STAND_INS)
+        return reason in self.reasons
 
 
 def hashed(values: Tensor, key: int) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 
+from .reasons import Reason
 from .replay import Kind, Run
 from .tape import Call, Ref, Results, is_float
 
@@ -22,7 +23,7 @@ def with_either_sign(call: Call, run: Run, values: Results) -> Results:
     for at, (ref, value) in enumerate(zip(call.results, values)):
         if ref and value is not None and is_float(value):
             is_free = (value == 0) | value.isnan()
-            if is_free.any() and is_read(ref, run) and run.decides(is_free):
+            if is_free.any() and is_read(ref, run) and run.decides(is_free, Reason.SIGN):
                 flipped[at] = torch.where(is_free, -value, value)
     return flipped
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .formats import F32, F64, FORMATS, Format, finite
+from .reasons import Reason
 from .replay import Kind, Run, first
 from .signs import with_either_sign
 from .tape import Args, Call, Results, is_float
@@ -65,6 +66,10 @@ FEW_TERMS = 8
 # largest partial sum, so with the budget's margin this factor allows six of those.
 RANDOM_WALK = 0.7
 
+# In a gradient, a constant factor may come before a product or after it. Attention's is the root
+# of the size of a head, which this covers up to 1,024.
+GRADIENT_HEADROOM = 32
+
 # Products that stand for all of a call's terms, and the ULP sizes for which the drift is measured.
 SAMPLES = 4096
 MAX_SIZES = 16
@@ -96,7 +101,7 @@ def total(call: Call, run: Run) -> Results:
     if run.kind is Kind.CLEAN:
         run.study.notes[call] = Sum(call, args, run.model.working(call.dtype)).allowances(values)
     return [
-        None if value is None else run.unsettle(run.shake(value, note[0]), note[1])
+        None if value is None else run.unsettle(run.shake(value, note[0]), note[1], Reason.OVERFLOW)
         for value, note in zip(with_either_sign(call, run, values), run.study.notes[call])
     ]
 
@@ -158,6 +163,9 @@ class Sum:
         is_sure &= lesser + size * F64.eps * (count > 1) <= working.largest
         is_open = ~(peak <= working.largest) & ~is_sure
         is_early = self.overflows_before_alpha(at) & ~is_sure
+        if self.call.is_backward and name in PRODUCTS:
+            is_sure &= net / GRADIENT_HEADROOM > working.largest
+            is_early = is_early | (~(peak <= working.largest / GRADIENT_HEADROOM) & ~is_sure)
         if is_open.any() or is_early.any():
             tamed = self.without_overflow(at)
             is_open = ~tamed.isnan() & (is_early | (is_open & ((count > 1) | tamed.isinf())))

@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Optional, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Protocol
 
 import torch
 from torch import Tensor
 
 from .corrections import CORRECTED
+from .reasons import Reason
 
 if TYPE_CHECKING:
     from .replay import Run
@@ -52,6 +53,21 @@ class Ref:
     is_conj: bool = False
 
 
+class Selected(NamedTuple):
+    """What PyTorch chose from, what it chose, and which of a call's results that is."""
+
+    operand: Tensor
+    indices: Tensor
+    at: int
+
+
+class Unsettled(NamedTuple):
+    """For each result of a call, the elements that may be anything."""
+
+    masks: Results
+    reason: Reason
+
+
 @dataclass(eq=False)
 class Call:
     op: Any
@@ -64,8 +80,16 @@ class Call:
     # PyTorch's own results, where the operands are exact and the call does not round.
     recorded: Results | None = None
     has_ties: bool = False
-    # For each result, the elements that may be anything, if any may.
-    unsettled: Results | None = None
+    unsettled: Unsettled | None = None
+    selected: Selected | None = None
+    is_backward: bool = False
+    # What computes it in a replay, where PyTorch's kernel would not give the truth.
+    kernel: Callable[..., Any] | None = None
+
+    @property
+    def refs(self) -> list[Ref]:
+        """Its operands."""
+        return [leaf for leaf in leaves(self.args) if isinstance(leaf, Ref)]
 
     @property
     def dtype(self) -> torch.dtype:
@@ -75,9 +99,8 @@ class Call:
     def invoke(self, args: Args) -> Results:
         """The op itself, with no effect on `args`."""
         args = {**args, **{name: args[name].clone() for name in self.written}}
-        return flatten(CORRECTED.get(self.op, self.op)(**args)) + [
-            args[name] for name in self.written
-        ]
+        kernel = self.kernel or CORRECTED.get(self.op, self.op)
+        return flatten(kernel(**args)) + [args[name] for name in self.written]
 
 
 @dataclass
@@ -87,8 +110,18 @@ class Tape:
     # What was there before any call, widened, and which of that some call writes to.
     initial: dict[int, Tensor] = field(default_factory=dict)
     overwritten: set[int] = field(default_factory=set)
-    # Whether some op is known by nothing but its results.
-    has_opaque: bool = False
+    # Each number that has left the tensors, as through `item`: a copy, unless it is exact.
+    numbers: list[tuple[Ref, Tensor] | None] = field(default_factory=list)
+
+    def downstream(
+        self, storages: set[int], passes: Callable[[Call], bool] = lambda _: True
+    ) -> set[int]:
+        """`storages`, and those that the calls which `passes` make from them."""
+        found = set(storages)
+        for call in self.calls:
+            if any(ref.storage in found for ref in call.refs) and passes(call):
+                found.update(ref.storage for ref in call.results if ref)
+        return found
 
 
 def flatten(returned: Any) -> Results:

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from .exact import exact
 from .formats import FORMATS, same
-from .replay import Kind, Run, first
-from .tape import Args, Call, Results
+from .reasons import Reason
+from .replay import Run, first
+from .tape import Args, Call, Results, Tape
 
 # These return values and indices along `dim`. Which of several equal elements is meant is open.
 SELECTIONS = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"}
@@ -25,6 +26,10 @@ WRITES = {
 # The first two favour its last element and its first, and the others are random.
 REORDERINGS, ENDS = 7, 2
 
+# Where a later step reads the indices, more runs rotate each tie, until every element has been in
+# every place. There are at most so many, and so many elements in them all.
+MAX_ROTATIONS, MAX_ROTATED = 1024, 1 << 24
+
 
 def is_open_selection(name: str, args: Args, results: Results) -> bool:
     if name not in SELECTIONS or len(results) != 2 or args.get("stable") or not args["self"].dim():
@@ -33,10 +38,58 @@ def is_open_selection(name: str, args: Args, results: Results) -> bool:
     return args.get("sorted") is False or bool(same(ordered[1:], ordered[:-1]).any())
 
 
+def reorderings(tape: Tape) -> int:
+    """How many runs put the ties of `tape` in other orders."""
+    tied = [call for call in tape.calls if call.has_ties]
+    read = {ref.storage for call in tape.calls if not call.is_backward for ref in call.refs}
+    wanted = 0
+    for call in tied:
+        if call.selected and (ref := call.results[1]) and ref.storage in read:
+            dim, (operand, indices, _) = call.args.get("dim", -1), call.selected
+            places = indices.shape[dim] if call.args.get("sorted") is False else 1
+            wanted = max(wanted, places * int(tie_spans(operand.movedim(dim, -1))[1].max()))
+    most = min(MAX_ROTATIONS, MAX_ROTATED // max(sum(tape.sizes), 1))
+    return (REORDERINGS + min(wanted, most)) if tied else 0
+
+
+def tie_spans(values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each element, where its tie starts in the order along the last axis, and its length."""
+    ranks = dense_ranks(values).contiguous()
+    ordered = ranks.sort().values
+    start = torch.searchsorted(ordered, ranks)
+    return start, torch.searchsorted(ordered, ranks, right=True) - start
+
+
+def dense_ranks(values: Tensor) -> Tensor:
+    """Along the last axis. Equal values share a rank, and NaN has the largest."""
+    ordered, places = values.sort()
+    ranks = torch.zeros_like(places)
+    ranks[..., 1:] = (~same(ordered[..., 1:], ordered[..., :-1])).cumsum(-1)
+    return torch.empty_like(ranks).scatter_(-1, places, ranks)
+
+
+def rotated(call: Call, args: Args, turn: int) -> Results:
+    """PyTorch's results, with each index moved on within its tie."""
+    values, indices = first(results := call.invoke(args)), first(results[1:])
+    dim, format = args.get("dim", -1), FORMATS.get(call.args["self"].dtype)
+    x = (format.round(args["self"]) if format else args["self"]).movedim(dim, -1)
+    picks = (indices if indices.dim() == x.dim() else indices.unsqueeze(dim)).movedim(dim, -1)
+    steps, shift = divmod(turn, picks.shape[-1]) if args.get("sorted") is False else (turn, 0)
+    order = dense_ranks(x).argsort(stable=True)
+    start, length, place = (part.gather(-1, picks) for part in (*tie_spans(x), order.argsort()))
+    picks = order.gather(-1, start + (place - start + steps) % length).roll(shift, -1)
+    return [
+        values.roll(shift, dim) if shift else values,
+        picks.movedim(-1, dim).reshape_as(indices),
+    ]
+
+
 def selection(call: Call, run: Run) -> Results:
-    if run.kind is not Kind.ARBITRARY:
+    if Reason.TIE not in run.reasons:
         return exact(call, run)
     args = run.operands(call)
+    if run.number >= REORDERINGS:
+        return rotated(call, args, run.number - REORDERINGS)
     dim = args.get("dim", -1)
     length = args["self"].shape[dim]
     order = torch.arange(length) if run.number else torch.arange(length).flip(0)
@@ -53,8 +106,11 @@ def selection(call: Call, run: Run) -> Results:
         indices = x.argsort(dim=dim, descending=descending, stable=True)
         indices = indices.narrow(dim, 0, args.get("k", length))
     assert indices is not None
-    shift = run.number + 1 if args.get("sorted") is False else 0
-    return [part.roll(shift, dim) if shift else part for part in (values, order[indices])]
+    if args.get("sorted") is not False:
+        return [values, order[indices]]
+    # Each value stays beside its index.
+    values = values.scatter(dim, x.gather(dim, indices).argsort(dim), values.sort(dim).values)
+    return [part.roll(run.number + 1, dim) for part in (values, order[indices])]
 
 
 def contenders(args: Args, indices: Tensor) -> Tensor:
@@ -62,10 +118,7 @@ def contenders(args: Args, indices: Tensor) -> Tensor:
     x, dim = args["self"], args.get("dim", -1)
     indices = indices if indices.dim() == x.dim() else indices.unsqueeze(dim)
     taken = torch.zeros(x.shape, dtype=torch.int64).scatter_(dim, indices, 1).movedim(dim, -1)
-    values, places = x.movedim(dim, -1).sort()
-    ranks = torch.zeros_like(places)
-    ranks[..., 1:] = (~same(values[..., 1:], values[..., :-1])).cumsum(-1)
-    ranks = torch.empty_like(ranks).scatter_(-1, places, ranks)
+    ranks = dense_ranks(x.movedim(dim, -1))
     some, others = (
         torch.zeros_like(ranks).scatter_add_(-1, ranks, part).gather(-1, ranks) > 0
         for part in (taken, 1 - taken)
@@ -94,4 +147,6 @@ def clashes(name: str, args: Args) -> Tensor | None:
 
 
 def write(call: Call, run: Run) -> Results:
-    return [run.spoil(first(exact(call, run)), clashes(call.name, run.operands(call)))]
+    return [
+        run.spoil(first(exact(call, run)), clashes(call.name, run.operands(call)), Reason.CLASH)
+    ]

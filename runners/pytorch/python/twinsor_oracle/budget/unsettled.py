@@ -12,7 +12,8 @@ from torch import Tensor
 from .exact import out_of_range
 from .formats import F32, F64, FORMATS, Format, finite, same
 from .formulas import BLENDS
-from .tape import Args, Results, is_float
+from .reasons import Reason
+from .tape import Args, Results, Unsettled, is_float
 
 # From a call and its first result, a mask for that result.
 Finder = Callable[[Any, Args, Tensor], Optional[Tensor]]
@@ -22,11 +23,12 @@ Finder = Callable[[Any, Args, Tensor], Optional[Tensor]]
 FEW_FACTORS = 64
 
 
-def unsettled(op: Any, name: str, args: Args, results: Results) -> Results | None:
+def unsettled(op: Any, name: str, args: Args, results: Results) -> Unsettled | None:
     """A mask for each result, if any has such elements."""
     if not results or results[0] is None or not results[0].numel():
         return None
     masks: Results = [None] * len(results)
+    reason = Reason.UNDEFINED
     if name.startswith("max_pool") and name.endswith("with_indices"):
         masks[1] = in_padding(op, args, results[0])
     elif name in ("sum", "prod", "cumsum", "cumprod") and not is_float(results[0]):
@@ -35,8 +37,10 @@ def unsettled(op: Any, name: str, args: Args, results: Results) -> Results | Non
         # It is NaN, cast to an integer.
         masks[0] = torch.ones(results[0].shape, dtype=torch.bool)
     elif name in FINDERS and (is_float(results[0]) or "nearest" in name):
-        masks[0] = FINDERS[name](op, args, results[0])
-    return masks if any(mask is not None and mask.any() for mask in masks) else None
+        find, reason = FINDERS[name]
+        masks[0] = find(op, args, results[0])
+    has_any = any(mask is not None and mask.any() for mask in masks)
+    return Unsettled(masks, reason) if has_any else None
 
 
 def working(dtype: torch.dtype) -> Format:
@@ -180,16 +184,22 @@ def ignored_scale(op: Any, args: Args, result: Tensor) -> Tensor | None:
 
 
 WAYS = ("", "_backward")
+NORMS = [f"native_{kind}_norm" for kind in ("layer", "group", "batch")]
+NEAREST = [f"upsample_nearest{rank}d{way}" for rank in "123" for way in WAYS]
 
-FINDERS: dict[str, Finder] = {
-    **dict.fromkeys(("hardtanh_backward", "elu_backward", "hardswish_backward"), at_nan),
-    **dict.fromkeys(("div", "floor_divide"), whole_quotient),
-    **dict.fromkeys(("var", "std"), squares_overflow),
-    **dict.fromkeys(("prod", "cumprod"), product_leaves_range),
-    **dict.fromkeys(("addmm", "addmv", "addbmm", "baddbmm"), unread_product),
-    **dict.fromkeys(("add", "sub", "addcmul"), infinity_meets_overflow),
-    **dict.fromkeys(("fmod", "remainder"), remainder_jumps),
-    **{f"native_{kind}_norm": folded_scale for kind in ("layer", "group", "batch")},
-    **{f"upsample_nearest{rank}d{way}": ignored_scale for rank in "123" for way in WAYS},
-    **{f"{name}{way}": unweighted_infinity for name in BLENDS for way in WAYS},
+FINDERS: dict[str, tuple[Finder, Reason]] = {
+    name: (find, reason)
+    for names, find, reason in [
+        (("hardtanh_backward", "elu_backward", "hardswish_backward"), at_nan, Reason.KERNELS),
+        (("div", "floor_divide"), whole_quotient, Reason.JUMP),
+        (("var", "std"), squares_overflow, Reason.OVERFLOW),
+        (("prod", "cumprod"), product_leaves_range, Reason.OVERFLOW),
+        (("addmm", "addmv", "addbmm", "baddbmm"), unread_product, Reason.SKIPPED),
+        (("add", "sub", "addcmul"), infinity_meets_overflow, Reason.OVERFLOW),
+        (("fmod", "remainder"), remainder_jumps, Reason.JUMP),
+        (NORMS, folded_scale, Reason.OVERFLOW),
+        (NEAREST, ignored_scale, Reason.KERNELS),
+        ([name + way for name in BLENDS for way in WAYS], unweighted_infinity, Reason.SKIPPED),
+    ]
+    for name in names
 }

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..budget import Judgement, budget_name, default_dtype
+from ..budget import Judgement, default_dtype
 from ..budget.formats import F32, FORMATS, finite, same
+from ..budget.reasons import Reason
 from ..budget.tape import widen
 from ..codec import DTYPES
 from ..custom.modes import Widened
@@ -53,20 +54,18 @@ def judge_drift(
                 budget = MARGIN * deviation.cummax(0).values + own
             else:
                 budget = MARGIN * deviation.max() + FORMATS[golden[name].dtype].ulp(truth)
+            reasons = budget.isinf().byte() * Reason.OVERFLOW.code
+            if name in start.parameters:
+                moved = finite(truth - start.inputs[name].detach()).abs()
+                # Then a parameter that was never trained would pass.
+                if moved.any() and (moved <= budget).all():
+                    reasons.masked_fill_(reasons == 0, Reason.DRIFT.code)
+                if not model and not golden[name].isfinite().all():
+                    judgement.flags[name] = f"PyTorch's own `{name}` does not stay finite"
             is_wide = golden[name].dtype == torch.float64
             judgement.tensors[f"{name}@truth"] = truth
-            judgement.tensors[budget_name(name, model)] = (
-                budget if is_wide else budget.clamp(min=F32.least).float()
-            )
-            if not model and name in start.parameters:
-                moved = finite(truth - start.inputs[name].detach()).abs()
-                if not golden[name].isfinite().all():
-                    judgement.flags[name] = f"PyTorch's own `{name}` does not stay finite"
-                elif moved.any() and (moved <= budget).all():
-                    judgement.flags[name] = (
-                        f"correct runs drift so far apart that an untrained `{name}` would pass "
-                        "the free run; take fewer steps or a smaller `lr`"
-                    )
+            budget = budget if is_wide else budget.clamp(min=F32.least)
+            judgement.allow(name, model, budget, reasons, golden[name].dtype)
     return judgement
 
 

@@ -8,7 +8,8 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from ..budget import Judgement, budget_name, or_strict
+from ..budget import Judgement, part_name
+from ..budget.failures import measuring
 from ..budget.formats import FORMATS
 from ..program import Json
 from .drift import judge_drift
@@ -37,8 +38,7 @@ def training_golden(
 
     outputs, judgement = dict(free), Judgement()
 
-    def take(golden: dict[str, Tensor], study: Callable[[], Judgement]) -> None:
-        found = or_strict(golden, study)
+    def take(golden: dict[str, Tensor], found: Judgement) -> None:
         outputs.update(golden)
         judgement.tensors.update(found.tensors)
         judgement.flags.update(found.flags)
@@ -47,12 +47,13 @@ def training_golden(
     def allowed(step: int, name: str, model: str) -> Tensor:
         """What rounds only once has no budget, but in f64 it is not rounded at all."""
         value = states[step][name]
-        budget = judgement.tensors.get(budget_name(label(step, name), model))
+        budget = judgement.tensors.get(part_name(label(step, name), "budget", model))
         rounding = FORMATS[value.dtype].ulp(value.double()) / 2 * (value != 0)
         return rounding if budget is None else budget.double().maximum(rounding)
 
     for step, (before, after) in enumerate(zip([{}, *states], states)):
         golden = {label(step, name): tensor for name, tensor in after.items()}
-        take(golden, partial(judge_step, fresh, step, before, golden, partial(label, step)))
-    take(free, partial(judge_drift, fresh, free, allowed))
+        take(golden, judge_step(fresh, step, before, golden, partial(label, step)))
+    with measuring():
+        take(free, judge_drift(fresh, free, allowed))
     return outputs, judgement

@@ -68,11 +68,17 @@ class Loop:
         self.optimizer.step()
         return loss.detach()
 
+    def written(self) -> dict[str, Tensor]:
+        """The inputs that a step changes."""
+        names = [name for step in self.request["steps"] for name in step.get("mutates", [])]
+        return {
+            name: self.inputs[name] for name in [*names, *self.parameters] if name in self.inputs
+        }
+
     def state(self) -> dict[str, Tensor]:
         """What the last step has left: the parameters, their gradients and buffers, and the other
         inputs that the program writes to. These are the tensors themselves, not copies."""
-        written = [name for step in self.request["steps"] for name in step.get("mutates", [])]
-        state = {name: self.inputs[name] for name in written if name in self.inputs}
+        state = self.written()
         for name, parameter in self.parameters.items():
             assert parameter.grad is not None
             state.update({name: parameter.detach(), f"{name}.grad": parameter.grad})

@@ -24,9 +24,13 @@ def judge_step(
     """`before` is empty for the first step. `label` gives a tensor's name in `golden`."""
     loop = fresh()
     training = loop.training
-    for name in before.keys() & loop.inputs.keys():
-        loop.inputs[name].detach().copy_(before[name])
     kept = buffers(training["optimizer"])
+    start = {name: before.get(name, x).detach().clone() for name, x in loop.written().items()}
+
+    def restart() -> Program:
+        for name, value in start.items():
+            loop.inputs[name].detach().copy_(value)
+        return loop.program(step)
 
     def run(program: Program, jitter: Jitter) -> dict[str, Tensor]:
         program.run()
@@ -46,7 +50,7 @@ def judge_step(
                     found[name + ending] = part.view(shape)
         return {label(name): tensor for name, tensor in found.items() if label(name) in golden}
 
-    return judge(lambda: loop.program(step), golden, loop.request["models"], run)
+    return judge(restart, golden, loop.request["models"], run)
 
 
 def joined(tensors: dict[str, Tensor], shapes: dict[str, torch.Size], ending: str) -> Tensor:

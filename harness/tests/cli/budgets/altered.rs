@@ -1,0 +1,101 @@
+//! PyTorch's answers, changed in sound ways and in wrong ones. The table is altered.toml.
+
+use serde_json::json;
+
+use crate::{Project, python, repository};
+
+/// A project whose runner is `altered.py`.
+fn project() -> Project {
+    let (project, oracle) = (Project::bare(), repository().join("runners/pytorch/python"));
+    project.write("altered.py", include_str!("altered.py"));
+    project.write("references.py", include_str!("references.py"));
+    let runner = format!("command = [{:?}, 'altered.py']\nenv.PYTHONPATH = {oracle:?}", python());
+    project.write("twinsor.toml", format!("default_runners = ['own']\n[runners.own]\n{runner}"));
+    project
+}
+
+#[test]
+fn sound_changes_pass_and_wrong_ones_fail() {
+    let table: toml::Table = include_str!("altered.toml").parse().unwrap();
+    let (project, mut changes, mut wanted) = (project(), serde_json::Map::new(), Vec::new());
+    for (name, entry) in table {
+        let mut case = entry.as_table().unwrap().clone();
+        let [right, wrong, verdict, says, reference, returns] =
+            ["right", "wrong", "verdict", "says", "reference", "returns"]
+                .map(|key| json!(case.remove(key)));
+        if let Some(function) = reference.as_str() {
+            let schema = format!("(Tensor x) -> {}", returns.as_str().unwrap_or("Tensor"));
+            let reference = format!("../../references.py:{function}");
+            let op = toml::toml! { "my::f" = { schema = schema, reference = reference } };
+            case.insert("ops".into(), op.into());
+            case.entry("run").or_insert("y = my::f(x)".into());
+        }
+        for (kind, lines) in [("own", json!([""])), ("right", right), ("wrong", wrong)] {
+            for (at, line) in lines.as_array().into_iter().flatten().enumerate() {
+                let id = format!("{name}/{kind}{at}");
+                project.write(&format!("cases/{id}.toml"), case.to_string());
+                changes.insert(id.clone(), line.clone());
+                wanted.push(match kind {
+                    "wrong" => (id, json!("different"), json!("")),
+                    _ => (id, verdict.clone(), says.clone()),
+                });
+            }
+        }
+    }
+    project.write("changes.json", json!(changes).to_string());
+    let run = project.run("verify --json").expect(1, &[]);
+    let strays = wanted.iter().filter_map(|(id, verdict, says)| {
+        let result = run.result(id);
+        let is_identical = result["verdict"] == "exact" || result["verdict"] == "close";
+        let is_as_wanted = (result["verdict"] == *verdict || (verdict.is_null() && is_identical))
+            && result["failed"] == !is_identical
+            && result.to_string().contains(says.as_str().unwrap_or_default());
+        (!is_as_wanted).then(|| format!("{id} is not {verdict}: {result}"))
+    });
+    let strays: Vec<_> = strays.collect();
+    assert!(strays.is_empty(), "{}", strays.join("\n"));
+}
+
+#[test]
+fn an_inconclusive_case_fails_the_run_unless_it_says_so() {
+    let project = project();
+    let case = "run = 'y = cat([empty_like(x), empty_like(x), x])'\ninputs.x.shape = [2]\n";
+    project.write("cases/a.toml", case);
+    project.write("cases/b.toml", "run = 'y = exp(x)'\ninputs.x.shape = [2]");
+    project.write("changes.json", r#"{"a": "y[:4] = 7", "b": ""}"#);
+    let said = ["1/2 identical", "1 inconclusive", "4 of 6 elements: uninitialised memory"];
+    project.run("verify").expect(1, &said);
+
+    project.write("cases/a.toml", format!("{case}inconclusive = 'only the join is checked'"));
+    for command in ["verify --frozen", "verify"] {
+        project.run(command).expect(0, &["1/1 identical", "1 inconclusive"]);
+    }
+    let result = project.run("verify --json").result("a");
+    assert_eq!(result["listed"], "only the join is checked");
+    assert_eq!(result["unchecked"][0]["reasons"], json!({ "uninitialised memory": 4 }));
+
+    project.write("changes.json", r#"{"a": "y[:] = 7", "b": ""}"#);
+    project.run("verify").expect(1, &["1 different"]);
+}
+
+#[test]
+fn a_case_that_cannot_be_measured_leaves_no_golden() {
+    let project = project();
+    let op = "schema = '(Tensor x) -> Tensor'\nreference = '../references.py:breaks'";
+    let case = format!("run = 'y = my::f(x)'\ninputs.x.shape = [2]\n[ops.'my::f']\n{op}");
+    project.write("cases/a.toml", case);
+    project.run("generate").expect(1, &["memory ran out"]);
+    assert!(!project.path("oracle/golden/a.safetensors").exists());
+}
+
+#[test]
+fn a_runners_ties_are_not_those_of_a_coarser_runner() {
+    let project = project();
+    let coarse = "tolerance.runner.cpu.compute = 'bf16'";
+    let case = "run = 'i = argmax(exp(x))'\ninputs.x.values = [0.1, 1.001, 1.002, 0.2, 0.3]";
+    project.write("cases/a.toml", format!("{case}\n{coarse}"));
+    project.write("changes.json", r#"{"a": "i = 1"}"#);
+    project.run("verify").expect(1, &["1 different"]);
+    project.write("cases/a.toml", format!("{case}\n{}", coarse.replace("cpu", "own")));
+    project.run("verify").expect(0, &["1/1 identical"]);
+}

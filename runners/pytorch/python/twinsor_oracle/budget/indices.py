@@ -1,0 +1,123 @@
+"""What a golden holds so that any valid indices pass, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from ..program import Json
+from .allowance import Allowance
+from .reasons import Reason
+from .selections import Ranks, window_ends
+from .tags import Held
+from .tape import Call, Tape
+
+# The rank of an element that only fills a lane up to the length of the longest.
+PADDING = 1 << 62
+
+# These turn indices into counts.
+COUNTS = {"sum", "cumsum", "bincount", "histc", "count_nonzero", "scatter_add", "index_add"}
+
+
+def storages_of_indices(tape: Tape) -> set[int]:
+    """Those with indices, and with the integers that are looked up or worked out from them."""
+    results = [call.results[call.selected.at] for call in tape.calls if call.selected]
+    results += [call.results[0] for call in tape.calls if call.name == "nonzero"]
+
+    def keeps_indices(call: Call) -> bool:
+        is_count = call.name in COUNTS or call.args.get("accumulate")
+        is_integer = not call.dtype.is_floating_point and call.dtype != torch.bool
+        # A scatter of a number makes a mask, as in `one_hot`.
+        return is_integer and not is_count and not (call.name == "scatter" and "value" in call.args)
+
+    return tape.downstream({ref.storage for ref in results if ref}, keeps_indices)
+
+
+def checkable(found: list[Held]) -> list[Held]:
+    """The parts of an output that can be checked together against the order of their lanes."""
+
+    def has_whole_lanes(held: Held) -> bool:
+        assert held.source.selection
+        selection = held.source.selection
+        wanted = selection.slots().flatten()
+        wanted = wanted[torch.isin(wanted // selection.length, held.slots // selection.length)]
+        return bool(torch.isin(wanted, held.slots).all())
+
+    found = [
+        held
+        for held in found
+        if held.source.selection and (held.source.arrangement != "any" or has_whole_lanes(held))
+    ]
+    return [held for held in found if held.source.arrangement == found[0].source.arrangement]
+
+
+def is_forced(held: Held, ranks: Ranks) -> bool:
+    """Whether only PyTorch's own indices are valid."""
+    is_single = (ranks.candidates.flatten()[held.slots] == 1).all()
+    return held.source.arrangement != "any" and bool(is_single)
+
+
+def places(parts: list[Held]) -> dict[str, Tensor]:
+    """The `slots` and `offsets` of an output. The lanes of its parts follow one another."""
+    selections = [held.source.selection for held in parts if held.source.selection]
+    longest, lanes = max(selection.length for selection in selections), 0
+    slots = torch.full(parts[0].mask.shape, -1)
+    offsets = torch.zeros_like(slots)
+    for held, selection in zip(parts, selections):
+        lane, place = held.slots // selection.length, held.slots % selection.length
+        slots[held.mask], offsets[held.mask] = (lanes + lane) * longest + place, held.offsets
+        lanes += selection.operand.numel() // selection.length
+    return {"slots": slots, "offsets": offsets} if offsets.any() else {"slots": slots}
+
+
+def ends(parts: list[Held], ranks: Mapping[Call, Ranks]) -> dict[str, Tensor]:
+    """The `low` and `high` of those lanes. Where they are equal, `high` is left out."""
+    own = [ranks[held.source.call] for held in parts]
+    longest = max(one.low.shape[1] for one in own)
+
+    def joined(tensors: list[Tensor]) -> Tensor:
+        pad = torch.nn.functional.pad
+        return torch.cat([pad(x, [0, longest - x.shape[1]], value=PADDING) for x in tensors])
+
+    low, high = joined([one.low for one in own]), joined([one.high for one in own])
+    return {"low": low} if torch.equal(low, high) else {"low": low, "high": high}
+
+
+def beside(held: Held, golden: Tensor, others: Mapping[str, Tensor]) -> Json | None:
+    """The output that has a value beside each of these indices, which rises with its key."""
+    selection = held.source.selection
+    assert selection
+    if golden.shape != selection.indices.shape or not torch.equal(golden, selection.indices):
+        return None
+    keys = selection.operand.gather(selection.dim, selection.indices)
+    order = keys.argsort(dim=selection.dim, stable=True)
+    for name, values in others.items():
+        if (
+            values.shape == keys.shape
+            and (values.gather(selection.dim, order).diff(1, selection.dim) >= 0).all()
+        ):
+            return {"output": name, "falls": selection.falls}
+    return None
+
+
+def leave_to_order(held: Held, ranks: Ranks, allowance: Allowance) -> None:
+    """Takes away the budgets of indices that the order of their lanes is to judge."""
+    passing, right = (x.flatten()[held.slots] for x in (ranks.candidates, ranks.ties))
+    # Most of the indices that are wrong in f64 would pass.
+    is_loose = 2 * (passing - right) > ranks.low.shape[1] - right
+    allowance.budget[held.mask], allowance.is_astray[held.mask] = 0, False
+    allowance.reasons[held.mask] = is_loose.byte() * Reason.NEAR_TIE.code
+
+
+def keep_in_windows(held: Held, truth: Tensor, allowance: Allowance) -> None:
+    """An index that may move stays between the ends of its window: `truth` becomes the middle."""
+    least, most = (
+        end.flatten()[held.slots] + held.offsets for end in window_ends(held.source.call)
+    )
+    reasons, budget = allowance.reasons[held.mask], allowance.budget[held.mask]
+    moves = (budget > 0) & (reasons != Reason.UNDEFINED.code)
+    truth[held.mask] = torch.where(moves, (least + most) / 2, truth[held.mask])
+    allowance.budget[held.mask] = torch.where(moves, (most - least) / 2, budget)
+    allowance.reasons[held.mask] = reasons.masked_fill(moves, Reason.NEAR_TIE.code)

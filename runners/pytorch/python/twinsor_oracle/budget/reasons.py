@@ -1,0 +1,28 @@
+"""Why an element has no bound."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Reason(Enum):
+    """A golden stores each element's reason by its `code`, and the texts of the codes it uses."""
+
+    UNINITIALISED = "uninitialised memory"
+    UNDEFINED = "PyTorch leaves the result undefined"
+    CLASH = "several writes go to one element"
+    KERNELS = "PyTorch's own kernels disagree"
+    SKIPPED = "an infinity or NaN meets a factor that a kernel may skip"
+    PROFILE = "the profile promises no accuracy there"
+    FLUSHED = "flushing a subnormal changes whether it is finite"
+    OVERFLOW = "the order of the steps decides whether one overflows"
+    JUMP = "rounding decides on which side of a jump or a pole it falls"
+    SIGN = "the sign of a computed zero or NaN decides"
+    ILL_CONDITIONED = "rounding leaves no correct digit"
+    TIE = "it depends on the order of a tie"
+    NEAR_TIE = "rounding decides which element is selected"
+    DRIFT = "correct training runs drift further than training moves it"
+
+    @property
+    def code(self) -> int:
+        return list(Reason).index(self) + 1
