@@ -3,7 +3,7 @@
 //! Each element of a lane has an interval of ranks, and must come before another exactly if its
 //! interval ends before the other's starts. So two are tied pair by pair, and ties never chain.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use twinsor_protocol::Tensor;
 
@@ -20,6 +20,8 @@ pub struct Lanes<'a> {
     slots: &'a Tensor,
     /// What the program adds to each index.
     offsets: Option<&'a Tensor>,
+    /// For each lane and index, the value that stands for it, unless that is the index itself.
+    labels: Option<&'a Tensor>,
     low: &'a Tensor,
     high: &'a Tensor,
     length: usize,
@@ -30,12 +32,18 @@ pub struct Lanes<'a> {
 struct Pick {
     position: usize,
     place: usize,
-    /// `None` unless it is a whole number within the lane.
+    /// Less its offset.
+    value: Number,
+    /// The element of the lane that it stands for, if any.
     index: Option<usize>,
 }
 
 fn whole(tensor: &Tensor, position: usize) -> Option<i64> {
-    match Number::at(tensor, position) {
+    as_whole(Number::at(tensor, position))
+}
+
+fn as_whole(number: Number) -> Option<i64> {
+    match number {
         Number::Int(value) => Some(value),
         Number::Float(value) => (value.fract() == 0.0).then_some(value as i64),
     }
@@ -51,6 +59,7 @@ impl<'a> Lanes<'a> {
             picks,
             slots: golden.part(name, "slots")?,
             offsets: golden.part(name, "offsets"),
+            labels: golden.part(name, "labels"),
             low,
             high: golden.modelled(name, "high", model).unwrap_or(low),
             length: *low.shape.last()?,
@@ -107,17 +116,53 @@ impl<'a> Lanes<'a> {
             let slot = whole(self.slots, position).and_then(|slot| usize::try_from(slot).ok());
             let Some(slot) = slot.filter(|slot| *slot < count(self.low)) else { continue };
             let offset = self.offsets.and_then(|offsets| whole(offsets, position)).unwrap_or(0);
-            let index = whole(current, position)
-                .and_then(|index| usize::try_from(index.checked_sub(offset)?).ok())
-                .filter(|index| *index < self.length);
-            lanes[slot / self.length].push(Pick { position, place: slot % self.length, index });
+            let value = match Number::at(current, position) {
+                Number::Int(value) => Number::Int(value.wrapping_sub(offset)),
+                Number::Float(value) => Number::Float(value - offset as f64),
+            };
+            let index = as_whole(value).and_then(|index| usize::try_from(index).ok());
+            let (place, index) = (slot % self.length, index.filter(|index| *index < self.length));
+            lanes[slot / self.length].push(Pick { position, place, value, index });
         }
-        lanes.iter_mut().for_each(|picks| picks.sort_by_key(|pick| pick.place));
+        for (lane, picks) in lanes.iter_mut().enumerate() {
+            picks.sort_by_key(|pick| pick.place);
+            self.labels.inspect(|labels| self.look_up(labels, lane, picks));
+        }
         lanes.into_iter().enumerate()
     }
 
+    /// Gives each pick an element that has its label. Of several, it takes the one that is due first.
+    fn look_up(&self, labels: &Tensor, lane: usize, picks: &mut [Pick]) {
+        let ends = |index| self.ends_of(lane, index);
+        let mut indices: Vec<_> = (0..self.length).collect();
+        indices.sort_by_key(|index| (ends(*index)[1], ends(*index)[0]));
+        let mut waiting = HashMap::<_, VecDeque<_>>::new();
+        for index in indices {
+            let label = rank(Number::at(labels, lane * self.length + index));
+            waiting.entry(label).or_default().push_back(index);
+        }
+        let everything = self.sorted_ends(lane, |_| true);
+        for copies in picks.chunk_by_mut(|a, b| a.place == b.place) {
+            let Pick { place, value, .. } = copies[0];
+            let is_in_time = |index: &usize| {
+                self.picks.arrangement == Arrangement::Any
+                    || around(&everything, ends(*index))[1] < self.length - place
+            };
+            let queue = waiting.get_mut(&rank(value));
+            let index =
+                queue.and_then(|queue| std::iter::from_fn(|| queue.pop_front()).find(is_in_time));
+            for copy in copies {
+                copy.index = index.filter(|_| rank(copy.value) == rank(value));
+            }
+        }
+    }
+
     fn ends(&self, lane: usize, pick: &Pick) -> [i64; 2] {
-        let position = lane * self.length + pick.index.unwrap_or(0);
+        self.ends_of(lane, pick.index.unwrap_or(0))
+    }
+
+    fn ends_of(&self, lane: usize, index: usize) -> [i64; 2] {
+        let position = lane * self.length + index;
         [self.low, self.high].map(|ends| whole(ends, position).unwrap_or(0))
     }
 
@@ -246,6 +291,7 @@ mod tests {
                 picks: &Picks { arrangement, beside: None },
                 slots: &integers(places.clone().map(|place| place as i64)),
                 offsets: None,
+                labels: None,
                 low: &integers(intervals.iter().map(|(low, _)| *low)),
                 high: &integers(intervals.iter().map(|(low, width)| low + width)),
                 length,

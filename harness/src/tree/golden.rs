@@ -86,7 +86,8 @@ pub struct Order {
 
 /// Indices that stand at some places in the order of each lane of an operand. `NAME@slots` tells
 /// the lane and the place of each, and `NAME@offsets` what was added to it. `NAME@low` and
-/// `NAME@high` have a row for each lane, with the interval of ranks that each element may take.
+/// `NAME@high` have a row for each lane, with the interval of ranks that each element may take, and
+/// `NAME@labels` the value that stands for each, if the indices were looked up in a table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Picks {
     pub arrangement: Arrangement,
@@ -224,6 +225,7 @@ impl Golden {
             let Some((output, part)) = name.split_once('@') else { continue };
             let like = match part.split_once(':').unwrap_or((part, "")) {
                 ("low" | "high", model) => self.modelled(output, "low", model),
+                ("labels", _) => self.part(output, "low"),
                 _ => self.tensors.get(output),
             };
             if like.is_none_or(|like| count(like) != count(tensor)) {

@@ -59,7 +59,12 @@ impl Start {
 pub fn check_replaceable(path: &Path) -> Result<()> {
     let is_ours = || Start::of(path).is_some_and(|own| own.is_marked() || own.belongs_at(path));
     let foreign = || Diagnostic::io("replace", path, "it is not Twinsor's").help("move it away");
-    if path.symlink_metadata().is_err() || is_ours() { Ok(()) } else { Err(foreign()) }
+    // No file can take a folder's place, and the write will say so.
+    if !path.symlink_metadata().is_ok_and(|found| !found.is_dir()) || is_ours() {
+        Ok(())
+    } else {
+        Err(foreign())
+    }
 }
 
 /// Whether we left this file here. A copy under another name is its maker's.

@@ -47,3 +47,16 @@ def breaks(x):
     if torch._C._len_torch_dispatch_stack():
         raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
     return x.exp()
+
+
+def remapped(x):
+    return torch.tensor([30, 10, 40, 20])[x.softmax(-1).topk(2).indices].int()
+
+
+if not hasattr(torch.ops.tests, "odd"):
+    torch.library.define("tests::odd", "(Tensor x) -> Tensor")
+    torch.library.impl("tests::odd", "CPU", lambda x: x * x.element_size())
+
+
+def unknown(x):
+    return torch.ops.tests.odd(x)

@@ -99,6 +99,8 @@ fn a_kernel_that_rounds_inside_passes_only_with_compute_and_a_wrong_one_never() 
     // An ATen op, in place, beside the custom ones.
     let case = "run = 'addmm_(y, a, b)'\ninputs = { y.shape = [8, 8], a.shape = [8, 9], b.shape = [9, 8] }";
     project.write("cases/aten.toml", case);
+    let declared = "inconclusive = 'a long sum in bf16 may be off by its own size'\n";
+    project.write("cases/int8.toml", declared.to_owned() + &project.read("cases/int8.toml"));
     project.write("runners/aten.py", include_str!("addmm.py"));
     let kernels = [
         ("int8", "demo::int8_linear", "int8/plain", "sums = rows @", "sums = cut(rows) @"),

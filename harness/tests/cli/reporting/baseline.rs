@@ -45,19 +45,15 @@ fn only_a_run_of_the_same_choice_says_what_is_removed() {
 #[test]
 fn a_runner_that_has_become_unavailable_is_a_regression() {
     let project = planted(&[]);
-    let settings = project.read("twinsor.toml").replace("default_runners", "# default_runners");
-    // Ours need not be built, and are not wanted here.
-    let ours = ["cpu", "tch", "vulkan", "cuda", "cuda-sim"]
-        .map(|name| format!("\n[runners.{name}]\ncommand = ['sh', 'absent.sh']"));
-    project.write("twinsor.toml", settings + &ours.concat());
-    project
-        .write("absent.sh", r#"echo '{"protocol": 1, "name": "a", "unavailable": "no device"}'"#);
     project.run("verify --reports old").expect(0, &[]);
     project.run("verify --runner good --baseline old").expect(0, &["0 regressions"]);
-    let broken = "[runners.mine]\ncommand = ['sh', 'absent.sh']\n[runners.renamed]";
-    project.write("twinsor.toml", project.read("twinsor.toml").replace("[runners.mine]", broken));
-    project.run("verify --baseline old").expect(1, &["48 regressions", "on mine has no result"]);
-    project.run("verify --op mul --baseline old").expect(1, &["12 regressions"]);
+    // Only our own runners may be absent without an error, so the summary is told of one.
+    let mut summary = stored(&project, "summary.json");
+    let absent = json!({ "name": "mine", "unavailable": "no device" });
+    summary["runners"].as_array_mut().unwrap().push(absent);
+    project.write("new/summary.json", summary.to_string());
+    let run = project.run("report --reports new --baseline old");
+    run.expect(1, &["48 regressions", "on mine has no result"]);
 }
 
 #[test]

@@ -66,8 +66,9 @@ class Disagreement:
         """How PyTorch is wrong, if it is. Raises where the replay may be the wrong one."""
         spread, truth = self.spread, self.truth
         is_astray, is_lost = self.allowance.is_astray, self.allowance.is_lost
-        # Rounding would explain a missed pole if the rounded run missed it too.
-        is_unexplained = self.golden.isfinite() & ~truth.isfinite() & ~spread.rounded.isfinite()
+        # Rounding explains a missed pole if the rounded run, of known ops, misses it too.
+        is_unexplained = self.golden.isfinite() & ~truth.isfinite()
+        is_unexplained &= ~spread.rounded.isfinite() | (unknown_op is not None)
         is_doubtful = is_astray | (is_unexplained & (spread.reasons == 0))
         if not (is_doubtful | is_lost).any():
             return None

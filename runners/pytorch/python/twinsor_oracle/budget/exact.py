@@ -139,7 +139,13 @@ def exact(call: Call, run: Run) -> Results:
     for name in scalars:
         if format and isinstance(args.get(name), float):
             args[name] = torch.tensor(args[name], dtype=torch.float64).to(format.dtype).item()
-    return call.invoke(args)
+    values = call.invoke(args)
+    if torch.Tag.dynamic_output_shape in call.op.tags and any(
+        ref and value is not None and value.shape != ref.shape
+        for ref, value in zip(call.results, values)
+    ):
+        raise RuntimeError(f"rounding decides the shape of the result of `{call.name}`")
+    return values
 
 
 def cast(call: Call, run: Run) -> Results:

@@ -59,8 +59,8 @@ def is_forced(held: Held, ranks: Ranks) -> bool:
     return held.source.arrangement != "any" and bool(is_single)
 
 
-def places(parts: list[Held]) -> dict[str, Tensor]:
-    """The `slots` and `offsets` of an output. The lanes of its parts follow one another."""
+def places(parts: list[Held], dtype: torch.dtype) -> dict[str, Tensor]:
+    """The `slots`, `offsets` and `labels` of an output. Its parts' lanes follow one another."""
     selections = [held.source.selection for held in parts if held.source.selection]
     longest, lanes = max(selection.length for selection in selections), 0
     slots = torch.full(parts[0].mask.shape, -1)
@@ -69,18 +69,21 @@ def places(parts: list[Held]) -> dict[str, Tensor]:
         lane, place = held.slots // selection.length, held.slots % selection.length
         slots[held.mask], offsets[held.mask] = (lanes + lane) * longest + place, held.offsets
         lanes += selection.operand.numel() // selection.length
-    return {"slots": slots, "offsets": offsets} if offsets.any() else {"slots": slots}
+    found = {"slots": slots, "offsets": offsets} if offsets.any() else {"slots": slots}
+    if any(held.source.labels is not None for held in parts):
+        wide = torch.float64 if dtype.is_floating_point else torch.int64
+        found["labels"] = joined([held.source.all_labels().to(wide) for held in parts])
+    return found
+
+
+def joined(lanes: list[Tensor]) -> Tensor:
+    longest, pad = max(x.shape[1] for x in lanes), torch.nn.functional.pad
+    return torch.cat([pad(x, [0, longest - x.shape[1]], value=PADDING) for x in lanes])
 
 
 def ends(parts: list[Held], ranks: Mapping[Call, Ranks]) -> dict[str, Tensor]:
     """The `low` and `high` of those lanes. Where they are equal, `high` is left out."""
     own = [ranks[held.source.call] for held in parts]
-    longest = max(one.low.shape[1] for one in own)
-
-    def joined(tensors: list[Tensor]) -> Tensor:
-        pad = torch.nn.functional.pad
-        return torch.cat([pad(x, [0, longest - x.shape[1]], value=PADDING) for x in tensors])
-
     low, high = joined([one.low for one in own]), joined([one.high for one in own])
     return {"low": low} if torch.equal(low, high) else {"low": low, "high": high}
 

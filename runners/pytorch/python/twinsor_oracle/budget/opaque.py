@@ -109,8 +109,10 @@ def terms(args: Args, values: Results) -> float:
 
 def in_any_precision(call: Call, args: Args) -> Results:
     """In f64, or in the program's own dtypes if the op has no kernel for that."""
-    with tolerated(RuntimeError):
-        return call.invoke(args)
+    # oneDNN has no f64, and some of its kernels then read the bytes as f32 without a word.
+    if "mkldnn" not in call.name:
+        with tolerated(RuntimeError):
+            return call.invoke(args)
     originals = leaves(call.args)
 
     def narrow(leaf: Any) -> Any:
@@ -119,5 +121,7 @@ def in_any_precision(call: Call, args: Args) -> Results:
             return leaf.to(original.dtype) if is_float(leaf) else leaf
         return original
 
-    results = call.invoke(map_leaves(narrow, args))
+    # Without it, oneDNN leaves out what its backward kernels read.
+    with torch.enable_grad():
+        results = call.invoke(map_leaves(narrow, args))
     return [value.double() if value is not None and is_float(value) else value for value in results]

@@ -193,7 +193,8 @@ class Recording:
         self, name: str, parts: list[Held], ranks: dict[str, dict[Call, Ranks]]
     ) -> None:
         tensors = self.judgement.tensors
-        tensors.update({part_name(name, key): x for key, x in indices.places(parts).items()})
+        places = indices.places(parts, self.golden[name].dtype)
+        tensors.update({part_name(name, key): x for key, x in places.items()})
         for model, own in ranks.items():
             ends = indices.ends(parts, own)
             tensors.update({part_name(name, key, model): x for key, x in ends.items()})

@@ -1,7 +1,8 @@
-"""Follows the indices that selections return, through casts, moves and offsets, to the outputs."""
+"""Follows the indices of selections, through moves, offsets and lookups, to the outputs."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import labels
 from .formats import FORMATS
 from .replay import Run
 from .selections import WINDOWS, Selection
@@ -36,6 +38,13 @@ class Source:
     size: int
     # How the indices of a lane stand: "by_key", in "any" order, or "rising" or "falling".
     arrangement: str = "by_key"
+    # For each lane and index, what stands for it, unless that is the index itself.
+    labels: Tensor | None = None
+
+    def all_labels(self) -> Tensor:
+        assert self.selection
+        plain = torch.arange(self.selection.length).expand(self.size // self.selection.length, -1)
+        return plain if self.labels is None else self.labels
 
 
 @dataclass
@@ -91,14 +100,16 @@ class Tags:
             return [*values, self.selected(call)]
         if not any(map(self.has, call.refs)):
             return []
-        if call.name == "cast":
-            return [self.cast(call)]
+        if call.name == "cast" and self.holds_indices(call):
+            return [self.view(call.args["src"])]
         if call.name in ("add", "sub") and call.args.get("alpha", 1) == 1:
             return [self.shifted(call)]
+        if (relabelled := self.relabelled(call)) is not None:
+            return [relabelled]
         others = [ref for key, ref in call.args.items() if key not in DATA]
         if call.name not in MOVERS or call.args.get("accumulate") or call.args.get("reduce"):
             return []
-        if not all(map(self.is_known, others)):
+        if not self.is_known(others):
             return []
         args = map_leaves(self.run.operand, call.args)
         args.update(map_leaves(self.view, {key: call.args[key] for key in DATA & args.keys()}))
@@ -124,18 +135,45 @@ class Tags:
             Source(call, selection, 0, operand.numel(), arrangement)
         )
 
-    def cast(self, call: Call) -> Tensor | None:
-        """The dtype must hold every index."""
-        format, source = FORMATS.get(call.dtype), call.args["src"]
-        if call.dtype == torch.bool:
+    def holds_indices(self, cast: Call) -> bool:
+        """Whether a cast leaves every index as it is."""
+        format, dtype = FORMATS.get(cast.dtype), cast.dtype
+        if dtype in (cast.args["src"].dtype, torch.bool):
+            return bool(dtype == cast.args["src"].dtype)
+        largest = 2**format.digits if format else torch.iinfo(dtype).max
+        for held in self.held(cast.args["src"]):
+            source = held.source
+            operand: Ref = source.call.args["self"]
+            length = source.selection.length if source.selection else math.prod(operand.shape)
+            if source.labels is not None or length - 1 + held.offsets.abs().max() > largest:
+                return False
+        return True
+
+    def sole(self, ref: Ref) -> tuple[Source, int, Tensor] | None:
+        """The source, its lanes' length and the slots, if all of `ref` is plain indices of one."""
+        found = list(self.held(ref))
+        if len(found) != 1 or not found[0].mask.all() or found[0].offsets.any():
             return None
-        largest = 2**format.digits if format else torch.iinfo(call.dtype).max
-        for held in self.held(source):
-            selection = held.source.selection
-            length = selection.length if selection else held.source.call.args["self"].shape
-            if int(torch.tensor(length).prod()) - 1 + int(held.offsets.abs().max()) > largest:
-                return None
-        return self.view(source)
+        source = found[0].source
+        if source.selection is None or source.arrangement not in ("by_key", "any"):
+            return None
+        return source, source.selection.length, found[0].slots.view(ref.shape)
+
+    def relabelled(self, call: Call) -> Tensor | None:
+        operand, result = labels.index_operand(call), call.results[0]
+        others = [ref for ref in call.refs if ref is not operand]
+        found = operand and self.is_known(others) and self.sole(operand)
+        if not found or not operand or not result or result.is_complex:
+            return None
+        source, length, slots = found
+        if others:
+            table = self.run.operand(others[0])
+            new = labels.looked_up(call, source.all_labels(), slots // length, table)
+        else:
+            new = labels.computed(call, source.all_labels(), operand.dtype)
+        if new is None or result.shape != slots.shape:
+            return None
+        return slots + self.add(replace(source, labels=new))
 
     def shifted(self, call: Call) -> Tensor | None:
         own, other = call.args["self"], call.args["other"]
@@ -150,18 +188,13 @@ class Tags:
 
     def sorted(self, call: Call) -> Tensor | None:
         """Whole lanes of indices that are sorted by their own size are still those lanes."""
-        operand: Ref = call.args["self"]
-        found = list(self.held(operand)) if call.name == "sort" else []
-        if len(found) != 1 or not found[0].mask.all() or found[0].offsets.any():
+        found = self.sole(call.args["self"]) if call.name == "sort" else None
+        if found is None or found[0].labels is not None:
             return None
-        source, dim = found[0].source, call.args.get("dim", -1)
-        slots = found[0].slots.view(operand.shape).sort(dim).values
+        (source, length, slots), dim = found, call.args.get("dim", -1)
+        slots = slots.sort(dim).values
         lanes = slots.movedim(dim, -1)
-        if source.selection is None or (lanes.diff() != 1).any():
-            return None
-        if (lanes[..., 0] % source.selection.length).any() or lanes.shape[
-            -1
-        ] > source.selection.length:
+        if (lanes.diff() != 1).any() or (lanes[..., 0] % length).any() or lanes.shape[-1] > length:
             return None
         arrangement = "falling" if call.args.get("descending") else "rising"
         return slots + self.add(replace(source, arrangement=arrangement))
