@@ -9,6 +9,7 @@ use super::generate::{Generated, Generator};
 use crate::case::Random;
 use crate::doc::Diagnostics;
 use crate::element::{Format, Number, bytes_at, count};
+use crate::judge::difference;
 use crate::project::{Config, Project};
 use crate::run::{Answer, Choice};
 use crate::tolerance::Overrides;
@@ -45,18 +46,18 @@ fn changes(golden: &Golden, name: &str, random: &mut Random) -> Vec<(&'static st
     all.into_iter().flatten().collect()
 }
 
-/// Whether most elements that are not zero change by half their size. That counts if the change is
-/// also 1 or more, or if the element has a digit in common with the program in f64.
+/// Whether most elements that are not zero move by half their size, from PyTorch's value and from
+/// that in f64. That counts if it is also 1 or more, or if those two have a digit in common.
 fn is_gross(golden: &Golden, name: &str, changed: &Tensor) -> bool {
     let own = &golden.tensors[name];
     let least = Format::of(own.dtype).map_or(1.0, Format::min_normal);
     let (mut gross, mut all) = (0, 0);
     for at in 0..count(own) {
         let [right, found] = [own, changed].map(|tensor| Number::at(tensor, at).to_f64());
-        let is_real = golden.part(name, "truth").is_some_and(|truth| {
-            (Number::at(truth, at).to_f64() - right).abs() < right.abs() / 10.0
-        });
-        let change = crate::judge::difference(Number::Float(right), Number::Float(found));
+        let truth = golden.part(name, "truth").map(|truth| Number::at(truth, at).to_f64());
+        let is_real = truth.is_some_and(|truth| (truth - right).abs() < right.abs() / 10.0);
+        let distance = |from| difference(Number::Float(from), Number::Float(found));
+        let change = distance(right).min(distance(truth.unwrap_or(right)));
         let is_large = change >= if is_real { least } else { 1.0 };
         gross += usize::from(right != 0.0 && is_large && 2.0 * change >= right.abs().min(f64::MAX));
         all += usize::from(right != 0.0);

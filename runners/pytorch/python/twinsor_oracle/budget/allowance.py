@@ -69,6 +69,9 @@ def for_floats(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) 
     typical = format.ulp(finite(rounded).abs().mean().nan_to_num())
     cap = budget.maximum(ulp).maximum(typical) * (OPAQUE_GOLDEN_CAP if has_opaque else GOLDEN_CAP)
     is_astray = (error > cap) & ~is_open
+    # The formulas give PyTorch's value, as where one ends in a half and a wider result keeps that.
+    is_confirmed = is_astray & (format.round(spread.clean) == wide)
+    budget, is_astray = budget.maximum(ulp * is_confirmed), is_astray & ~is_confirmed
     budget = torch.where(is_astray, torch.maximum(budget, ulp), budget + error * (budget > 0))
     # Where the program itself overflows on the way, that is no fault of PyTorch's.
     is_lost = ~wide.isfinite() & ~same(wide, rounded) & spread.rounded.isfinite() & ~is_open

@@ -74,8 +74,8 @@ class Run:
         # What each selection chose from, which a later call may overwrite.
         self.seen: dict[Call, Tensor] = {}
         self.is_noisy = kind in (Kind.BIASED, Kind.BY_VALUE, Kind.BY_POSITION)
-        # How many times noise has been drawn.
-        self.draws = 0
+        # How many times noise has been drawn, and how many results have had signs to flip.
+        self.draws = self.flips = 0
         self.has_flushed = False
         self.storages = dict(study.tape.initial)
         for index in study.tape.overwritten & self.storages.keys():

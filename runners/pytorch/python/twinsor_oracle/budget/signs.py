@@ -24,7 +24,10 @@ def with_either_sign(call: Call, run: Run, values: Results) -> Results:
         if ref and value is not None and is_float(value):
             is_free = (value == 0) | value.isnan()
             if is_free.any() and is_read(ref, run) and run.decides(is_free, Reason.SIGN):
-                flipped[at] = torch.where(is_free, -value, value)
+                # Two flips may undo each other, so only the first run has them all.
+                run.flips += 1
+                if not run.number or run.flips >> (run.number - 1) & 1:
+                    flipped[at] = torch.where(is_free, -value, value)
     return flipped
 
 

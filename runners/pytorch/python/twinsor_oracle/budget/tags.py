@@ -113,7 +113,9 @@ class Tags:
             return []
         args = map_leaves(self.run.operand, call.args)
         args.update(map_leaves(self.view, {key: call.args[key] for key in DATA & args.keys()}))
-        return call.invoke({**args, "value": 0} if "value" in args else args)
+        if "value" in args:
+            args["value"] = torch.tensor(0) if isinstance(args["value"], Tensor) else 0
+        return call.invoke(args)
 
     def is_known(self, value: Any) -> bool:
         """Whether an argument is the same in every run, and still is in this one."""

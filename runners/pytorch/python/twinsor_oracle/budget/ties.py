@@ -26,8 +26,8 @@ WRITES = {
 # The first two favour its last element and its first, and the others are random.
 REORDERINGS, ENDS = 7, 2
 
-# Where a later step reads the indices, more runs rotate each tie, until every element has been in
-# every place. There are at most so many, and so many elements in them all.
+# More runs rotate an unsorted result, and each tie whose indices a later step reads, until every
+# element has been in every place. These limit the runs, and the elements in them all.
 MAX_ROTATIONS, MAX_ROTATED = 1024, 1 << 24
 
 
@@ -44,10 +44,11 @@ def reorderings(tape: Tape) -> int:
     read = {ref.storage for call in tape.calls if not call.is_backward for ref in call.refs}
     wanted = 0
     for call in tied:
-        if call.selected and (ref := call.results[1]) and ref.storage in read:
+        if call.selected and (ref := call.results[1]):
             dim, (operand, indices, _) = call.args.get("dim", -1), call.selected
             places = indices.shape[dim] if call.args.get("sorted") is False else 1
-            wanted = max(wanted, places * int(tie_spans(operand.movedim(dim, -1))[1].max()))
+            turns = int(tie_spans(operand.movedim(dim, -1))[1].max()) if ref.storage in read else 1
+            wanted = max(wanted, places * turns - 1)
     most = min(MAX_ROTATIONS, MAX_ROTATED // max(sum(tape.sizes), 1))
     return (REORDERINGS + min(wanted, most)) if tied else 0
 
@@ -89,7 +90,7 @@ def selection(call: Call, run: Run) -> Results:
         return exact(call, run)
     args = run.operands(call)
     if run.number >= REORDERINGS:
-        return rotated(call, args, run.number - REORDERINGS)
+        return rotated(call, args, run.number - REORDERINGS + 1)
     dim = args.get("dim", -1)
     length = args["self"].shape[dim]
     order = torch.arange(length) if run.number else torch.arange(length).flip(0)
