@@ -91,9 +91,7 @@ pub fn build(
             layers: layers.unwrap_or_default(),
             alone: false,
             tolerance,
-            inconclusive: to
-                .keep(table.read(INCONCLUSIVE, |node| node.str().map(String::from)))
-                .flatten(),
+            inconclusive: to.keep(table.read(INCONCLUSIVE, declaration)).flatten().flatten(),
             steps: std::mem::take(&mut program.steps),
         };
         case.alone = table.entry(ALONE).is_some_and(|entry| layers::alone(entry, &case, to));
@@ -104,6 +102,13 @@ pub fn build(
         }
         Some(case)
     })
+}
+
+/// Why a case expects to be inconclusive, if it does.
+fn declaration(node: &Node) -> Result<Option<String>> {
+    let unexplained = || node.bool().map(|is_set| is_set.then(|| "the case expects it".into()));
+    (node.as_str().map_or_else(unexplained, |reason| Ok(Some(reason.into()))))
+        .map_err(|error| error.help("or say why, as in `inconclusive = \"the phase is lost\"`"))
 }
 
 /// The inputs that are sound, the names of all, and whether no other key has strayed among them.

@@ -35,9 +35,14 @@ pub fn is_compared(outcome: &Outcome) -> bool {
     }
 }
 
+fn is_declared(outcome: &Outcome) -> bool {
+    outcome.verdict == Verdict::Inconclusive && outcome.listed.is_some()
+}
+
 impl<'a> From<&'a Outcome> for Vote<'a> {
     fn from(outcome: &'a Outcome) -> Self {
-        Self { outcome, fails: outcome.failed, is_evidence: is_compared(outcome), raises: false }
+        let is_evidence = is_compared(outcome) || is_declared(outcome);
+        Self { outcome, fails: outcome.failed, is_evidence, raises: false }
     }
 }
 
@@ -81,10 +86,11 @@ impl Conclusion {
 
 /// Whether one runner's results neither show anything nor fail the run for a better reason.
 fn is_idle(votes: &[Vote], is_shard: bool) -> bool {
-    // To reject the invalid programs is no proof of life, where there are valid ones too.
-    let has_valid = votes.iter().any(|vote| !vote.raises);
-    let shows = |vote: &Vote| match vote.raises {
-        true => !has_valid && (vote.is_evidence || vote.outcome.verdict == Verdict::Known),
+    // To reject invalid programs, or to answer inconclusive ones, counts only if there are no others.
+    let is_weak = |vote: &Vote| vote.raises || is_declared(vote.outcome);
+    let has_others = !votes.iter().all(is_weak);
+    let shows = |vote: &Vote| match is_weak(vote) {
+        true => !has_others && (vote.is_evidence || vote.outcome.verdict == Verdict::Known),
         false => vote.is_evidence,
     };
     let fails = |vote: &Vote| vote.fails && !vote.outcome.verdict.is_declined();

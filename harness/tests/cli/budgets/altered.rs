@@ -70,9 +70,15 @@ fn an_inconclusive_case_fails_the_run_unless_it_says_so() {
     for command in ["verify --frozen", "verify"] {
         project.run(command).expect(0, &["1/1 identical", "1 inconclusive"]);
     }
+    project.run("verify cases/a.toml").expect(0, &["0/0 identical"]);
     let result = project.run("verify --json").result("a");
     assert_eq!(result["listed"], "only the join is checked");
     assert_eq!(result["unchecked"][0]["reasons"], json!({ "uninitialised memory": 4 }));
+
+    for (value, code) in [("false", 1), ("1", 2), ("true", 0)] {
+        project.write("cases/a.toml", format!("{case}inconclusive = {value}"));
+        project.run("verify --frozen").expect(code, &["inconclusive"]);
+    }
 
     project.write("changes.json", r#"{"a": "y[:] = 7", "b": ""}"#);
     project.run("verify").expect(1, &["1 different"]);

@@ -66,8 +66,8 @@ FEW_TERMS = 8
 # largest partial sum, so with the budget's margin this factor allows six of those.
 RANDOM_WALK = 0.7
 
-# In a gradient, a constant factor may come before a product or after it. Attention's is the root
-# of the size of a head, which this covers up to 1,024.
+# In attention's gradient, the scale may come before a product or after it. This is one over the
+# usual scale of a head of 1,024.
 GRADIENT_HEADROOM = 32
 
 # Products that stand for all of a call's terms, and the ULP sizes for which the drift is measured.
@@ -99,7 +99,9 @@ def total(call: Call, run: Run) -> Results:
     if run.kind is Kind.TRUTH:
         return values
     if run.kind is Kind.CLEAN:
-        run.study.notes[call] = Sum(call, args, run.model.working(call.dtype)).allowances(values)
+        is_scaled = call.is_backward and call.name in ("mm", "bmm") and run.study.tape.has_attention
+        terms = Sum(call, args, run.model.working(call.dtype), is_scaled)
+        run.study.notes[call] = terms.allowances(values)
     return [
         None if value is None else run.unsettle(run.shake(value, note[0]), note[1], Reason.OVERFLOW)
         for value, note in zip(with_either_sign(call, run, values), run.study.notes[call])
@@ -109,8 +111,9 @@ def total(call: Call, run: Run) -> Results:
 class Sum:
     """Learns about a call's terms by calling it on functions of its operands."""
 
-    def __init__(self, call: Call, args: Args, working: Format) -> None:
-        self.call, self.working, self.given = call, working, args
+    def __init__(self, call: Call, args: Args, working: Format, is_scaled: bool) -> None:
+        """`is_scaled` says whether another order may leave a constant factor for later."""
+        self.call, self.working, self.given, self.is_scaled = call, working, args, is_scaled
         self.args = {
             name: finite(value) if is_float(value) else value for name, value in args.items()
         }
@@ -163,7 +166,7 @@ class Sum:
         is_sure &= lesser + size * F64.eps * (count > 1) <= working.largest
         is_open = ~(peak <= working.largest) & ~is_sure
         is_early = self.overflows_before_alpha(at) & ~is_sure
-        if self.call.is_backward and name in PRODUCTS:
+        if self.is_scaled:
             is_sure &= net / GRADIENT_HEADROOM > working.largest
             is_early = is_early | (~(peak <= working.largest / GRADIENT_HEADROOM) & ~is_sure)
         if is_open.any() or is_early.any():

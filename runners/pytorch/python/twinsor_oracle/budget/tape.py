@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Protocol
 
 import torch
@@ -112,6 +113,11 @@ class Tape:
     overwritten: set[int] = field(default_factory=set)
     # Each number that has left the tensors, as through `item`: a copy, unless it is exact.
     numbers: list[tuple[Ref, Tensor] | None] = field(default_factory=list)
+
+    @cached_property
+    def has_attention(self) -> bool:
+        """Only its formula calls this softmax."""
+        return any(call.name == "_safe_softmax" for call in self.calls)
 
     def downstream(
         self, storages: set[int], passes: Callable[[Call], bool] = lambda _: True
