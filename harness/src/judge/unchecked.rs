@@ -50,13 +50,13 @@ impl Unchecked {
         }
 
         // What underflows is as good as zero, and so is what PyTorch itself rounds to zero. The
-        // truth of an f64 is no better than the answer.
+        // truth of an f64 is no better than the answer, but no budget of 1 is mere noise.
         let least = Format::of(golden.dtype).map_or(0.5, Format::min_normal);
-        let noise = if golden.dtype == DType::F64 { 1.0 } else { NOISE };
+        let noise = |budget| if golden.dtype == DType::F64 && budget < 1.0 { 1.0 } else { NOISE };
         let is_zero = |at: usize| {
             let budget = Some(test.allowance(at)).filter(|budget| is_budget && budget.is_finite());
             size(at).min(Number::at(golden, at).to_f64().abs()) < least
-                || budget.is_some_and(|budget| size(at) <= noise * budget)
+                || budget.is_some_and(|budget| size(at) <= noise(budget) * budget)
         };
         let mut sizes: Vec<_> = (0..count(golden)).filter(|at| !is_zero(*at)).map(size).collect();
         let not_zero = sizes.len();
