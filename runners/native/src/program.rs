@@ -47,6 +47,11 @@ impl Scope {
             return call(&step.op, &args);
         };
         let (target, value) = (args.this()?.clone(), call(twin, &args)?.swap_remove(0));
+        if twin == "resize" {
+            // The target itself gets another layout, and its views keep theirs.
+            self.set(step.tensor("self")?, value.clone());
+            return Ok(vec![value]);
+        }
         let fits = value.shape() == target.shape() && can_cast(value.dtype(), target.dtype());
         if !fits || target.is_leaf() {
             let why = if fits { ", a leaf of the graph" } else { "" };

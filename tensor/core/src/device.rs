@@ -45,7 +45,7 @@ struct Condition {
 pub(crate) struct Storage {
     pub buffer: Box<Buffer>,
     pub start: usize,
-    bytes: usize,
+    pub bytes: usize,
     /// The op that the buffer was made for.
     owner: &'static str,
     /// When it was last changed in place, on the autograd graph's clock.

@@ -36,7 +36,10 @@ pub use autograd::{Source, propagate};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use layout::{Layout, resolve_shape};
-pub use ops::{Attention, BatchNorm, Classes, Padding, Reduction, Window};
+pub use ops::{
+    Attention, Bags, BatchNorm, Cell, CellWeights, Classes, Combine, Convolving, Interpolation,
+    Outside, Padding, Recurrent, Reduction, Sampling, Window,
+};
 pub use random::Random;
 pub use tensor::Tensor;
 pub use twinsor_protocol::DType;

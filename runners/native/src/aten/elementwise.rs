@@ -17,9 +17,9 @@ macro_rules! by_name {
 
 fn unary(op: &str) -> Option<fn(&Tensor) -> Result<Tensor>> {
     by_name!(op;
-        abs acos asin atan atanh bitwise_not ceil cos cosh erf exp exp2 expm1 floor hardsigmoid
-        hardswish isfinite isinf isnan log log10 log1p log2 log_sigmoid logical_not mish neg
-        reciprocal relu rsqrt sigmoid sign silu sin sinh sqrt square tan tanh trunc
+        abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp exp2 expm1 floor
+        hardsigmoid hardswish isfinite isinf isnan log log10 log1p log2 log_sigmoid logical_not
+        mish neg reciprocal relu rsqrt sigmoid sign silu sin sinh sqrt square tan tanh trunc
     )
 }
 
@@ -95,8 +95,11 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
         "softplus" => args.this()?.softplus(args.number("beta")?, args.number("threshold")?),
         "hardtanh" => args.this()?.hardtanh(args.scalar("min_val")?, args.scalar("max_val")?),
         "relu6" => args.this()?.hardtanh(0, 6),
-        "softmax" => args.this_as_dtype()?.softmax(args.int("dim")?),
-        "log_softmax" => args.this_as_dtype()?.log_softmax(args.int("dim")?),
+        "_softmax" | "_log_softmax" if args.flag("half_to_float")? => {
+            return args.decline("half_to_float");
+        }
+        "softmax" | "_softmax" => args.this_as_dtype()?.softmax(args.int("dim")?),
+        "log_softmax" | "_log_softmax" => args.this_as_dtype()?.log_softmax(args.int("dim")?),
         _ => return Ok(None),
     })
 }

@@ -5,9 +5,14 @@
 mod elementwise;
 mod exported;
 mod found;
+mod images;
+mod indexing;
 mod layers;
+mod norms;
+mod recurrent;
 mod reductions;
 mod shapes;
+mod storage;
 
 use twinsor_protocol::Failure;
 use twinsor_tensor::Tensor;
@@ -15,12 +20,24 @@ use twinsor_tensor::Tensor;
 use self::found::{Found, one, reject, two};
 use crate::args::{Args, Read};
 
+const FAMILIES: &[fn(&str, &Args) -> Found] = &[
+    elementwise::call,
+    reductions::call,
+    shapes::call,
+    indexing::call,
+    layers::call,
+    norms::call,
+    images::call,
+    recurrent::call,
+    storage::call,
+    exported::call,
+];
+
 /// The results of `op`, which is the step's own or the pure twin of an in-place one.
 pub(super) fn call(op: &str, args: &Args) -> Read<Vec<Tensor>> {
     // These write to an `out` argument, or compute in another dtype.
     let is_plain = !args.overload.contains("out") && !args.has("out") && !args.has("out_dtype");
-    for family in [elementwise::call, reductions::call, shapes::call, layers::call, exported::call]
-    {
+    for family in FAMILIES {
         if is_plain && let Some(results) = family(op, args)? {
             return Ok(results);
         }

@@ -1,9 +1,9 @@
-//! Reductions, scans, sorting and matrix products.
+//! Reductions, scans, sorting, matrix products and distances.
 
 use twinsor_protocol::Step;
 use twinsor_tensor::{DType, Result, Tensor};
 
-use super::{Args, Found, one, two};
+use super::{Args, Found, one, reject, two};
 
 pub(super) fn call(op: &str, args: &Args) -> Found {
     let (dims, keepdim) = (|| args.list("dim"), args.flag("keepdim")?);
@@ -64,6 +64,15 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
                 _ => this.baddbmm(args.get("batch1")?, args.get("batch2")?, beta, alpha),
             })
         }
+        "einsum" => {
+            let (operands, path) = (args.tensors("tensors")?, args.optional("path", Step::ints)?);
+            one(Tensor::einsum(args.text("equation")?, &operands, path.as_deref()))
+        }
+        "cdist" | "_cdist_forward" => match args.optional("compute_mode", Step::int)? {
+            None | Some(0..=2) => one(args.get("x1")?.cdist(args.get("x2")?, args.number("p")?)),
+            Some(mode) => reject(format!("there is no compute mode {mode}")),
+        },
+        "pdist" | "_pdist_forward" => one(args.this()?.pdist(args.number("p")?)),
         "linear" => one(args.get("input")?.linear(args.get("weight")?, args.get_optional("bias")?)),
         _ => Ok(None),
     }

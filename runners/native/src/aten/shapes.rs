@@ -1,4 +1,4 @@
-//! Views, copies, new tensors and indexing.
+//! Views, copies and new tensors.
 
 use twinsor_protocol::{Arg, Kind, Step};
 use twinsor_tensor::{DType, Padding, Scalar, Tensor, Value, promote, resolve_shape};
@@ -23,7 +23,7 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
 }
 
 fn single(op: &str, args: &Args) -> Found {
-    let (dim, index) = (|| args.int("dim"), || args.get("index"));
+    let dim = || args.int("dim");
     one(match op {
         "reshape" => args.this()?.reshape(&args.ints("shape")?),
         "view" => args.this()?.view(&args.ints("size")?),
@@ -37,6 +37,7 @@ fn single(op: &str, args: &Args) -> Found {
         "t" => args.this()?.t(),
         "expand" | "broadcast_to" => args.this()?.expand(&args.ints("size")?),
         "expand_as" => args.this()?.expand_to(args.get("other")?.shape()),
+        "alias" => Ok(args.this()?.clone()),
         "detach" => Ok(args.this()?.detach()),
         "slice" => {
             let [start, end] = ["start", "end"].map(|key| args.optional(key, Step::int));
@@ -59,6 +60,15 @@ fn single(op: &str, args: &Args) -> Found {
         "flip" => args.this()?.flip(&args.ints("dims")?),
         "roll" => args.this()?.roll(&args.list("shifts")?, &args.list("dims")?),
         "pad" | "constant_pad_nd" => args.this()?.pad(&args.ints("pad")?, padding(args)?),
+        "reflection_pad1d" | "reflection_pad2d" | "reflection_pad3d" | "replication_pad1d"
+        | "replication_pad2d" | "replication_pad3d" => {
+            let widths = args.ints("padding")?;
+            if !op.ends_with(&format!("{}d", widths.len() / 2)) {
+                return reject(format!("{widths:?} are not two widths for each padded axis"));
+            }
+            let is_mirror = op.starts_with("reflection");
+            args.this()?.pad(&widths, if is_mirror { Padding::Reflect } else { Padding::Replicate })
+        }
         "tril" => args.this()?.tril(args.int("diagonal")?),
         "triu" => args.this()?.triu(args.int("diagonal")?),
 
@@ -73,6 +83,9 @@ fn single(op: &str, args: &Args) -> Found {
         "full" | "zeros" | "ones" => {
             let (shape, value) = (resolve_shape("full", &args.ints("size")?)?, fill(op, args)?);
             Tensor::full(args.device(), &shape, value, args.dtype_or(value.dtype())?)
+        }
+        "scalar_tensor" => {
+            Tensor::full(args.device(), &[], args.scalar("s")?, args.dtype_or(DType::F32)?)
         }
         "full_like" | "zeros_like" | "ones_like" => {
             let like = args.this()?;
@@ -90,34 +103,11 @@ fn single(op: &str, args: &Args) -> Found {
             };
             Ok(in_place_of(this, new?))
         }
-
-        "gather" => args.this()?.gather(dim()?, index()?),
-        "scatter" | "scatter_add" => {
-            let this = args.this()?;
-            let source = match args.maybe("value", Args::scalar)? {
-                Some(number) => {
-                    Tensor::full(args.device(), index()?.shape(), number, this.dtype())?
-                }
-                None => args.get("src")?.clone(),
-            };
-            match args.maybe("reduce", Args::text)? {
-                None if op == "scatter" => this.scatter(dim()?, index()?, source),
-                None | Some("add") => this.scatter_add(dim()?, index()?, &source),
-                Some(_) => return args.decline("reduce"),
-            }
-        }
-        "index_select" => args.this()?.index_select(dim()?, index()?),
-        "index" => args.this()?.index(&args.optional_tensors("indices")?),
-        "embedding" => {
-            let padding = Some(args.int("padding_idx")?).filter(|&row| row >= 0);
-            let by_frequency = args.flag("scale_grad_by_freq")?;
-            args.get("weight")?.embedding(args.get("indices")?, padding, by_frequency)
-        }
         _ => return Ok(None),
     })
 }
 
-fn sizes_of(x: &Tensor) -> Vec<i64> {
+pub(super) fn sizes_of(x: &Tensor) -> Vec<i64> {
     x.shape().iter().map(|&size| size as i64).collect()
 }
 
@@ -163,7 +153,7 @@ fn padding(args: &Args) -> Read<Padding> {
 }
 
 /// `x` with the strides of the step's memory format.
-fn in_format(args: &Args, x: Tensor) -> Read<Tensor> {
+pub(super) fn in_format(args: &Args, x: Tensor) -> Read<Tensor> {
     let format = match args.args.get("memory_format") {
         Some(Arg::MemoryFormat(name)) => name.as_str(),
         _ => "preserve_format",

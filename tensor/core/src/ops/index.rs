@@ -1,7 +1,7 @@
 //! Reading and writing by index.
 
 use crate::backend::{PutOp, ReduceOp};
-use crate::error::{ensure, named, refuse};
+use crate::error::ensure;
 use crate::layout::resolve_axis;
 use crate::{DType, Result, Scalar, Tensor, Value};
 
@@ -69,14 +69,19 @@ impl Tensor {
         Ok(())
     }
 
-    fn check_index_dtype(&self, op: &'static str) -> Result<()> {
+    pub(super) fn check_index_dtype(&self, op: &'static str) -> Result<()> {
         let fits = matches!(self.dtype(), DType::I64 | DType::I32);
         ensure!(fits, op, "the index {self:?} is neither i64 nor i32");
         Ok(())
     }
 
     /// The corner of this tensor that has the shape of `index`, with all of `axis` if one is given.
-    fn corner(&self, op: &'static str, index: &Tensor, axis: Option<usize>) -> Result<Tensor> {
+    pub(super) fn corner(
+        &self,
+        op: &'static str,
+        index: &Tensor,
+        axis: Option<usize>,
+    ) -> Result<Tensor> {
         let cut = (0..index.rank()).filter(|&other| Some(other) != axis);
         let fits = index.rank() == self.rank()
             && cut.clone().all(|other| index.shape()[other] <= self.shape()[other]);
@@ -113,7 +118,7 @@ impl Tensor {
         self.scattered("scatter_add", PutOp::Add, dim, index, source)
     }
 
-    fn scattered(
+    pub(super) fn scattered(
         &self,
         name: &'static str,
         op: PutOp,
@@ -159,7 +164,12 @@ impl Tensor {
     }
 
     /// Replaces `axis` by the axes of `index`.
-    fn look_up(&self, name: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
+    pub(super) fn look_up(
+        &self,
+        name: &'static str,
+        axis: usize,
+        index: &Tensor,
+    ) -> Result<Tensor> {
         let flat = index.reshape_to(&[index.count()])?.laid_along(axis, self.shape());
         let shape = [&self.shape()[..axis], index.shape(), &self.shape()[axis + 1..]].concat();
         self.pick(name, axis, &flat, 0.into())?.reshape_to(&shape)
@@ -174,13 +184,25 @@ impl Tensor {
         by_frequency: bool,
     ) -> Result<Tensor> {
         const OP: &str = "embedding";
-        let [rows, _] = *self.shape() else { refuse!(OP, "the weight {self:?} is not a matrix") };
+        ensure!(self.rank() == 2, OP, "the weight {self:?} is not a matrix");
         indices.check_index_dtype(OP)?;
         indices.check_range(OP, 0, (self, 0))?;
-        let uses = indices.reshape_to(&[indices.count(), 1])?;
-        let weight = self.detach().with_gradient(&[self], move |grad, _| {
+        self.weighed_by_use(indices, padding, by_frequency).look_up(OP, 0, indices)
+    }
+
+    /// This matrix, with the gradient of each row scaled as [`Self::embedding`] says.
+    pub(super) fn weighed_by_use(
+        &self,
+        indices: &Tensor,
+        padding: Option<i64>,
+        by_frequency: bool,
+    ) -> Tensor {
+        const OP: &str = "embedding";
+        let (rows, indices) = (self.shape()[0], indices.clone());
+        self.detach().with_gradient(&[self], move |grad, _| {
             let mut grad = grad.clone();
             if by_frequency {
+                let uses = indices.reshape_to(&[indices.count(), 1])?;
                 let ones = Tensor::full(grad.device(), uses.shape(), 1, DType::I64)?;
                 grad = grad.div(ones.spread(OP, 0, &uses, rows)?.maximum(1)?)?;
             }
@@ -188,56 +210,6 @@ impl Tensor {
                 Some(row) => grad.positions_along(0)?.eq(row)?.choose(0, grad),
                 None => Ok(grad),
             }
-        });
-        weight.look_up(OP, 0, indices)
-    }
-
-    /// NumPy's advanced indexing: an index, a mask or nothing for each axis in turn. A mask makes
-    /// the host wait for the device, since the result's shape depends on it.
-    pub fn index(&self, indices: &[Option<Tensor>]) -> Result<Tensor> {
-        let (mut axes, mut next, mut flat) = (Vec::new(), 0, None::<Tensor>);
-        for index in indices {
-            let is_mask = index.as_ref().filter(|x| matches!(x.dtype(), DType::Bool | DType::U8));
-            let span = next..next + is_mask.map_or(1, Tensor::rank);
-            ensure!(span.end <= self.rank(), "index", "{self:?} has too few axes for {indices:?}");
-            next = span.end;
-            let Some(index) = index else { continue };
-            let lengths = &self.shape()[span.clone()];
-            let length = lengths.iter().product::<usize>() as i64;
-            let positions = if is_mask.is_some() {
-                ensure!(
-                    index.shape() == lengths,
-                    "index",
-                    "the mask {index:?} does not fit {self:?}"
-                );
-                index.true_positions()?
-            } else {
-                index.check_index_dtype("index")?;
-                index.check_range("index", -length, (self, span.start))?;
-                let index = index.to(DType::I64)?;
-                index.lt(0)?.choose(index.add(length)?, index)?
-            };
-            flat = Some(match flat {
-                Some(earlier) => named("index", || earlier.mul(length)?.add(positions))?,
-                None => positions,
-            });
-            axes.extend(span);
-        }
-        let Some(flat) = flat else { refuse!("index", "there is no index into {self:?}") };
-        // The new axes take the place of the indexed ones if those are neighbours, else come first.
-        let neighbours = axes.windows(2).all(|pair| pair[1] == pair[0] + 1);
-        let place = axes.first().copied().filter(|_| neighbours).unwrap_or(0);
-        let mut order: Vec<_> = (0..self.rank()).filter(|axis| !axes.contains(axis)).collect();
-        let mut merged = self.layout.select_axes(order.clone()).shape;
-        merged.insert(place, self.count_along(&axes));
-        order.splice(place..place, axes);
-        self.permute_axes(&order).reshape_to(&merged)?.look_up("index", place, &flat)
-    }
-
-    /// The row-major positions of the elements that are not zero.
-    fn true_positions(&self) -> Result<Tensor> {
-        let mask = self.to(DType::Bool)?.reshape_to(&[self.count()])?;
-        let count: i64 = bytemuck::pod_read_unaligned(&mask.sum(&[], false)?.to_bytes()?);
-        Ok(mask.order("index", 0, true)?.part(0, 0, count.clamp(0, mask.count() as i64) as usize))
+        })
     }
 }

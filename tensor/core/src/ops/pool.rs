@@ -1,11 +1,35 @@
 //! Pooling over the last axes, after a channel axis and an optional batch axis.
 
+use std::ops::Range;
+
 use super::window::{Slide, Window};
 use crate::backend::ReduceOp;
 use crate::error::{ensure, refuse};
 use crate::layout::resolve_shape;
 use crate::value::working;
 use crate::{DType, Result, Tensor};
+
+/// The windows of an adaptive pool.
+struct Cover<'a> {
+    plane: &'a [usize],
+    /// For each axis, the number of windows and the length of the longest.
+    sizes: Vec<[usize; 2]>,
+}
+
+impl<'a> Cover<'a> {
+    fn new(plane: &'a [usize], counts: Vec<usize>) -> Self {
+        let size = |(&length, count): (&usize, usize)| match length.checked_rem(count) {
+            Some(0) => [count, length / count],
+            _ => [count, length.div_ceil(count.max(1)) + 1],
+        };
+        Self { plane, sizes: plane.iter().zip(counts).map(size).collect() }
+    }
+
+    fn span(&self, axis: usize, window: usize) -> Range<i64> {
+        let (length, [count, _]) = (self.plane[axis], self.sizes[axis]);
+        (window * length / count) as i64..((window + 1) * length).div_ceil(count) as i64
+    }
+}
 
 impl Tensor {
     /// The lengths of the last `axes` axes, once the others are checked.
@@ -19,7 +43,7 @@ impl Tensor {
     }
 
     /// The slide and the `[windows, taps]` of each pooled axis.
-    fn pooling(
+    pub(super) fn pooling(
         &self,
         op: &'static str,
         kernel: &[i64],
@@ -48,9 +72,7 @@ impl Tensor {
     pub fn max_pool(&self, kernel: &[i64], window: &Window) -> Result<(Tensor, Tensor)> {
         const OP: &str = "max_pool";
         let (slides, sizes) = self.pooling(OP, kernel, window)?;
-        let (lead, plane) = self.shape().split_at(self.rank() - sizes.len());
-        let [windows, taps] =
-            [0, 1].map(|at| sizes.iter().map(|size| size[at]).collect::<Vec<_>>());
+        let plane = &self.shape()[self.rank() - sizes.len()..];
         // A tap in the padding reads the window's nearest real tap again, which changes nothing.
         let position = |axis: usize, window: usize, tap: usize| {
             let (slide, last) = (slides[axis], plane[axis] as i64 - 1);
@@ -61,23 +83,47 @@ impl Tensor {
                 .min(last - (last - start).rem_euclid(slide.dilation))
                 .max(first)
         };
+        self.window_maxima(OP, &sizes, &position)
+    }
+
+    /// [`Self::max_pool`] with windows that cover the last axes in `sizes` steps.
+    pub fn adaptive_max_pool(&self, sizes: &[i64]) -> Result<(Tensor, Tensor)> {
+        const OP: &str = "adaptive_max_pool";
+        super::floats(OP, [self])?;
+        let cover = Cover::new(self.plane(OP, sizes.len(), true)?, resolve_shape(OP, sizes)?);
+        self.window_maxima(OP, &cover.sizes, &|axis, window, tap| {
+            let span = cover.span(axis, window);
+            (span.start + tap as i64).min(span.end - 1)
+        })
+    }
+
+    /// The largest of the elements at each window's `position`s, and where it is in its plane.
+    fn window_maxima(
+        &self,
+        op: &'static str,
+        sizes: &[[usize; 2]],
+        position: &dyn Fn(usize, usize, usize) -> i64,
+    ) -> Result<(Tensor, Tensor)> {
+        let (lead, plane) = self.shape().split_at(self.rank() - sizes.len());
+        let [windows, taps] =
+            [0, 1].map(|at| sizes.iter().map(|size| size[at]).collect::<Vec<_>>());
         let area = plane.iter().product();
         let places = Tensor::positions(self.device(), area)?.reshape_to(plane)?;
-        let places = places.unfold(OP, &sizes, (-1).into(), position)?;
+        let places = places.unfold(op, sizes, (-1).into(), position)?;
         let table = [taps.iter().product(), windows.iter().product()];
         let (axis, x) = (lead.len(), self.reshape_to(&[lead, &[area]].concat())?);
         let all = places.reshape_to(&[places.count()])?.laid_along(axis, x.shape());
-        let values = x.take(OP, axis, &all, f64::NEG_INFINITY.into())?;
+        let values = x.take(op, axis, &all, f64::NEG_INFINITY.into())?;
         let values = values.reshape_to(&[lead, &table].concat())?;
         let places = places.reshape_to(&table)?;
 
-        let is_max = values.eq(values.fold(OP, ReduceOp::Max, &[axis], self.dtype())?)?;
+        let is_max = values.eq(values.fold(op, ReduceOp::Max, &[axis], self.dtype())?)?;
         let first =
-            is_max.choose(&places, i64::MAX)?.fold(OP, ReduceOp::Min, &[axis], DType::I64)?;
+            is_max.choose(&places, i64::MAX)?.fold(op, ReduceOp::Min, &[axis], DType::I64)?;
         let nan =
-            values.isnan()?.choose(&places, -1)?.fold(OP, ReduceOp::Max, &[axis], DType::I64)?;
+            values.isnan()?.choose(&places, -1)?.fold(op, ReduceOp::Max, &[axis], DType::I64)?;
         let indices = nan.lt(0)?.choose(first, nan)?.without_axes(&[axis])?;
-        let y = x.pick(OP, axis, &indices, f64::NEG_INFINITY.into())?;
+        let y = x.pick(op, axis, &indices, f64::NEG_INFINITY.into())?;
         let shape = [lead, &windows].concat();
         Ok((y.reshape_to(&shape)?, indices.reshape_to(&shape)?))
     }
@@ -95,6 +141,9 @@ impl Tensor {
         let (slides, sizes) =
             self.pooling(OP, kernel, &Window { dilation: vec![], ..window.clone() })?;
         let plane = &self.shape()[self.rank() - sizes.len()..];
+        // PyTorch counts the padding as room for the kernel, except in a volume.
+        let fits = plane.len() < 3 || slides.iter().zip(plane).all(|(s, &n)| s.kernel <= n as i64);
+        ensure!(fits, OP, "the kernel {kernel:?} is larger than {self:?}");
         let count = |axis: usize, window: usize| {
             let (slide, length) = (slides[axis], plane[axis] as i64);
             let (start, margin) =
@@ -118,22 +167,15 @@ impl Tensor {
         const OP: &str = "adaptive_avg_pool";
         super::floats(OP, [self])?;
         // As in PyTorch, this is a mean, which needs neither channels nor elements.
-        let is_mean = matches!((sizes, self.rank()), ([1], 2 | 3) | ([1, 1], 2..));
+        let is_mean =
+            matches!((sizes, self.rank()), ([1], 2 | 3) | ([1, 1], 2..) | ([1, 1, 1], 3..));
         if is_mean && self.plane(OP, sizes.len(), false).is_err() {
-            return self.mean(&[-1, -2][..sizes.len()], true);
+            return self.mean(&[-1, -2, -3][..sizes.len()], true);
         }
-        let (plane, counts) = (self.plane(OP, sizes.len(), false)?, resolve_shape(OP, sizes)?);
-        let span = |axis: usize, window: usize| {
-            let (length, count) = (plane[axis], counts[axis]);
-            (window * length / count) as i64..((window + 1) * length).div_ceil(count) as i64
-        };
-        let taps = |axis: usize| match plane[axis].checked_rem(counts[axis]) {
-            Some(0) => plane[axis] / counts[axis],
-            _ => plane[axis].div_ceil(counts[axis].max(1)) + 1,
-        };
-        let sizes: Vec<_> = (0..plane.len()).map(|axis| [counts[axis], taps(axis)]).collect();
-        let position = |axis, window, tap| span(axis, window).nth(tap).unwrap_or(-1);
-        self.window_means(OP, &sizes, position, |axis, window| span(axis, window).count() as i64)
+        let cover = Cover::new(self.plane(OP, sizes.len(), false)?, resolve_shape(OP, sizes)?);
+        let position = |axis, window, tap| cover.span(axis, window).nth(tap).unwrap_or(-1);
+        let count = |axis, window| cover.span(axis, window).count() as i64;
+        self.window_means(OP, &cover.sizes, position, count)
     }
 
     /// Each window's sum, over the product of its `count` along each axis.

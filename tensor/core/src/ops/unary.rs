@@ -134,6 +134,23 @@ impl Tensor {
         Ok(y.derived_from(self, |grad, x, _| grad.div(one_less_square(x)?)))
     }
 
+    pub fn asinh(&self) -> Result<Tensor> {
+        let y = self.formula(|x| {
+            let (size, square) = (x.abs()?, x.square()?);
+            let excess = square.div(square.add(1)?.sqrt()?.add(1)?)?.add(&size)?;
+            log_of_sum_with_root(&size, &excess)?.copysign(x)
+        })?;
+        Ok(y.derived_from(self, |grad, x, _| grad.mul(x.square()?.add(1)?.rsqrt()?)))
+    }
+
+    pub fn acosh(&self) -> Result<Tensor> {
+        let y = self.formula(|x| {
+            let past = x.sub(1)?;
+            log_of_sum_with_root(&x, &past.sqrt()?.mul(x.add(1)?.sqrt()?)?.add(past)?)
+        })?;
+        Ok(y.derived_from(self, |grad, x, _| grad.mul(x.sub(1)?.mul(x.add(1)?)?.rsqrt()?)))
+    }
+
     pub fn sinh(&self) -> Result<Tensor> {
         let y = self.formula(|x| {
             let near = x.expm1()?.sub(x.neg()?.expm1()?)?.mul(0.5)?;
@@ -158,6 +175,14 @@ const FAR: f64 = 80.0;
 fn half_exp_of_size(x: &Tensor) -> Result<Tensor> {
     let root = x.abs()?.mul(0.5)?.exp()?;
     root.mul(0.5)?.mul(root)
+}
+
+/// From here on, `x^2 + 1` and `x^2 - 1` are `x^2` even in f64.
+const HUGE: f64 = 1e9;
+
+/// `log(x + sqrt(x^2 ± 1))`, from the `excess` of that sum over one, which overflows early.
+fn log_of_sum_with_root(x: &Tensor, excess: &Tensor) -> Result<Tensor> {
+    x.gt(HUGE)?.choose(x.log()?.add(LN_2)?, excess.log1p()?)
 }
 
 /// `1 - x^2`, in the form that does not cancel near 1.

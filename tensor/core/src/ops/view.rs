@@ -111,10 +111,15 @@ impl Tensor {
     }
 
     pub(super) fn permute_axes(&self, order: &[usize]) -> Tensor {
+        let (layout, order) = (self.layout.select_axes(order.iter().copied()), order.to_vec());
+        self.viewed(layout, move |grad| Ok(grad.unpermute_axes(&order)))
+    }
+
+    /// Undoes [`Self::permute_axes`].
+    pub(super) fn unpermute_axes(&self, order: &[usize]) -> Tensor {
         let mut inverse = order.to_vec();
         order.iter().enumerate().for_each(|(new, &old)| inverse[old] = new);
-        let layout = self.layout.select_axes(order.iter().copied());
-        self.viewed(layout, move |grad| Ok(grad.permute_axes(&inverse)))
+        self.permute_axes(&inverse)
     }
 
     pub fn transpose(&self, first: i64, second: i64) -> Result<Tensor> {
@@ -172,15 +177,23 @@ impl Tensor {
         if count == self.shape()[axis] {
             return self.clone();
         }
-        let cut = move |whole: &Layout| {
+        self.cut("slice", move |whole| {
             let mut part = whole.narrow(axis, start, count);
             part.strides[axis] *= if count > 1 { step } else { 1 };
             part
-        };
+        })
+    }
+
+    /// The view of some elements, each at most once, that `part` takes from any layout of this shape.
+    pub(super) fn cut(
+        &self,
+        op: &'static str,
+        part: impl Fn(&Layout) -> Layout + Send + Sync + 'static,
+    ) -> Tensor {
         let shape = self.shape().to_vec();
-        self.viewed(cut(&self.layout), move |grad| {
+        self.viewed(part(&self.layout), move |grad| {
             let whole = Tensor::full(grad.device(), &shape, 0, grad.dtype())?;
-            whole.with_layout(cut(&whole.layout)).assign("slice", grad)?;
+            whole.with_layout(part(&whole.layout)).assign(op, grad)?;
             Ok(whole)
         })
     }

@@ -2,7 +2,10 @@
 //!
 //! Each spatial axis is unfolded by a table of the positions that each tap of each window reads.
 
+use twinsor_protocol::element_count;
+
 use crate::error::{ensure, refuse};
+use crate::layout::resolve_shape;
 use crate::{Result, Scalar, Tensor};
 
 /// How a kernel slides. Each list has an entry for every spatial axis, one for all, or none.
@@ -92,7 +95,52 @@ impl Slide {
     }
 }
 
+/// The slides of `im2col` and `col2im` over `plane`, and the `[windows, taps]` of each.
+fn blocks(
+    op: &'static str,
+    plane: &[usize],
+    kernel: &[i64],
+    window: &Window,
+) -> Result<(Vec<Slide>, Vec<[usize; 2]>)> {
+    let slides = window.slides(op, kernel, plane.len())?;
+    let size =
+        |(slide, &n): (&Slide, &usize)| Some([slide.count(n, false)?, slide.kernel as usize]);
+    let Some(sizes) = slides.iter().zip(plane).map(size).collect() else {
+        refuse!(op, "the kernel {kernel:?} is larger than {plane:?} with its padding");
+    };
+    Ok((slides, sizes))
+}
+
 impl Tensor {
+    /// Each window of `[channels, height, width]`, or of a batch of those, as one column.
+    pub fn im2col(&self, kernel: &[i64], window: &Window) -> Result<Tensor> {
+        const OP: &str = "im2col";
+        let (lead, image) = self.shape().split_at(self.rank().saturating_sub(3));
+        let fits = lead.len() <= 1 && image.len() == 3 && !image.contains(&0);
+        ensure!(fits, OP, "{self:?} is not an image with channels, or a batch of those");
+        let (slides, sizes) = blocks(OP, &image[1..], kernel, window)?;
+        let position = |axis: usize, window, tap| slides[axis].position(window, tap);
+        self.unfold(OP, &sizes, 0.into(), position)?.flatten(-2, -1)?.flatten(-4, -2)
+    }
+
+    /// The transpose of [`Self::im2col`]: adds the columns into images of `sizes`.
+    pub fn col2im(&self, sizes: &[i64], kernel: &[i64], window: &Window) -> Result<Tensor> {
+        const OP: &str = "col2im";
+        let plane = resolve_shape(OP, sizes)?;
+        let (slides, sizes) = blocks(OP, &plane, kernel, window)?;
+        let [windows, taps] = [0, 1].map(|at| Vec::from_iter(sizes.iter().map(|size| size[at])));
+        let [count, area] = [&windows, &taps].map(|own| element_count(own).unwrap_or(usize::MAX));
+        let (lead, channels) = match self.shape() {
+            [lead @ .., rows @ (1..), columns] if rows % area == 0 && *columns == count => {
+                (lead, rows / area)
+            }
+            _ => refuse!(OP, "{self:?} is not {count} columns of windows of {area} elements"),
+        };
+        ensure!(lead.len() <= 1, OP, "{self:?} has more than one batch axis");
+        let x = self.wide()?.reshape_to(&[lead, &[channels], &taps, &windows].concat())?;
+        x.refold(OP, &slides, &plane)?.to(self.dtype())
+    }
+
     /// Turns the last axes, one for each `[windows, taps]` of `sizes`, into all their taps and then
     /// all their windows. `position` has the spatial axis, the window and the tap.
     pub(super) fn unfold(
