@@ -1,9 +1,11 @@
 """Prints the schema of every ATen overload in the installed PyTorch, for the harness to embed.
 
-Those of the core ATen opset end in `  # core`.
+A line ends in `  # ` and the overload's tags, if it has any of `TAGS`.
 """
 
 import torch
+
+TAGS = ["core", "pointwise", "reduction", "inplace_view"]
 
 
 def main() -> None:
@@ -14,8 +16,9 @@ def main() -> None:
         if op.startswith("aten::"):
             schema = torch._C._dispatch_find_schema_or_throw(op, overload).schema()
             packet = getattr(torch.ops.aten, op.removeprefix("aten::"))
-            is_core = torch.Tag.core in getattr(packet, overload or "default").tags
-            print(str(schema).removeprefix("aten::") + ("  # core" if is_core else ""))
+            own = {tag.name for tag in getattr(packet, overload or "default").tags}
+            tags = " ".join(tag for tag in TAGS if tag in own)
+            print(str(schema).removeprefix("aten::") + (f"  # {tags}" if tags else ""))
 
 
 if __name__ == "__main__":

@@ -144,7 +144,7 @@ def schemas(table: Path) -> Iterator[Any]:
     """Those that a case can call, which leaves out the ones with `out` arguments."""
     for line in table.read_text().splitlines():
         if not line.startswith("#"):
-            schema = torch._C.parse_schema("aten::" + line.removesuffix("  # core"))
+            schema = torch._C.parse_schema("aten::" + line.partition("  # ")[0])
             if not any(argument.is_out for argument in schema.arguments):
                 yield schema
 

@@ -1,4 +1,4 @@
-//! IndexOrder the overload that a call means, and gives every parameter its value.
+//! Picks the overload that a call means, and gives every parameter its value.
 
 use twinsor_core::aten::{self, Kind, Literal, Param, Schema, Type, convert, describe};
 use twinsor_core::diagnostic::{Diagnostic, Result, Span, suggest};
@@ -17,6 +17,8 @@ pub struct Call<'a> {
     /// The op as it was typed.
     pub name: &'a str,
     pub span: &'a Span,
+    /// Whether the first argument stood before a dot.
+    pub is_method: bool,
     pub arguments: &'a [Argument],
 }
 
@@ -34,9 +36,26 @@ struct Misfit {
 
 /// Chooses the overload that needs the fewest conversions, then the one with the fewest parameters.
 pub fn bind(call: &Call) -> Result<Bound> {
-    let schemas = aten::resolve(call.name)
-        .map_err(|advice| call.span.error(format!("unknown op `{}`", call.name)).help(advice))?;
-    bind_among(call, &schemas)
+    let noun = if call.is_method { "method" } else { "op" };
+    let unknown = |advice| call.span.error(format!("unknown {noun} `{}`", call.name)).help(advice);
+    let schemas = aten::resolve(call.name).map_err(unknown)?;
+    let is_out = |argument: &Argument| argument.keyword.as_deref() == Some("out");
+    let out = call.arguments.iter().find(|argument| is_out(argument));
+    let Some(out) =
+        out.filter(|_| schemas.iter().all(|one| spelling::keyword(one, "out").is_none()))
+    else {
+        return bind_among(call, &schemas);
+    };
+    if out.value == Literal::None {
+        let arguments: Vec<_> = call.arguments.iter().filter(|one| !is_out(one)).cloned().collect();
+        return bind_among(&Call { arguments: &arguments, ..*call }, &schemas);
+    }
+    let all = aten::overloads(schemas[0].op).unwrap_or_default();
+    match &all.iter().filter(|schema| schema.has_out_argument()).collect::<Vec<_>>()[..] {
+        [] => Err((out.span.error(format!("`{}` has no `out`", call.name)))
+            .help("copy its result: `y.copy_(...)`")),
+        writers => bind_among(call, writers),
+    }
 }
 
 pub fn bind_among(call: &Call, schemas: &[&'static Schema]) -> Result<Bound> {
@@ -67,16 +86,20 @@ pub fn bind_among(call: &Call, schemas: &[&'static Schema]) -> Result<Bound> {
 }
 
 fn unknown_keyword<'a>(call: &Call<'a>, schemas: &[&Schema]) -> Option<&'a Argument> {
-    let is_unknown =
-        |name: &str| schemas.iter().all(|schema| spelling::keyword(schema, name).is_none());
+    let is_unknown = |name: &str| schemas.iter().all(|schema| !has_keyword(schema, name));
     call.arguments.iter().find(|argument| argument.keyword.as_deref().is_some_and(is_unknown))
 }
 
+fn has_keyword(schema: &Schema, name: &str) -> bool {
+    spelling::keyword(schema, name).is_some() || (name == "out" && schema.has_out_argument())
+}
+
 fn fit(call: &Call, schema: &Schema) -> std::result::Result<(usize, Vec<Arg>), Misfit> {
-    let positional = spelling::positional(call.name, schema);
-    let arguments = gather_sizes(call.arguments, schema, &positional);
+    let positional = spelling::positional(schema, call.is_method);
+    let (mut arguments, is_gathered) = gather(call.arguments, schema, &positional);
+    spread_out(&mut arguments, schema);
     let mut given: Vec<Option<Arg>> = vec![None; schema.params.len()];
-    let mut cost = 10 * (call.arguments.len() - arguments.len());
+    let mut cost = if is_gathered { 10 } else { 0 };
     for (at, Argument { keyword, value, span }) in arguments.iter().enumerate() {
         let misfit =
             |stage, message| Misfit { progress: 2 * at + stage, error: span.error(message) };
@@ -89,7 +112,12 @@ fn fit(call: &Call, schema: &Schema) -> std::result::Result<(usize, Vec<Arg>), M
             })?,
         };
         let param = &schema.params[position];
-        let converted = convert(value, param, param.ty, &mut cost).ok_or_else(|| {
+        // Python has None for a stride that is the kernel's size.
+        let empty = param
+            .default
+            .clone()
+            .filter(|default| *value == Literal::None && *default == Arg::List(Vec::new()));
+        let converted = convert(value, param, param.ty, &mut cost).or(empty).ok_or_else(|| {
             misfit(1, format!("`{}` of `{}` must be {}", param.name, call.name, describe(param)))
         })?;
         if given[position].replace(converted).is_some() {
@@ -119,19 +147,45 @@ fn fit(call: &Call, schema: &Schema) -> std::result::Result<(usize, Vec<Arg>), M
 }
 
 /// As in Python, `view(x, 2, 3)` is `view(x, [2, 3])` where the list is the last positional
-/// parameter and nothing but the tensor comes before it.
-fn gather_sizes(arguments: &[Argument], schema: &Schema, positional: &[usize]) -> Vec<Argument> {
+/// parameter and nothing but the tensor comes before it, and `einsum("i,i", a, b)` has a list too.
+fn gather(arguments: &[Argument], schema: &Schema, positional: &[usize]) -> (Vec<Argument>, bool) {
     let mut arguments = arguments.to_vec();
     let bare = arguments.iter().take_while(|argument| argument.keyword.is_none()).count();
-    if let [ref before @ .., last] = *positional
-        && bare > positional.len()
-        && before.iter().all(|&at| schema.params[at].name == "self")
-        && matches!(schema.params[last].ty, Type { kind: Kind::Int, list: Some(_), .. })
-    {
-        let sizes: Vec<_> =
-            arguments.drain(before.len() + 1..bare).map(|size| size.value).collect();
+    let [ref before @ .., last] = *positional else { return (arguments, false) };
+    let only = |name| before.iter().all(|&at| schema.params[at].name == name);
+    let is_loose = match schema.params[last].ty {
+        Type { kind: Kind::Int, list: Some(_), .. } => bare > positional.len() && only("self"),
+        Type { kind: Kind::Tensor, list: Some(_), .. } => {
+            bare >= positional.len()
+                && only("equation")
+                && matches!(arguments[before.len()].value, Literal::Tensor(_))
+        }
+        _ => false,
+    };
+    if is_loose {
+        let rest: Vec<_> = arguments.drain(before.len() + 1..bare).map(|item| item.value).collect();
         let first = &mut arguments[before.len()].value;
-        *first = Literal::List([vec![first.clone()], sizes].concat());
+        *first = Literal::List([vec![first.clone()], rest].concat());
     }
-    arguments
+    (arguments, is_loose)
+}
+
+/// Python's `out` stands for all the tensors that an overload writes to, whatever it calls them.
+fn spread_out(arguments: &mut Vec<Argument>, schema: &Schema) {
+    let is_out = |argument: &Argument| argument.keyword.as_deref() == Some("out");
+    let Some(at) = arguments.iter().position(is_out) else { return };
+    let (params, Argument { value, span, .. }) =
+        (Vec::from_iter(schema.outs()), arguments[at].clone());
+    let values = match value {
+        Literal::List(items) if params.len() > 1 => items,
+        value => vec![value],
+    };
+    if values.len() == params.len() {
+        let named = |(param, value): (&Param, _)| Argument {
+            keyword: Some(param.name.into()),
+            value,
+            span: span.clone(),
+        };
+        arguments.splice(at..=at, params.into_iter().zip(values).map(named));
+    }
 }

@@ -37,6 +37,14 @@ pub fn build(
     to.clean(|to| {
         let (mut inputs, names, mut is_complete) = declared(&table, files, to)?;
         let mut builder = StepBuilder::new(point, &ops, names.iter().cloned());
+        let parameters =
+            table.get(TRAIN).map(|train| train.table().ok().and_then(|own| own.get("parameters")));
+        for input in &inputs {
+            let is_it = |item: &Node| item.as_str() == Some(&input.name);
+            let may_be_cut = parameters
+                .is_some_and(|listed| !listed.is_some_and(|own| own.items().iter().any(is_it)));
+            builder.describe(input, may_be_cut);
+        }
         is_complete &= table.get(PREPARE).is_none_or(|lines| builder.add(lines, to));
         let prepared = builder.assigned();
         let prepare = builder.end_preparation();
@@ -45,6 +53,9 @@ pub fn build(
         for item in table.get("grad").map_or(&[][..], Node::items) {
             let name = to.keep(gradient(item, &leaves, &inputs));
             grad.extend(name.filter(|name| !grad.contains(name)));
+        }
+        if !grad.is_empty() {
+            to.keep(builder.end_with_whole_tensor());
         }
         let raises = table.optional("raises", Node::bool, to).unwrap_or(false);
         let mut outputs = match table.get("outputs").filter(|_| is_complete) {

@@ -27,3 +27,4 @@ mod train;
 
 pub use matrix::Sweeps;
 pub use select::{BENCHES, Folders, Selection, custom_ops, load, parse};
+pub use steps::function_names;

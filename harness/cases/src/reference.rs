@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use twinsor_core::aten::{Declared, Literal, Schema};
-use twinsor_core::case::{ALL_ITEMS, python_reference};
+use twinsor_core::case::{ALL_ITEMS, CustomOp, python_reference};
 use twinsor_core::diagnostic::{Diagnostics, Result};
 use twinsor_core::document::{Node, Value};
 use twinsor_core::text::counted;
@@ -12,7 +12,7 @@ use super::files::Files;
 use super::matrix::Point;
 use super::ops::Ops;
 use super::steps::{Ending, StepBuilder};
-use super::syntax;
+use super::syntax::{self, Form};
 
 /// These write to arguments, though neither their names nor their schemas tell.
 const QUIET_WRITERS: [&str; 2] = ["batch_norm", "instance_norm"];
@@ -40,7 +40,7 @@ pub fn parse(
     to.clean(|to| builder.add(node, to).then_some(()))?;
     let results = to.keep(results(node, schema, &builder))?;
     let may_write = |step: &Step| {
-        step.op.ends_with('_')
+        CustomOp::writes(&[], step)
             || step.op.contains("::")
             || QUIET_WRITERS.iter().any(|writer| step.op.contains(writer))
     };
@@ -53,7 +53,7 @@ pub fn parse(
         return None;
     }
     let lines = node.items().iter().filter_map(Node::as_str);
-    let text: Vec<_> = lines.map(|lines| spelled(lines, node, &builder, point)).collect();
+    let text: Vec<_> = lines.map(|lines| spelled(lines, node, &builder)).collect();
     let definition = json!({ "steps": builder.steps, "results": results });
     Some(Body { text: text.join("\n"), steps: builder.steps, definition })
 }
@@ -124,47 +124,60 @@ fn result(value: &Literal, is_list: bool, is_optional: bool) -> Option<Arg> {
 }
 
 /// `text` with each `$key` written out, so that it means the same without a matrix.
-fn spelled(text: &str, node: &Node, builder: &StepBuilder, point: &Point) -> String {
+fn spelled(text: &str, node: &Node, builder: &StepBuilder) -> String {
     let (mut whole, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         let is_path = |c: char| c.is_alphanumeric() || "_.".contains(c);
-        let (path, after) = after.split_at(after.find(|c| !is_path(c)).unwrap_or(after.len()));
+        let path = &after[..after.find(|c| !is_path(c)).unwrap_or(after.len())];
         whole += before;
-        rest = after;
         let is_comment = whole.rsplit('\n').next().is_some_and(|line| line.contains('#'));
-        let Some(value) = (!is_comment).then(|| point.get(path, &node.span).ok()).flatten() else {
+        let found = (!is_comment).then(|| builder.matrix_node(path, &node.span).ok()).flatten();
+        let Some((value, attributes)) = found else {
             whole += &format!("${path}");
+            rest = &after[path.len()..];
             continue;
         };
+        rest = &after[path.len() - attributes.len() - usize::from(!attributes.is_empty())..];
         if let Some(quote) =
             ['"', '\''].into_iter().find(|q| whole.ends_with(*q) && rest.starts_with(*q))
         {
             whole.pop();
             rest = &rest[quote.len_utf8()..];
         }
-        whole += &match value.as_str() {
-            Some(op) if rest.trim_start().starts_with('(') => op.into(),
-            _ => literal(value, builder, point),
+        let is_line = whole.trim_end_matches(' ').ends_with(['=', '\n']) || whole.is_empty();
+        let is_alone = is_line && (rest.is_empty() || rest.starts_with('\n'));
+        whole += &match (value.as_str(), literal(value, builder)) {
+            (Some(op), _) if rest.trim_start().starts_with('(') => op.into(),
+            (Some(code), _) if is_alone => spelled(code, value, builder),
+            (_, text) if text.starts_with('-') && rest.trim_start().starts_with("**") => {
+                format!("({text})")
+            }
+            (_, text) => text,
         };
     }
     whole + rest
 }
 
-fn literal(node: &Node, builder: &StepBuilder, point: &Point) -> String {
+fn literal(node: &Node, builder: &StepBuilder) -> String {
     match &node.value {
         Value::Null | Value::Table(_) => "None".into(),
         Value::Bool(value) => if *value { "True" } else { "False" }.into(),
         Value::Int(value) => value.to_string(),
         Value::Float(value) => format!("{value:?}").to_lowercase(),
         Value::List(items) => {
-            let items: Vec<_> = items.iter().map(|item| literal(item, builder, point)).collect();
+            let items: Vec<_> = items.iter().map(|item| literal(item, builder)).collect();
             format!("[{}]", items.join(", "))
         }
-        Value::Str(text) if builder.is_code(text) && syntax::expression(node).is_ok() => {
-            spelled(text, node, builder, point)
-        }
-        Value::Str(text) if text.contains('"') => format!("'{text}'"),
-        Value::Str(text) => format!("\"{text}\""),
+        Value::Str(text) => match syntax::expression(node).ok().filter(|_| builder.is_code(node)) {
+            Some(expr)
+                if matches!(expr.form, Form::Unary(..) | Form::Binary(..) | Form::Choice(_)) =>
+            {
+                format!("({})", spelled(text, node, builder))
+            }
+            Some(_) => spelled(text, node, builder),
+            None if text.contains('"') => format!("'{text}'"),
+            None => format!("\"{text}\""),
+        },
     }
 }
 

@@ -24,29 +24,13 @@ pub fn keyword(schema: &Schema, keyword: &str) -> Option<usize> {
     position(keyword).or_else(|| aliases.copied().find_map(position))
 }
 
-/// The parameters that positional arguments fill, in order. Two functions of
-/// `torch.nn.functional` take theirs in another order than the ops of the same name.
-pub fn positional(typed: &str, schema: &Schema) -> Vec<usize> {
-    let is_functional = typed.starts_with("F.") || typed.contains("functional.");
-    let names: &[&str] = match schema.op {
-        "embedding" if is_functional => &["indices", "weight", "padding_idx"],
-        "batch_norm" | "instance_norm" if is_functional => &[
-            "input",
-            "running_mean",
-            "running_var",
-            "weight",
-            "bias",
-            schema.params[5].name,
-            "momentum",
-            "eps",
-        ],
-        _ => {
-            return (0..schema.params.len())
-                .filter(|&at| !schema.params[at].keyword_only)
-                .collect();
-        }
-    };
-    names.iter().filter_map(|name| keyword(schema, name)).collect()
+/// The parameters that positional arguments fill, in order. The tensor whose method is called is
+/// `self` wherever that stands, as in `x.where(condition, y)`.
+pub fn positional(schema: &Schema, is_method: bool) -> Vec<usize> {
+    let mut all: Vec<_> =
+        (0..schema.params.len()).filter(|&at| !schema.params[at].keyword_only).collect();
+    all.sort_by_key(|&at| is_method && schema.params[at].name != "self");
+    all
 }
 
 /// The value that Python's function gives a parameter for which the schema has none.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,6 +19,9 @@ from .modes import Watch
 from .source import LOADED, Source
 
 REDUCTIONS = ["none", "mean", "sum"]
+
+# The op of a line that works out a size or a number. Its overload is such as `operator.mul`.
+PYTHON_STEP = "python"
 
 # Computes the results from the arguments, which it gets by name.
 Body = Callable[[dict[str, Any]], Any]
@@ -102,7 +106,10 @@ def in_lines(program: Program, step: Json) -> Body:
     request = {"kind": program.request["kind"], "references": program.request["references"]}
     inner = Program(request, {}, program.device)
     inner.notes = program.notes
-    calls = [inner.bind(line) for line in steps]
+    calls = [
+        bind_python(inner, line) if line["op"] == PYTHON_STEP else inner.bind(line)
+        for line in steps
+    ]
 
     def body(arguments: dict[str, Any]) -> Any:
         scope = inner.scope
@@ -117,6 +124,20 @@ def in_lines(program: Program, step: Json) -> Body:
         return results[0] if len(results) == 1 else results
 
     return body
+
+
+def bind_python(program: Program, line: Json) -> Callable[[], None]:
+    module, name = line["overload"].split(".")
+    function, scope = getattr(importlib.import_module(module), name), program.scope
+
+    def call() -> None:
+        value = function(*(decode_argument(own, scope) for _, own in sorted(line["args"].items())))
+        (result,) = line["results"]
+        scope[result] = list(value) if isinstance(value, torch.Size) else value
+        if isinstance(scope[result], list):
+            scope.update((f"{result}.{at}", item) for at, item in enumerate(value))
+
+    return call
 
 
 def with_values(op: str, line: Json, values: Json) -> Json:

@@ -1,56 +1,67 @@
 //! From the statements of `run`, `prepare` or a reference to steps.
+//!
+//! Each line is evaluated as Python would: constants are worked out, and each op on a tensor becomes
+//! a step whose result has a temporary name, until an assignment gives it one.
 
+mod assign;
+mod attributes;
+mod builtins;
+mod calls;
+mod constants;
+mod evaluate;
+mod functions;
+mod indexing;
+mod late;
+mod operators;
 mod returns;
+mod shapes;
+mod value;
 
-use indexmap::IndexMap;
+use std::collections::HashMap;
+
+pub use functions::function_names;
+use indexmap::{IndexMap, IndexSet};
 pub use returns::Ending;
-use twinsor_core::aten::{self, Literal, Returned, Type};
-use twinsor_core::case::ALL_ITEMS;
+use twinsor_core::aten::Schema;
+use twinsor_core::case::InputSpec;
 use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Result, Span, suggest};
-use twinsor_core::document::{Node, Value};
-use twinsor_core::element::Number;
-use twinsor_core::text::counted;
-use twinsor_protocol::DType;
+use twinsor_core::document::Node;
 use twinsor_protocol::Step;
 
-use super::bind::{Argument, Bound, Call, bind, bind_among};
+use self::shapes::Facts;
+use self::value::{Value, int, tensor};
 use super::matrix::Point;
 use super::ops::Ops;
-use super::syntax::{self, Expr, Form, Statement};
+use super::syntax::{self, Action};
 
 /// Words that are values, and so cannot be names.
 const RESERVED: [&str; 8] = ["None", "True", "False", "true", "false", "null", "inf", "nan"];
 
-/// How many matrix values may stand for one another in a row.
-const MAX_HOPS: usize = 16;
-
-/// What a name stands for.
-#[derive(Clone, Debug)]
-enum Binding {
-    Tensor,
-    /// A returned list, whose length only the oracle knows.
-    List,
-    /// Several results, as `name.0`, `name.1` and so on.
-    Tuple(Vec<Returned>),
-    /// In a reference, a parameter that is no tensor.
-    Parameter(Type),
-    /// The result of a line with an error. Its uses raise no more.
-    Failed,
-}
+type Scope = IndexMap<String, Value>;
 
 /// Turns lines into steps, and knows what each name stands for.
 pub struct StepBuilder<'a> {
     point: &'a Point<'a>,
     ops: &'a Ops<'a>,
-    scope: IndexMap<String, Binding>,
+    scope: Scope,
     /// How many of the names were there before the first step.
     inputs: usize,
-    is_reference: bool,
+    /// The names of the function of `functions.toml` that is being evaluated, which hide the others.
+    locals: Option<Scope>,
+    /// What is known of each tensor without a run.
+    facts: HashMap<String, Facts>,
+    reference: Option<&'static Schema>,
     pub steps: Vec<Step>,
+    /// The first step of the current line.
+    line_start: usize,
+    /// The tensor that the last line has assigned to a part of.
+    stored: Option<(Value, Span)>,
     pub ending: Option<Ending>,
     /// Whether a line has an error, and so no step.
     pub has_failed: bool,
     temporaries: usize,
+    /// The expressions, and the matrix values among them, that are being evaluated.
+    depth: usize,
     hops: usize,
     /// Whether the current line uses the result of one with an error.
     follows_error: bool,
@@ -74,35 +85,47 @@ impl<'a> StepBuilder<'a> {
         ops: &'a Ops<'a>,
         inputs: impl IntoIterator<Item = String>,
     ) -> Self {
-        let scope: IndexMap<_, _> =
-            inputs.into_iter().map(|name| (name, Binding::Tensor)).collect();
-        let inputs = scope.len();
+        let scope: Scope = inputs.into_iter().map(|name| (name.clone(), tensor(name))).collect();
         Self {
             point,
             ops,
+            inputs: scope.len(),
             scope,
-            inputs,
-            is_reference: false,
+            locals: None,
+            facts: HashMap::new(),
+            reference: None,
             steps: Vec::new(),
+            line_start: 0,
+            stored: None,
             ending: None,
             has_failed: false,
             temporaries: 0,
+            depth: 0,
             hops: 0,
             follows_error: false,
         }
     }
 
+    /// Lets lines ask for the shape and dtype of `input`. One that is cut into batches has no fixed
+    /// length.
+    pub fn describe(&mut self, input: &InputSpec, may_be_cut: bool) {
+        let size =
+            |(axis, size): (usize, &usize)| (axis > 0 || !may_be_cut).then_some(*size as i64);
+        let shape = Some(input.shape.iter().enumerate().map(size).collect());
+        let facts = Facts { shape, dtype: Some(input.dtype), ..Facts::default() };
+        self.facts.insert(input.name.clone(), facts);
+    }
+
     /// The steps so far. To those that follow, their results are inputs.
     pub fn end_preparation(&mut self) -> Vec<Step> {
-        self.inputs = self.scope.len();
+        (self.inputs, self.stored) = (self.scope.len(), None);
         std::mem::take(&mut self.steps)
     }
 
-    /// Whether text from a matrix is a call, a name or a constant, and not just text.
-    pub fn is_code(&self, text: &str) -> bool {
-        text.contains(['(', '$'])
-            || self.scope.contains_key(text)
-            || RESERVED.contains(&text.trim_start_matches('-'))
+    /// Gradients start from the last step. After `y[0] = 1`, that must give all of `y`.
+    pub fn end_with_whole_tensor(&mut self) -> Result<()> {
+        let Some((whole, span)) = self.stored.take() else { return Ok(()) };
+        self.aten("alias", &[whole], &span).map(drop)
     }
 
     /// Adds the lines of `run`. False if they could not even be read, so that the names that they
@@ -111,14 +134,16 @@ impl<'a> StepBuilder<'a> {
         for text in run.items() {
             let Some(statements) = to.keep(syntax::statements(text)) else { return false };
             for statement in statements {
-                (self.follows_error, self.hops) = (false, 0);
-                if let Err(error) = self.statement(&statement) {
-                    self.has_failed = true;
-                    if !self.follows_error {
-                        to.push(error);
-                    }
-                    for (name, _) in statement.targets {
-                        self.scope.entry(name).or_insert(Binding::Failed);
+                (self.follows_error, self.depth, self.hops) = (false, 0, 0);
+                self.line_start = self.steps.len();
+                let Err(error) = self.statement(&statement) else { continue };
+                self.has_failed = true;
+                if !self.follows_error {
+                    to.push(error);
+                }
+                if let Action::Assign { names, .. } = statement.action {
+                    for (name, _) in names {
+                        self.scope.entry(name).or_insert(Value::Failed);
                     }
                 }
             }
@@ -129,84 +154,28 @@ impl<'a> StepBuilder<'a> {
     /// The tensors of every name that `run` assigns.
     pub fn assigned(&self) -> Vec<String> {
         let named = self.scope.iter().skip(self.inputs).filter(|(name, _)| !name.starts_with('_'));
-        named.flat_map(|(name, binding)| tensors(name, binding)).collect()
+        let all: IndexSet<_> = named.flat_map(|(name, value)| tensors(name, value)).collect();
+        all.into_iter().collect()
     }
 
     /// The tensors that an item of `outputs` names.
     pub fn output(&self, node: &Node) -> Result<Vec<String>> {
-        let name = node.str()?.replace('[', ".").replace(']', "");
-        match (self.scope.get(&name), name.split_once('.')) {
-            (Some(binding), _) => Ok(tensors(&name, binding)),
-            (None, Some((whole, index)))
-                if index.parse::<usize>().is_ok() && self.scope.contains_key(whole) =>
-            {
-                let item = self.item(whole, index.parse().unwrap_or(0), &node.span)?;
-                Ok(tensors(&name, &binding(&[item])))
+        let (name, span) = (node.str()?.replace('[', ".").replace(']', ""), &node.span);
+        let (whole, part) = name.split_once('.').map_or((&*name, None), |(a, b)| (a, Some(b)));
+        let value = self.scope.get(whole).ok_or_else(|| self.undefined(&name, span))?;
+        let field = |part| value.fields().iter().position(|own| *own == part).map(|at| at as i64);
+        let found = match part.map(|part| part.parse().ok().or_else(|| field(part))) {
+            Some(Some(at)) if !matches!(value, Value::Failed) => {
+                indexing::pick(value, &int(at), span)?.tensors()
             }
-            _ => Err(self.undefined(&name, &node.span)),
-        }
-    }
-
-    fn statement(&mut self, statement: &Statement) -> Result<()> {
-        let Statement { targets, unpacks, returns, value } = statement;
-        if self.ending.as_ref().is_some_and(|ending| ending.is_explicit) {
-            return Err(value.span.error("this line comes after `return`").help("move it up"));
-        }
-        if let Some(span) = returns {
-            return self.give(value, span);
-        }
-        let resolved;
-        let value = match &value.form {
-            Form::Name(name) if name.starts_with('$') => {
-                resolved = syntax::expression(self.point.get(&name[1..], &value.span)?)?;
-                &resolved
-            }
-            _ => value,
+            Some(None) => return Err(self.undefined(&name, span)),
+            _ => tensors(&name, value),
         };
-        let Form::Call(name, arguments) = &value.form else {
-            let help = "a line looks like `y = softmax(x, dim=-1)`; `y = clone(x)` makes a copy";
-            return Err(value.span.error("a line must be a call").help(help));
-        };
-        let (mut step, returns) = self.call(name, arguments, &value.span)?;
-        let mut names = Vec::new();
-        for (name, span) in targets {
-            if name == "_" {
-                names.push(self.temporary());
-                continue;
-            }
-            check_name(name, span)?;
-            if self.scope.contains_key(name) || names.contains(name) {
-                let help = format!("a name is assigned once; call this one `{name}2`");
-                return Err(span.error(format!("`{name}` is already taken")).help(help));
-            }
-            names.push(name.clone());
+        if found.is_empty() {
+            let error = span.error(format!("`{name}` is a constant, which no runner computes"));
+            return Err(error.help("list only tensors"));
         }
-        let bindings = match (returns, names.len()) {
-            ([], 0) => vec![],
-            (_, 0) => {
-                names.push(self.temporary());
-                vec![binding(returns)]
-            }
-            ([_, ..], 1) if !unpacks => vec![binding(returns)],
-            ([Returned::List], count) => vec![Binding::Tensor; count],
-            (_, count) if count == returns.len() => returns.chunks(1).map(binding).collect(),
-            (_, count) => {
-                let message = format!(
-                    "`{name}` returns {} here, not {count}",
-                    counted(returns.len(), "result")
-                );
-                return Err(targets[0].1.error(message).help("give each result a name, or `_`"));
-            }
-        };
-        let mut values = Vec::new();
-        for (name, binding) in names.into_iter().zip(bindings) {
-            step.results.extend(tensors(&name, &binding));
-            self.scope.insert(name.clone(), binding);
-            values.extend(self.parts(&name));
-        }
-        self.steps.push(step);
-        self.ending = Some(Ending { values, span: value.span.clone(), is_explicit: false });
-        Ok(())
+        Ok(found)
     }
 
     fn temporary(&mut self) -> String {
@@ -214,181 +183,16 @@ impl<'a> StepBuilder<'a> {
         format!("_t{}", self.temporaries - 1)
     }
 
-    /// A step with no results yet. Calls among the arguments become steps before it.
-    fn call(
-        &mut self,
-        name: &str,
-        arguments: &[(Option<String>, Expr)],
-        span: &Span,
-    ) -> Result<(Step, &'static [Returned])> {
-        let (name, span) = match name.split_once('$') {
-            Some((prefix, key)) => {
-                let node = self.point.get(key, span)?;
-                (format!("{prefix}{}", node.str()?), &node.span)
-            }
-            None => (name.into(), span),
-        };
-        if let Some((receiver, method)) =
-            name.split_once('.').filter(|(receiver, _)| self.scope.contains_key(*receiver))
-            && aten::resolve(&name).is_err()
-        {
-            return Err(span
-                .error("there are no methods")
-                .help(format!("write `{method}({receiver}, ...)`")));
-        }
-        let mut bound = Vec::new();
-        for (keyword, expr) in arguments {
-            let value = self.value(expr)?;
-            bound.push(Argument { keyword: keyword.clone(), value, span: expr.span.clone() });
-        }
-        let call = Call { name: &name, span, arguments: &bound };
-        let Bound { schema, args } = match self.ops.schema(&name, span)? {
-            Some(custom) => bind_among(&call, &[custom])?,
-            None => bind(&call)?,
-        };
-        let step = Step {
-            op: schema.op.into(),
-            overload: schema.overload.into(),
-            results: Vec::new(),
-            args: schema.params.iter().map(|param| param.name.to_string()).zip(args).collect(),
-            mutates: Vec::new(),
-        };
-        Ok((step, &schema.returns))
-    }
-
-    fn value(&mut self, Expr { form, span }: &Expr) -> Result<Literal> {
-        Ok(match form {
-            Form::Number(Number::Int(value)) => Literal::Int(*value),
-            Form::Number(Number::Float(value)) => Literal::Float(*value),
-            Form::Str(text) | Form::Name(text) if text.starts_with('$') => {
-                self.matrix_value(self.point.get(&text[1..], span)?)?
-            }
-            Form::Str(text) => Literal::Str(text.clone()),
-            Form::Name(name) => match name.as_str() {
-                "None" | "null" => Literal::None,
-                "True" | "true" => Literal::Bool(true),
-                "False" | "false" => Literal::Bool(false),
-                name if self.scope.contains_key(name) => self.whole(name, span)?,
-                name if is_constant(name) => Literal::Str(name.into()),
-                name => return Err(self.undefined(name, span)),
-            },
-            Form::List(items) => {
-                Literal::List(items.iter().map(|item| self.value(item)).collect::<Result<_>>()?)
-            }
-            Form::Call(..) => {
-                let name = self.holder(form, span)?;
-                self.whole(&name, span)?
-            }
-            Form::Index(whole, index) => {
-                let name = self.holder(&whole.form, &whole.span)?;
-                let item = format!("{name}.{index}");
-                match self.scope[&name] {
-                    Binding::Parameter(ty @ Type { list: Some(_), .. }) => {
-                        Literal::Parameter(item, Type { list: None, ..ty })
-                    }
-                    _ => literal(item, self.item(&name, *index, span)?),
-                }
-            }
-        })
-    }
-
-    /// The name that holds a name's or a call's results.
-    fn holder(&mut self, form: &Form, span: &Span) -> Result<String> {
-        match form {
-            Form::Name(name) if self.scope.contains_key(name) => {
-                self.follows_error |= matches!(self.scope[name], Binding::Failed);
-                Ok(name.clone())
-            }
-            Form::Name(name) => Err(self.undefined(name, span)),
-            Form::Call(op, arguments) => {
-                let (mut step, returns) = self.call(op, arguments, span)?;
-                let name = self.temporary();
-                step.results = tensors(&name, &binding(returns));
-                self.scope.insert(name.clone(), binding(returns));
-                self.steps.push(step);
-                Ok(name)
-            }
-            _ => Err(span.error("this has no items to pick from").help("remove the index")),
-        }
-    }
-
-    fn whole(&mut self, name: &str, span: &Span) -> Result<Literal> {
-        match &self.scope[name] {
-            Binding::Tensor => Ok(Literal::Tensor(name.into())),
-            Binding::List => Ok(Literal::Tensors(name.into())),
-            Binding::Parameter(ty) => Ok(Literal::Parameter(name.into(), *ty)),
-            Binding::Tuple(parts) => {
-                let error = span.error(format!("this is {} results, not one", parts.len()));
-                Err(error.help("pick one with `[0]`, or give each a name: `a, b = ...`"))
-            }
-            Binding::Failed => {
-                self.follows_error = true;
-                Err(self.undefined(name, span))
-            }
-        }
-    }
-
-    /// What item `index` of `name` is.
-    fn item(&self, name: &str, index: usize, span: &Span) -> Result<Returned> {
-        match &self.scope[name] {
-            Binding::List | Binding::Failed => Ok(Returned::One),
-            Binding::Tuple(parts) => match parts.get(index) {
-                Some(part) => Ok(*part),
-                None => Err(span
-                    .error(format!("there are only {} results", parts.len()))
-                    .help("they count from 0")),
-            },
-            Binding::Parameter(_) => Err(span.error("this is no list").help("remove the index")),
-            Binding::Tensor => Err(span
-                .error("this is one tensor")
-                .help("to index it, call `select`, `slice` or `index`")),
-        }
-    }
-
-    /// Text in a matrix is a call, a tensor's name or a constant if it can be, and else just text.
-    fn matrix_value(&mut self, node: &Node) -> Result<Literal> {
-        Ok(match &node.value {
-            Value::Null => Literal::None,
-            Value::Bool(value) => Literal::Bool(*value),
-            Value::Int(value) => Literal::Int(*value),
-            Value::Float(value) => Literal::Float(*value),
-            Value::List(items) => Literal::List(
-                items.iter().map(|item| self.matrix_value(item)).collect::<Result<_>>()?,
-            ),
-            Value::Table(_) => {
-                return Err(node
-                    .expected("one value")
-                    .help("name a field of the table: `$key.field`"));
-            }
-            Value::Str(text) => {
-                if !self.is_code(text) {
-                    return Ok(Literal::Str(text.clone()));
-                }
-                self.hops += 1;
-                if self.hops > MAX_HOPS {
-                    return Err(node
-                        .span
-                        .error(format!("`{text}` stands for itself"))
-                        .help("give it a value"));
-                }
-                let value = self.value(&syntax::expression(node)?)?;
-                self.hops -= 1;
-                value
-            }
-        })
-    }
-
     fn undefined(&self, name: &str, span: &Span) -> Diagnostic {
         let names = self.scope.keys().map(String::as_str).filter(|name| !name.starts_with('_'));
         let help = match name.split_once('.') {
-            Some((tensor, "T" | "mT")) => format!("write `transpose({tensor}, -2, -1)`"),
             Some((tensor, "grad")) => {
                 format!("to compare a gradient, list its input: `grad = [\"{tensor}\"]`")
             }
             Some((whole, _)) if self.scope.contains_key(whole) => {
                 format!("pick a result by its position: `{whole}[0]`")
             }
-            _ if self.is_reference => format!(
+            _ if self.reference.is_some() => format!(
                 "{} A reference sees the arguments of its schema, and its own earlier lines",
                 sentence(suggest(name, names))
             ),
@@ -408,33 +212,6 @@ fn sentence(text: String) -> String {
     if text.ends_with('?') { text } else { text + "." }
 }
 
-/// A dtype or a memory format.
-fn is_constant(word: &str) -> bool {
-    DType::parse(word).is_some() || word.ends_with("_format") || word.contains("channels_last")
-}
-
-fn literal(name: String, returned: Returned) -> Literal {
-    match returned {
-        Returned::One => Literal::Tensor(name),
-        Returned::List => Literal::Tensors(name),
-    }
-}
-
-fn binding(returns: &[Returned]) -> Binding {
-    match returns {
-        [Returned::One] => Binding::Tensor,
-        [Returned::List] => Binding::List,
-        _ => Binding::Tuple(returns.to_vec()),
-    }
-}
-
-fn tensors(name: &str, bound: &Binding) -> Vec<String> {
-    match bound {
-        Binding::Tensor | Binding::Parameter(_) | Binding::Failed => vec![name.into()],
-        Binding::List => vec![format!("{name}{ALL_ITEMS}")],
-        Binding::Tuple(parts) => {
-            let parts = parts.chunks(1).enumerate();
-            parts.flat_map(|(at, part)| tensors(&format!("{name}.{at}"), &binding(part))).collect()
-        }
-    }
+fn tensors(name: &str, value: &Value) -> Vec<String> {
+    if let Value::Failed = value { vec![name.into()] } else { value.tensors() }
 }

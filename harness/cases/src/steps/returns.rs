@@ -1,12 +1,13 @@
 //! What the lines of a custom op's reference have besides: parameters, and results.
 
-use twinsor_core::aten::{Kind, Literal, Schema, Type};
+use twinsor_core::aten::{Kind, Literal, Param, Schema};
 use twinsor_core::diagnostic::{Result, Span};
 
-use super::{Binding, StepBuilder, literal};
+use super::StepBuilder;
+use super::value::Value;
 use crate::matrix::Point;
 use crate::ops::Ops;
-use crate::syntax::{Expr, Form};
+use crate::syntax::Expr;
 
 /// What the last line so far gives.
 pub struct Ending {
@@ -18,54 +19,51 @@ pub struct Ending {
 
 impl<'a> StepBuilder<'a> {
     /// Its names are the parameters of `schema`.
-    pub fn of_reference(point: &'a Point<'a>, ops: &'a Ops<'a>, schema: &Schema) -> Self {
-        let bound = |ty: Type| match (ty.kind, ty.list) {
-            (Kind::Tensor, None) => Binding::Tensor,
-            (Kind::Tensor, Some(_)) => Binding::List,
-            _ => Binding::Parameter(ty),
+    pub fn of_reference(point: &'a Point<'a>, ops: &'a Ops<'a>, schema: &'static Schema) -> Self {
+        let bound = |&Param { name, ty, .. }: &Param| {
+            let literal = match (ty.kind, ty.list) {
+                (Kind::Tensor, None) => Literal::Tensor(name.into()),
+                (Kind::Tensor, Some(_)) => Literal::Tensors(name.into()),
+                _ => Literal::Parameter(name.into(), ty),
+            };
+            (name.into(), Value::Plain(literal))
         };
-        let scope =
-            schema.params.iter().map(|param| (param.name.into(), bound(param.ty))).collect();
-        let inputs = schema.params.len();
-        Self { scope, inputs, is_reference: true, ..Self::new(point, ops, []) }
+        let (scope, inputs) = (schema.params.iter().map(bound).collect(), schema.params.len());
+        Self { scope, inputs, reference: Some(schema), ..Self::new(point, ops, []) }
     }
 
     /// What `name` holds, if a line assigns it one result.
     pub fn variable(&self, name: &str) -> Option<Literal> {
-        self.scope.get_index_of(name).filter(|at| *at >= self.inputs)?;
-        <[_; 1]>::try_from(self.parts(name)).ok().map(|[only]| only)
+        let (at, _, value) = self.scope.get_full(name)?;
+        let span = &self.ending.as_ref()?.span;
+        value.literal(span).ok().filter(|_| at >= self.inputs)
     }
 
     /// A `return`, which stands at `span`.
     pub(super) fn give(&mut self, value: &Expr, span: &Span) -> Result<()> {
-        if !self.is_reference {
+        if self.reference.is_none() {
             let help = "give the result a name: `y = ...`";
             return Err(span.error("only the reference of a custom op returns").help(help));
         }
-        let values = match &value.form {
-            Form::List(items) => {
-                items.iter().map(|item| self.value(item)).collect::<Result<_>>()?
-            }
-            Form::Call(..) => {
-                self.holder(&value.form, &value.span).map(|name| self.parts(&name))?
-            }
-            Form::Name(name) if self.scope.contains_key(name) => self.parts(name),
-            _ => vec![self.value(value)?],
-        };
+        let found = self.line_value(value)?;
+        let values = literals(&[found], &value.span)?;
         self.ending = Some(Ending { values, span: span.clone(), is_explicit: true });
         Ok(())
     }
 
-    /// Each of the results that `name` holds.
-    pub(super) fn parts(&self, name: &str) -> Vec<Literal> {
-        match &self.scope[name] {
-            Binding::Tuple(parts) => {
-                let parts = parts.iter().enumerate();
-                parts.map(|(at, part)| literal(format!("{name}.{at}"), *part)).collect()
-            }
-            Binding::List => vec![Literal::Tensors(name.into())],
-            Binding::Parameter(ty) => vec![Literal::Parameter(name.into(), *ty)],
-            Binding::Tensor | Binding::Failed => vec![Literal::Tensor(name.into())],
+    /// Notes what a line gives, which in a reference may be its results.
+    pub(super) fn end_line(&mut self, values: &[Value], span: &Span) -> Result<()> {
+        if self.reference.is_some() {
+            let values = literals(values, span)?;
+            self.ending = Some(Ending { values, span: span.clone(), is_explicit: false });
         }
+        Ok(())
     }
+}
+
+/// Each of the results that `values` hold.
+fn literals(values: &[Value], span: &Span) -> Result<Vec<Literal>> {
+    let parts =
+        values.iter().flat_map(|value| value.items().unwrap_or_else(|| vec![value.clone()]));
+    parts.map(|part| part.literal(span)).collect()
 }

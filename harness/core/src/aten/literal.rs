@@ -19,13 +19,15 @@ pub enum Literal {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The real part, and the imaginary one.
+    Complex(f64, f64),
     /// Text in quotes, or a bare word such as `f16` or `torch.channels_last`.
     Str(String),
     Tensor(String),
     /// All the items of a list that an earlier step returned under this name.
     Tensors(String),
     List(Vec<Literal>),
-    /// In a custom op's reference, one of its parameters that is no tensor.
+    /// In a custom op's reference, a parameter that is no tensor, or what is worked out from one.
     Parameter(String, Type),
 }
 

@@ -9,14 +9,14 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
 
 pub use literal::{ALL_ITEMS, Literal, convert, describe};
-pub use schema::{Declared, Kind, Param, Returned, Schema, Type};
+pub use schema::{Declared, Kind, List, Param, Returned, Schema, Type};
 use twinsor_protocol::script;
 
 use crate::diagnostic::closest;
 
 const SCHEMAS: &str = include_str!("generated/schemas.txt");
 
-/// The end of the line of an overload that PyTorch tags as `core`.
+/// In the line of an overload that PyTorch tags as `core`.
 const CORE: &str = "  # core";
 
 const PREFIXES: [&str; 9] = [
@@ -54,8 +54,8 @@ static OPS: LazyLock<BTreeMap<&str, Op>> = LazyLock::new(|| {
     let mut ops = BTreeMap::<_, Op>::new();
     for line in SCHEMAS.lines().filter(|line| !line.starts_with('#')) {
         let op = ops.entry(line.split(['.', '(']).next().unwrap_or(line)).or_default();
-        op.is_core |= line.ends_with(CORE);
-        op.lines.push(line.trim_end_matches(CORE));
+        op.is_core |= line.contains(CORE);
+        op.lines.push(line);
     }
     ops
 });
@@ -89,16 +89,18 @@ pub fn resolve(typed: &str) -> Result<Vec<&'static Schema>, String> {
             },
         );
     };
-    let callable = || all.iter().filter(|schema| !schema.has_out_argument());
-    let chosen: Vec<_> =
-        callable().filter(|s| overload.is_none_or(|name| name == s.overload)).collect();
-    match overload {
-        _ if !chosen.is_empty() => Ok(chosen),
-        Some(name) => {
-            Err(crate::diagnostic::suggest(name, callable().map(|schema| schema.overload)))
-        }
-        None => Err("it only writes to `out` arguments, which cases do not pass".into()),
+    // Unless it is named, an overload with `out` arguments is meant only where the op has no other.
+    let has_plain = all.iter().any(|schema| !schema.has_out_argument());
+    let is_meant = |schema: &&Schema| match overload {
+        Some(name) => name == schema.overload,
+        None => schema.has_out_argument() != has_plain,
+    };
+    let chosen: Vec<_> = all.iter().filter(is_meant).collect();
+    if chosen.is_empty() {
+        let names = all.iter().map(|schema| schema.overload);
+        return Err(crate::diagnostic::suggest(overload.unwrap_or_default(), names));
     }
+    Ok(chosen)
 }
 
 fn without_prefix(typed: &str) -> &str {

@@ -40,12 +40,13 @@ pub struct Mistake {
 
 pub type Parsed<T> = Result<T, Mistake>;
 
-/// One of ATen's schemas, as PyTorch prints it.
-pub fn shipped(text: &'static str) -> Parsed<Schema> {
+/// One of ATen's schemas, as PyTorch prints it, and after a `#` its tags.
+pub fn shipped(line: &'static str) -> Parsed<Schema> {
+    let (text, tags) = line.split_once("  # ").unwrap_or((line, ""));
     let mut parser = Parser { text, at: 0, is_shipped: true };
     let name = parser.take(|c| c != '(');
     let (op, overload) = name.split_once('.').unwrap_or((name, "default"));
-    parser.schema(op, overload)
+    Ok(Schema { tags, ..parser.schema(op, overload)? })
 }
 
 /// The schema of the custom op `op`, which may leave out the name.
@@ -104,7 +105,7 @@ impl Parser {
         let returned =
             |one: &Declared| if one.ty.list.is_some() { Returned::List } else { Returned::One };
         let returns = results.iter().map(returned).collect();
-        Ok(Schema { text: self.text, op, overload, params, returns, results })
+        Ok(Schema { text: self.text, op, overload, params, returns, results, tags: "" })
     }
 
     fn param(

@@ -12,6 +12,8 @@ pub struct Schema {
     pub returns: Vec<Returned>,
     /// One for each of `returns`.
     pub results: Vec<Declared>,
+    /// Some of those that PyTorch gives it, with a blank between them.
+    pub tags: &'static str,
 }
 
 /// What a schema says of one result.
@@ -68,7 +70,16 @@ pub enum Returned {
 
 impl Schema {
     pub fn has_out_argument(&self) -> bool {
-        self.params.iter().any(|param| param.keyword_only && param.is_written)
+        self.outs().next().is_some()
+    }
+
+    /// The parameters that Python's `out=` stands for.
+    pub fn outs(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().filter(|param| param.keyword_only && param.is_written)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.split(' ').any(|own| own == tag)
     }
 
     /// Whether its one result may share an operand's storage.

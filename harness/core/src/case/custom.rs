@@ -7,6 +7,9 @@ use twinsor_protocol::Step;
 
 use crate::aten::{self, Schema};
 
+/// The op of a reference's step that works out a size or a number. Its overload is a Python function.
+pub const PYTHON_STEP: &str = "python";
+
 /// A custom op that a case calls.
 #[derive(Clone, Debug)]
 pub struct CustomOp {
@@ -32,10 +35,11 @@ impl CustomOp {
         }
     }
 
-    /// Whether `step`, of one of `ops` or of ATen's, is an in-place one.
-    pub fn writes(ops: &[Self], Step { op, .. }: &Step) -> bool {
+    /// Whether `step`, of one of `ops` or of ATen's, is an in-place one or has an `out`.
+    pub fn writes(ops: &[Self], step @ Step { op, .. }: &Step) -> bool {
         match ops.iter().find(|own| own.name == *op) {
             Some(own) => own.signature.params.iter().any(|param| param.is_written),
+            None if Self::schema_of(ops, step).is_some_and(Schema::has_out_argument) => true,
             None => op.ends_with('_') && (!op.ends_with("__") || op.starts_with("__i")),
         }
     }

@@ -8,7 +8,7 @@ mod layout;
 mod random;
 mod train;
 
-pub use custom::{CustomOp, python_reference};
+pub use custom::{CustomOp, PYTHON_STEP, python_reference};
 pub use fill::Fill;
 pub use id::{escape, is_safe_name};
 pub use input::{Bytes, Data, InputSpec};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use twinsor_core::case::CustomOp;
+use twinsor_core::case::{CustomOp, PYTHON_STEP};
 use twinsor_core::element::{Number, bytes_at, count, describe};
 use twinsor_core::program::Role;
 use twinsor_core::text::one_line;
@@ -23,7 +23,7 @@ const MAX_PRINTED: usize = 64;
 /// Python's keywords, and the names that the script needs.
 const TAKEN: &str = "and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with \
-    yield aten base64 bytearray error float os print runpy sys torch";
+    yield aten base64 builtins bytearray error float math operator os print runpy sys torch";
 
 const PYTHON: Dialect = Dialect {
     callee: |step| match step.overload.as_str() {
@@ -97,15 +97,24 @@ pub fn script(Saved { editable, trial, .. }: &Saved, symptom: &Symptom, folder: 
     }
     let body = body.join("\n");
     let ops = trial.outcome.ops.join(", ");
-    let modules = ["base64", "os", "runpy", "sys"].into_iter();
-    let used = modules
-        .filter(|name| [" ", "(", "\n"].iter().any(|gap| body.contains(&format!("{gap}{name}."))));
+    let modules = ["base64", "builtins", "math", "operator", "os", "runpy", "sys"].into_iter();
+    let used = modules.filter(|name| {
+        [" ", "(", "*", "\n"].iter().any(|gap| body.contains(&format!("{gap}{name}.")))
+    });
     let imports: String = used.map(|name| format!("import {name}\n")).collect();
     TEMPLATE.replace("{imports}", &imports).replace("{body}", &body).replacen(
         "{headline}",
         &format!("{ops} on {runner}: {}.", symptom.describe()),
         1,
     )
+}
+
+/// A step of a reference that works out a size or a number.
+fn python_step(step: &Step) -> String {
+    let values: Vec<_> = step.args.values().map(|arg| PYTHON.value(arg)).collect();
+    let call = format!("{}({})", step.overload, values.join(", "));
+    let is_shape = step.args.values().any(|arg| *arg == Arg::Str("shape".into()));
+    format!("{} = {}", step.results.concat(), if is_shape { format!("[*{call}]") } else { call })
 }
 
 /// A custom op as a function. One in Python stays in its file, with whatever that imports.
@@ -143,7 +152,10 @@ fn reference(editable: &EditableCase, op: &CustomOp, folder: &Path) -> String {
         let results: Vec<Arg> =
             serde_json::from_value(op.content().1["results"].clone()).unwrap_or_default();
         let results: Vec<_> = results.iter().map(|result| PYTHON.value(result)).collect();
-        lines.extend(editable::body(op).iter().map(|step| PYTHON.step(step, &editable.custom)));
+        lines.extend(editable::body(op).iter().map(|step| match step.op.as_str() {
+            PYTHON_STEP => python_step(step),
+            _ => PYTHON.step(step, &editable.custom),
+        }));
         lines.push(format!("return {}", results.join(", ")));
     }
     lines.join("\n    ") + "\n"
