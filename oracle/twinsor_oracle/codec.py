@@ -56,6 +56,8 @@ def decode_argument(value: Any, scope: dict[str, Any]) -> Any:
         return decode_dtype(value["dtype"])
     if "float" in value:
         return float(value["float"])
+    if "complex" in value:
+        return complex(*decode_argument(value["complex"], scope))
     if "memory_format" in value:
         return getattr(torch, value["memory_format"])
     if "tuple" in value:
@@ -72,8 +74,9 @@ def encode_output(name: str, tensor: Tensor) -> tuple[dict[str, Any], Tensor]:
             f"`{name}` is {kind}, which cannot be compared; leave it out of `outputs`"
         )
     dense = tensor.detach()
-    # A lazily negated or all-zero tensor has no bytes of its own.
-    if not (dense.is_cpu and dense.is_contiguous()) or dense.is_neg() or dense._is_zerotensor():
+    # A lazily negated, conjugated or all-zero tensor has no bytes of its own.
+    is_lazy = dense.is_neg() or dense.is_conj() or dense._is_zerotensor()
+    if is_lazy or not (dense.is_cpu and dense.is_contiguous()):
         dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(dense)
     dtype = DTYPE_NAMES[tensor.dtype]
     return {"name": name, "dtype": dtype, "shape": list(tensor.shape), "bytes": dense.nbytes}, dense

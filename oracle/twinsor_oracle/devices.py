@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .driver import Driver, Unavailable
+from .dtypes import DTYPES
 from .status import first_line
 
 
@@ -30,6 +31,7 @@ def open_device(index: int, driver: Driver) -> tuple[torch.device, dict[str, Any
         "device": devices[index]["name"],
         "driver": devices[index].get("driver"),
         "devices": devices,
+        "dtypes": list(DTYPES),
     }
 
 

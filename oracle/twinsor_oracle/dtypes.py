@@ -25,14 +25,12 @@ class Format:
     digits: int
     least_normal: float
     largest: float
-    # With none, as in e4m3fn, what is too large rounds to the largest number.
-    has_infinity: bool = True
     dtype: torch.dtype | None = None
 
     @staticmethod
-    def of(dtype: torch.dtype, digits: int, has_infinity: bool = True) -> Format:
+    def of(dtype: torch.dtype, digits: int) -> Format:
         limits = torch.finfo(dtype)
-        return Format(digits, limits.smallest_normal, limits.max, has_infinity, dtype)
+        return Format(digits, limits.smallest_normal, limits.max, dtype)
 
     @property
     def eps(self) -> float:
@@ -70,8 +68,9 @@ class Format:
             return values.to(self.dtype).to(values.dtype)
         ulp = self.ulp(values)
         rounded = (values / ulp).round_().mul_(ulp)
-        if not self.has_infinity:
-            return rounded.clamp_(-self.largest, self.largest)
+        if self.dtype and is_fp8(self.dtype):
+            # Each has its own way with what is too large, and with signs.
+            return rounded.to(self.dtype).to(values.dtype)
         return torch.where(rounded.abs() > self.largest, rounded * math.inf, rounded)
 
     def cut(self, values: Tensor, is_outward: bool = False) -> Tensor:
@@ -91,8 +90,16 @@ F16 = Format.of(torch.float16, 11)
 BF16 = Format.of(torch.bfloat16, 8)
 TF32 = Format(11, F32.least_normal, math.ldexp(2 - F16.eps, 127))
 
-# Each dtype's name in cases and on the pipe, PyTorch's, and its format if it is a float.
-TABLE = [
+FP8_DIGITS = {
+    "float8_e4m3fn": 4,
+    "float8_e5m2": 3,
+    "float8_e4m3fnuz": 4,
+    "float8_e5m2fnuz": 3,
+    "float8_e8m0fnu": 1,
+}
+
+# Each dtype's name in cases and on the pipe, PyTorch's, and its format if it is a real float.
+TABLE: list[tuple[str, torch.dtype, Format | None]] = [
     ("f64", torch.float64, F64),
     ("f32", torch.float32, F32),
     ("f16", torch.float16, F16),
@@ -103,6 +110,15 @@ TABLE = [
     ("i8", torch.int8, None),
     ("u8", torch.uint8, None),
     ("bool", torch.bool, None),
+    ("complex64", torch.complex64, None),
+    ("complex128", torch.complex128, None),
+    # An older PyTorch lacks some of the rest.
+    *((f"u{n}", own, None) for n in (16, 32, 64) if (own := getattr(torch, f"uint{n}", None))),
+    *(
+        (name, own, Format.of(own, digits))
+        for name, digits in FP8_DIGITS.items()
+        if (own := getattr(torch, name, None))
+    ),
 ]
 DTYPES = {name: dtype for name, dtype, _ in TABLE}
 DTYPE_NAMES = {dtype: name for name, dtype, _ in TABLE}
@@ -114,7 +130,32 @@ def is_float(value: Any) -> bool:
 
 
 def is_half(dtype: torch.dtype) -> bool:
-    return dtype in FORMATS and FORMATS[dtype].is_narrow
+    return dtype in FORMATS and dtype.itemsize == 2
+
+
+def is_fp8(dtype: torch.dtype) -> bool:
+    return dtype in FORMATS and dtype.itemsize == 1
+
+
+def is_complex(value: Any) -> bool:
+    return isinstance(value, complex) or (isinstance(value, Tensor) and value.is_complex())
+
+
+def parts(value: Any) -> Any:
+    """A complex tensor as pairs of reals; anything else as it is."""
+    if isinstance(value, Tensor) and value.is_complex():
+        return torch.view_as_real(value.resolve_conj())
+    return value
+
+
+def like(value: Tensor, reals: Tensor) -> Tensor:
+    """Undoes `parts`."""
+    return torch.view_as_complex(reals.contiguous()) if value.is_complex() else reals
+
+
+def for_parts(value: Tensor, each: Any) -> Any:
+    """What is given for each element of `value`, so that it broadcasts to its `parts`."""
+    return each[..., None] if value.is_complex() and isinstance(each, Tensor) else each
 
 
 def finite(values: Tensor) -> Tensor:

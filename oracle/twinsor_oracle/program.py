@@ -155,6 +155,7 @@ def as_tensor(value: Any) -> Tensor | None:
     """A returned number or bool travels as a 0-d tensor. An undefined result stays None."""
     if value is None or isinstance(value, Tensor):
         return value
-    if isinstance(value, (bool, int, float)):
-        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    if isinstance(value, (bool, int, float, complex)):
+        wide = {float: torch.float64, complex: torch.complex128}
+        return torch.tensor(value, dtype=wide.get(type(value)))
     raise Unsupported(f"a result of type {type(value).__name__} cannot be compared")

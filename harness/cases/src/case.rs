@@ -233,7 +233,7 @@ fn gradient(item: &Node, names: &[String], inputs: &[InputSpec]) -> Result<Strin
         let error = item.span.error(format!("`grad` lists inputs, and `{name}` is not one"));
         return Err(error.help(suggest(name, names.iter().map(String::as_str))));
     }
-    match inputs.iter().find(|input| input.name == name && !input.dtype.is_float()) {
+    match inputs.iter().find(|input| input.name == name && input.dtype.format().is_none()) {
         Some(input) => {
             Err((item.span.error(format!("`{name}` is {}, which has no gradient", input.dtype)))
                 .help("put the float dtypes in a [[case]] of their own"))

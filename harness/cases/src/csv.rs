@@ -33,7 +33,7 @@ pub fn tensor(file: &Node, bytes: &[u8], keys: &Table, dtype: DType) -> Result<T
         count => Ok(count),
     })?;
     let range = match classes {
-        Some(count) => Some((0, count as i64 - 1)),
+        Some(count) => Some((0, count as i128 - 1)),
         None => dtype.integer_range(),
     };
     let mut data = Vec::new();

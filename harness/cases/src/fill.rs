@@ -40,7 +40,7 @@ pub fn parse(name: &str, table: &Table, dtype: DType) -> Result<Fill> {
         Some(node) if !is_ordered => Err(node.span.error("`low` must be less than `high`")),
         _ => Ok(fill),
     };
-    let (least, most) = dtype.integer_range().unwrap_or((i64::MIN, i64::MAX));
+    let (least, most) = dtype.integer_range().unwrap_or((i64::MIN.into(), i64::MAX.into()));
     Ok(match (name, format) {
         ("normal", _) => {
             let spread = if format.is_some() || dtype == DType::Bool { 1.0 } else { 10.0 };
@@ -57,7 +57,7 @@ pub fn parse(name: &str, table: &Table, dtype: DType) -> Result<Fill> {
             for (key, value) in [("low", low), ("high", high.saturating_sub(1).max(low))] {
                 table.read(key, |node| fitting(value, node, dtype))?;
             }
-            ordered(low < high, Fill::Integers { low, high })?
+            ordered(low < high, Fill::Integers { low, high: high.min(low + i128::from(u64::MAX)) })?
         }
         ("const", _) => {
             Fill::Const(table.read("value", |node| element(node, dtype))?.unwrap_or(Number::Int(0)))
@@ -79,7 +79,8 @@ pub fn parse(name: &str, table: &Table, dtype: DType) -> Result<Fill> {
         ("tiny", None) => Fill::Integers { low: least.max(-1), high: 2 },
         // Squares overflow.
         ("huge", Some(f)) => Fill::LogUniform { low: f.max().sqrt() * 2.0, high: f.max() / 2.0 },
-        ("huge", None) => Fill::Integers { low: least, high: most.saturating_add(1) },
+        // A draw has 64 bits, so the widest dtypes do without their last value.
+        ("huge", None) => Fill::Integers { low: least, high: most + i128::from(dtype.size() < 8) },
         ("edge" | "extreme", Some(format)) => Fill::Choice(float_edges(format, name == "edge")),
         ("edge" | "extreme", None) => Fill::Choice(integer_edges(least, most)),
         _ => {
@@ -105,32 +106,51 @@ fn float_edges(format: Format, with_non_finite: bool) -> Vec<Number> {
         format.max() / 2.0,
         format.max(),
     ]);
-    sizes.extend(with_non_finite.then_some(f64::INFINITY));
+    sizes.extend(Some(format.overflow()).filter(|most| with_non_finite && most.is_infinite()));
     let signed = sizes.into_iter().flat_map(|size| [size, -size]);
     signed.chain(with_non_finite.then_some(f64::NAN)).map(Number::Float).collect()
 }
 
 /// The ends of the range, and the first integers that each float format cannot hold.
-fn integer_edges(least: i64, most: i64) -> Vec<Number> {
+fn integer_edges(least: i128, most: i128) -> Vec<Number> {
     let sizes = [1, 2, 3, 7, 257, 2049, (1 << 24) + 1, (1 << 53) + 1];
     let mut values: Vec<_> = sizes.into_iter().flat_map(|size| [size, -size]).collect();
     values.extend([0, least, least + 1, most - 1, most]);
+    // Where an unsigned one would turn negative.
+    values.extend(
+        [most / 2, most / 2 + 1, most / 2 + 2].into_iter().filter(|_| least == 0 && most > 255),
+    );
     values.retain(|value| (least..=most).contains(value));
     values.sort_unstable();
     values.dedup();
     values.into_iter().map(Number::Int).collect()
 }
 
-fn whole_number(node: &Node) -> Result<i64> {
+fn whole_number(node: &Node) -> Result<i128> {
     match node.number()? {
         Number::Int(value) => Ok(value),
-        Number::Float(value) if value.fract() == 0.0 && value.abs() < 9e18 => Ok(value as i64),
-        Number::Float(_) => Err(node.expected("a whole number")),
+        Number::Float(value) if value.fract() == 0.0 && value.abs() < 2e19 => Ok(value as i128),
+        Number::Float(_) | Number::Complex(..) => Err(node.expected("a whole number")),
     }
 }
 
 /// A number that was typed as an element of `dtype`.
 pub fn element(node: &Node, dtype: DType) -> Result<Number> {
+    if dtype.is_complex() {
+        let real = || Some(Number::Complex(node.number().ok()?.to_f64(), 0.0));
+        let number = node.as_str().map_or_else(real, Number::parse_complex);
+        return number
+            .ok_or_else(|| node.expected("a number").help("write a complex one as \"1+2j\""));
+    }
+    if node.number().is_err()
+        && node
+            .as_str()
+            .is_some_and(|text| text.ends_with('j') && Number::parse_complex(text).is_some())
+    {
+        return Err(node
+            .expected(&format!("an element of {dtype}"))
+            .help("add `dtype = \"complex64\"`"));
+    }
     if dtype.is_float() {
         return node.number();
     }
@@ -138,7 +158,7 @@ pub fn element(node: &Node, dtype: DType) -> Result<Number> {
 }
 
 /// `value`, which comes from `node`, unless it is outside the range of an integer `dtype`.
-fn fitting(value: i64, node: &Node, dtype: DType) -> Result<i64> {
+fn fitting(value: i128, node: &Node, dtype: DType) -> Result<i128> {
     match dtype.integer_range() {
         Some((least, most)) if !(least..=most).contains(&value) => {
             let error = node.span.error(format!("this does not fit in {dtype}"));

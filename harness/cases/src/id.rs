@@ -14,6 +14,15 @@ pub fn point<'a>(values: impl IntoIterator<Item = (&'a str, &'a Node)>) -> Strin
         .join(",")
 }
 
+/// Whether `text`, which can be read as `dtype`, surely means it. A word such as `e4m3` may as well be
+/// an argument of a custom op, whose cases must keep their ids.
+fn is_dtype(key: &str, text: &str, dtype: DType) -> bool {
+    match dtype.is_basic() {
+        true => key.contains("type") || text.contains(|c: char| c.is_ascii_digit()),
+        false => key.contains("dtype") && text.to_lowercase().ends_with(dtype.torch_name()),
+    }
+}
+
 pub fn label(key: &str, node: &Node) -> String {
     match &node.value {
         Value::Null => "None".into(),
@@ -22,9 +31,7 @@ pub fn label(key: &str, node: &Node) -> String {
         Value::Float(value) => format!("{value:?}").to_lowercase(),
         // Another spelling of a dtype is the same case, with the same inputs.
         Value::Str(text) => match DType::parse(text) {
-            Some(dtype) if key.contains("type") || text.contains(|c: char| c.is_ascii_digit()) => {
-                dtype.to_string()
-            }
+            Some(dtype) if is_dtype(key, text, dtype) => dtype.to_string(),
             _ => text.clone(),
         },
         Value::List(items) => {

@@ -183,6 +183,11 @@ fn from_file(
 ) -> Result<Tensor> {
     let tensor = files.tensor(node, key)?;
     let Some(dtype) = dtype.filter(|dtype| *dtype != tensor.dtype) else { return Ok(tensor) };
+    if tensor.dtype.is_complex() && !dtype.is_complex() {
+        let error =
+            node.span.error(format!("this is {}, and {dtype} has no imaginary part", tensor.dtype));
+        return Err(error.help("leave `dtype` out, and take `real(x)` in `prepare`"));
+    }
     let mut data = Vec::new();
     (0..element::count(&tensor)).for_each(|at| Number::at(&tensor, at).encode(dtype, &mut data));
     Ok(Tensor { dtype, shape: tensor.shape, data })

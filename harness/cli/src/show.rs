@@ -218,7 +218,7 @@ fn print_output(name: &str, golden: &Golden, answers: &[(Outcome, Reply)], all: 
     for position in positions(count(tensor), &marked, all) {
         let cell = |at: usize, &(title, column): &(&str, &Tensor)| match title {
             _ if at >= count(column) => String::new(),
-            "budget" => rough(Number::at(column, at).to_f64()),
+            "budget" => rough(Number::at(column, at).abs()),
             _ => value(column, at),
         };
         let row = |at| {

@@ -164,7 +164,7 @@ fn measure(
     let answer = runner.run("infer", program, &Default::default()).map_err(failed)?;
     let max_runs = options.runs.get() as usize;
     let timing = Timing { threads: cores(), warmup: 0.2, duration: 600.0, max_runs };
-    let seconds = runner.time("infer", program, timing).map_err(failed)?.seconds;
+    let seconds = runner.time("infer", program, &answer.outputs, timing).map_err(failed)?.seconds;
     runner.stop().map_or(Ok(()), |fault| Err(failed(fault)))?;
     let times = Times::of(seconds).ok_or_else(|| Diagnostic::new("the runner gave no times"))?;
     Ok((answer, times))

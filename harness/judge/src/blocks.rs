@@ -9,7 +9,7 @@ use twinsor_protocol::Format;
 use twinsor_protocol::{DType, Tensor};
 
 use super::element::{Distance, Reference, Test};
-use super::noise::{Scaled, floats};
+use super::noise::{Scaled, sizes as sizes_of};
 use super::tensor::{at_worst, round_up};
 use super::unchecked::near_zero;
 
@@ -110,7 +110,7 @@ impl<'a> BlockComparison<'a> {
                     (self.worst, worst_at) = (distance, at);
                 }
                 let error = difference(right, found);
-                let relative = if error.is_finite() { error / right.to_f64().abs() } else { error };
+                let relative = if error.is_finite() { error / right.abs() } else { error };
                 for (passing, needed) in self.passing.iter_mut().zip([relative, error]) {
                     if needed >= *passing && needed > 0.0 && passing.is_finite() {
                         *passing = round_up(needed);
@@ -134,7 +134,8 @@ impl<'a> BlockComparison<'a> {
         // What underflows is as good as zero.
         let sizes = golden.dtype.format().map_or(1.0, Format::min_normal)..f64::INFINITY;
         let passes = |size: &f64| sizes.contains(size) && *size <= test.fixed_budget(*size);
-        floats(golden).into_iter().map(f64::abs).filter(passes).count()
+        let parts = golden.dtype.size() / golden.dtype.real().size();
+        sizes_of(golden).into_iter().step_by(parts).map(f64::abs).filter(passes).count()
     }
 
     /// For the sieve: the `atol` and `rtol` of the largest share that passes so far, and `passing`.
@@ -265,7 +266,7 @@ mod tests {
             let (golden, current): (Vec<_>, Vec<_>) = pairs.into_iter().map(|(g, c)| (g * scale, c * scale)).unzip();
             let (golden, current) = (tensor(dtype, &golden), tensor(dtype, &current));
             let fixed = Tolerance::of(crate::assert_close(dtype));
-            let scaled = Scaled::new(&fixed, (dtype, &golden.shape), false, |at| Ok::<_, ()>(slice(&golden, at))).unwrap();
+            let scaled = Scaled::new(&fixed, (dtype, &golden.shape), |at| Ok::<_, ()>(slice(&golden, at))).unwrap();
             let budget = scaled.budget(&golden, &current).0;
             let reference = Reference { budget: Some(&budget), ..(&golden).into() };
             let tests = [Test::new(reference, &scaled.tolerance), Test::new((&golden).into(), &fixed)];

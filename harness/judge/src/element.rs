@@ -85,8 +85,8 @@ impl<'a> Test<'a> {
         let Reference { truth: Some(truth), budget: Some(budget), .. } = self.reference else {
             return false;
         };
-        let (Rule::Budget(scale), false, Some(_)) =
-            (self.tolerance.rule, self.tolerance.signed_zeros, self.format)
+        let (Rule::Budget(scale), false, true) =
+            (self.tolerance.rule, self.tolerance.signed_zeros, current.dtype.is_float())
         else {
             return false;
         };
@@ -100,12 +100,12 @@ impl<'a> Test<'a> {
     }
 
     fn stored_budget(&self, position: usize) -> f64 {
-        self.reference.budget.map_or(0.0, |budget| Number::at(budget, position).to_f64())
+        self.reference.budget.map_or(0.0, |budget| Number::at(budget, position).abs())
     }
 
     fn extra(&self, position: usize) -> f64 {
         let Reference { golden, truth, .. } = self.reference;
-        self.tolerance.extra.at(value(truth.unwrap_or(golden), position))
+        self.tolerance.extra.at(Number::at(truth.unwrap_or(golden), position).abs())
     }
 
     /// How far the element at `position` may be off.
@@ -117,7 +117,7 @@ impl<'a> Test<'a> {
                 budget => budget * scale + self.extra(position),
             },
             Rule::Fixed { .. } => {
-                self.fixed_budget(Number::at(self.reference.golden, position).to_f64())
+                self.fixed_budget(Number::at(self.reference.golden, position).abs())
             }
         }
     }
@@ -133,8 +133,45 @@ impl<'a> Test<'a> {
     /// Of `current`, as the element at `position`.
     #[inline]
     pub fn distance(&self, position: usize, current: Number) -> Distance {
-        let golden = Number::at(self.reference.golden, position);
-        let budget = self.stored_budget(position);
+        let Reference { golden, truth, budget, .. } = self.reference;
+        let at = |tensor| Number::at(tensor, position);
+        let (golden, truth) = (at(golden), truth.map(at));
+        let budget = budget.map_or([0.0; 2], |budget| at(budget).parts());
+        if !matches!(golden, Number::Complex(..)) {
+            return self.of_real(position, golden, truth.map(Number::to_f64), budget[0], current);
+        }
+        // Kernels differ in which parts a NaN reaches.
+        let is_fixed = matches!(self.tolerance.rule, Rule::Fixed { .. });
+        if current.is_nan()
+            && golden.is_nan()
+            && (is_fixed || truth.is_some() || self.reference.budget.is_some())
+        {
+            return Distance::default();
+        }
+        let [re, im] = [0, 1].map(|part| {
+            let [golden, current] = [golden, current].map(|own| Number::Float(own.parts()[part]));
+            self.of_real(
+                position,
+                golden,
+                truth.map(|own| own.parts()[part]),
+                budget[part],
+                current,
+            )
+        });
+        let share = if is_fixed { re.share.hypot(im.share) } else { re.share.max(im.share) };
+        Distance { share, error: re.error.hypot(im.error) }
+    }
+
+    /// Of a real element, or of one part of a complex one.
+    #[inline]
+    fn of_real(
+        &self,
+        position: usize,
+        golden: Number,
+        truth: Option<f64>,
+        budget: f64,
+        current: Number,
+    ) -> Distance {
         // PyTorch's own answer is arbitrary here, and only a fixed tolerance holds a runner to it.
         if budget == f64::INFINITY && matches!(self.tolerance.rule, Rule::Budget(_)) {
             return Distance::default();
@@ -148,13 +185,16 @@ impl<'a> Test<'a> {
             return Distance { share: f64::INFINITY, error: 0.0 };
         }
         let error = difference(golden, current);
-        let truth = self.reference.truth.map_or(g, |truth| Number::at(truth, position).to_f64());
+        let truth = truth.unwrap_or(g);
         // An f64 cannot tell large integers apart, so those are measured from the golden.
         let is_from_golden = match self.format {
             Some(_) => budget == 0.0 && self.reference.truth.is_none(),
             None => truth == g,
         };
-        let extra = self.tolerance.extra.at(truth);
+        let extra = match self.reference.golden.dtype.is_complex() {
+            true => self.extra(position),
+            false => self.tolerance.extra.at(truth),
+        };
         match self.tolerance.rule {
             Rule::Fixed { .. } => Distance::new(error, self.budget(position)),
             Rule::Budget(scale) if is_from_golden => Distance::new(error, budget * scale + extra),
@@ -183,9 +223,11 @@ impl<'a> Test<'a> {
 
     fn against(&self, truth: f64, current: f64, budget: f64) -> Distance {
         let round = |value: f64| self.format.map_or(value, |format| format.round(value));
-        // An infinity is right wherever a value within the budget overflows.
+        // An infinity is right wherever a value within the budget overflows. Some formats give NaN.
         let nearest = if current.is_infinite() { truth + budget.copysign(current) } else { truth };
-        if round(nearest) == current {
+        let is_overflow =
+            current.is_nan() && !truth.is_nan() && round(truth.abs() + budget).is_nan();
+        if round(nearest) == current || is_overflow {
             return Distance::default();
         }
         Distance::new(difference(Number::Float(truth), Number::Float(current)), budget)
@@ -199,12 +241,12 @@ pub fn value(tensor: &Tensor, position: usize) -> f64 {
 
 /// The defaults of `torch.testing.assert_close`.
 pub fn assert_close(dtype: DType) -> Rule {
-    let (rtol, atol) = match dtype {
+    let (rtol, atol) = match dtype.real() {
         DType::F64 => (1e-7, 1e-7),
         DType::F32 => (1.3e-6, 1e-5),
         DType::F16 => (1e-3, 1e-5),
         DType::BF16 => (1.6e-2, 1e-5),
-        DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U8 | DType::Bool => (0.0, 0.0),
+        _ => (0.0, 0.0),
     };
     Rule::Fixed { rtol, atol, ulps: 0.0 }
 }

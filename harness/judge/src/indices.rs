@@ -43,7 +43,8 @@ fn whole(tensor: &Tensor, position: usize) -> Option<i64> {
 
 fn as_whole(number: Number) -> Option<i64> {
     match number {
-        Number::Int(value) => Some(value),
+        Number::Int(value) => value.try_into().ok(),
+        Number::Complex(..) => None,
         Number::Float(value) => (value.fract() == 0.0).then_some(value as i64),
     }
 }
@@ -116,7 +117,8 @@ impl<'a> Indices<'a> {
             let Some(slot) = slot.filter(|slot| *slot < count(self.low)) else { continue };
             let offset = self.offsets.and_then(|offsets| whole(offsets, position)).unwrap_or(0);
             let value = match Number::at(current, position) {
-                Number::Int(value) => Number::Int(value.wrapping_sub(offset)),
+                Number::Int(value) => Number::Int(value - i128::from(offset)),
+                other @ Number::Complex(..) => other,
                 Number::Float(value) => Number::Float(value - offset as f64),
             };
             let index = as_whole(value).and_then(|index| usize::try_from(index).ok());

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use twinsor_core::element::{Number, count};
+use twinsor_core::element::count;
 use twinsor_core::outcome::Comparison;
 use twinsor_core::tolerance::{Rule, Tolerance};
 use twinsor_protocol::{DType, Tensor};
@@ -139,8 +139,6 @@ pub struct Scaled {
     noise: Noise,
     dtype: DType,
     width: Option<usize>,
-    /// The parts of a complex number have the size of the larger.
-    is_complex: bool,
 }
 
 impl Scaled {
@@ -148,7 +146,6 @@ impl Scaled {
     pub fn new<E>(
         default: &Tolerance,
         (dtype, shape): (DType, &[usize]),
-        is_complex: bool,
         mut read: impl FnMut(Range<usize>) -> Result<Tensor, E>,
     ) -> Result<Self, E> {
         let all: usize = shape.iter().product();
@@ -157,7 +154,7 @@ impl Scaled {
             // Steps of the golden ratio fall in with no shape's period.
             let spread = ((at as f64 * 0.618_033_988_75).fract() * runs as f64) as usize;
             let start = SAMPLE * if runs > SAMPLE { spread } else { at };
-            sample.extend(sizes(&read(start..all.min(start + SAMPLE))?, is_complex));
+            sample.extend(sizes(&read(start..all.min(start + SAMPLE))?));
         }
         let noise = Noise::of_dtype(dtype);
         let last = shape.iter().rfind(|length| **length > 1).copied();
@@ -165,9 +162,8 @@ impl Scaled {
             tolerance: Tolerance { rule: Rule::Budget(1.0), ..default.clone() },
             described: Self::describe(default),
             noise: noise.of(sample.into_iter()).unwrap_or(noise),
-            width: last.filter(|width| *width < all && *width <= BLOCK / 4 && !is_complex),
+            width: last.filter(|width| *width < all && *width <= BLOCK / 4 && !dtype.is_complex()),
             dtype,
-            is_complex,
         })
     }
 
@@ -196,21 +192,21 @@ impl Scaled {
 
     /// Of each element, and the least `atol` in any of them.
     pub fn budget(&self, golden: &Tensor, current: &Tensor) -> (Tensor, f64) {
-        let dtype = if self.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+        let dtype = if self.dtype.size() < 4 { DType::F32 } else { self.dtype };
         let step = self.dtype.format().map_or(0.0, |format| format.ulp(0.0));
         let ([rtol, most], mut least) = (limits(self.dtype), f64::INFINITY);
         let mut data = Vec::with_capacity(count(golden) * dtype.size());
         for start in (0..count(golden)).step_by(self.block()) {
             let block = start..count(golden).min(start + self.block());
             let [right, found] = [golden, current].map(|whole| slice(whole, block.clone()));
-            let around = self.noise.along(&sizes(&right, self.is_complex), self.width);
+            let around = self.noise.along(&sizes(&right), self.width);
             for ((right, found), around) in floats(&right).iter().zip(floats(&found)).zip(around) {
                 let atol = self.noise.at(*right, around.max(step));
                 least = least.min(atol);
                 // A budget would excuse an overflow.
                 let is_finite = right.is_finite() && found.is_finite();
                 let budget = if is_finite { atol + rtol * right.abs() } else { 0.0 };
-                match (dtype, budget as f32) {
+                match (dtype.real(), budget as f32) {
                     (DType::F64, _) => data.extend(budget.to_le_bytes()),
                     (_, near) if f64::from(near) > budget => {
                         data.extend(near.next_down().to_le_bytes())
@@ -230,18 +226,19 @@ pub fn slice(tensor: &Tensor, elements: Range<usize>) -> Tensor {
     Tensor { dtype: tensor.dtype, shape: vec![elements.len()], data }
 }
 
-pub(super) fn floats(tensor: &Tensor) -> Vec<f64> {
-    match tensor.dtype {
+fn floats(tensor: &Tensor) -> Vec<f64> {
+    match tensor.dtype.real() {
         DType::F32 => {
             tensor.data.as_chunks().0.iter().map(|own| f32::from_le_bytes(*own).into()).collect()
         }
-        _ => (0..count(tensor)).map(|at| Number::at(tensor, at).to_f64()).collect(),
+        _ => tensor.values().collect(),
     }
 }
 
-fn sizes(tensor: &Tensor, is_complex: bool) -> Vec<f64> {
+/// Both parts of a complex number have the size of its modulus.
+pub(super) fn sizes(tensor: &Tensor) -> Vec<f64> {
     let mut values = floats(tensor);
-    if is_complex {
+    if tensor.dtype.is_complex() {
         values.chunks_exact_mut(2).for_each(|parts| parts.fill(parts[0].hypot(parts[1])));
     }
     values

@@ -28,7 +28,8 @@ pub fn align(golden: &Tensor, current: &Tensor, dim: usize) -> Option<Tensor> {
 /// A number's place in PyTorch's order, where the zeros are equal and NaN is the largest.
 pub fn rank(number: Number) -> i128 {
     match number {
-        Number::Int(value) => value.into(),
+        Number::Int(value) => value,
+        Number::Complex(re, _) => rank(Number::Float(re)),
         Number::Float(value) if value.is_nan() => i64::MAX.into(),
         Number::Float(value) => {
             i128::from(value.abs().to_bits()) * if value < 0.0 { -1 } else { 1 }

@@ -97,15 +97,13 @@ pub(super) fn at_worst(
     let golden = reference.golden;
     let show = |tensor: &Tensor| Number::at(tensor, position).show(tensor.dtype);
     let truth = reference.truth.filter(|_| matches!(tolerance.rule, Rule::Budget(_)));
-    let right = Number::at(truth.unwrap_or(golden), position).to_f64();
-    let ulps = golden.dtype.format().map(|format| distance.error / format.ulp(right));
+    let right = Number::at(truth.unwrap_or(golden), position);
+    let ulps = golden.dtype.format().map(|format| distance.error / format.ulp(right.abs()));
     Worst {
         index: unravel(position, &golden.shape),
         golden: show(golden),
         current: show(current),
-        truth: truth
-            .filter(|_| difference(Number::Float(right), Number::at(golden, position)) != 0.0)
-            .map(show),
+        truth: truth.filter(|_| difference(right, Number::at(golden, position)) != 0.0).map(show),
         error: distance.error,
         ulps: ulps.filter(|ulps| ulps.is_finite()),
         budgets: Some(distance.share).filter(|share| share.is_finite()),
@@ -120,7 +118,7 @@ fn passing(golden: &Tensor, current: &Tensor, worst: Distance) -> (f64, f64) {
         let right = Number::at(golden, at);
         match difference(right, Number::at(current, at)) {
             f64::INFINITY => (f64::INFINITY, f64::INFINITY),
-            error => (rtol.max(error / right.to_f64().abs()), atol.max(error)),
+            error => (rtol.max(error / right.abs()), atol.max(error)),
         }
     });
     (round_up(rtol), round_up(atol))
@@ -185,15 +183,15 @@ mod tests {
         #[test]
         fn any_bits_equal_themselves_and_one_changed_element_is_named(
             dtype in prop::sample::select(twinsor_protocol::DType::ALL),
-            bytes in prop::collection::vec(any::<u8>(), 8..200),
+            bytes in prop::collection::vec(any::<u8>(), 16..200),
             place: prop::sample::Index,
         ) {
-            let data: Vec<_> = bytes.chunks_exact(8).flatten().map(|byte| if dtype.name() == "bool" { byte & 1 } else { *byte }).collect();
+            let data: Vec<_> = bytes.chunks_exact(16).flatten().map(|byte| if dtype.name() == "bool" { byte & 1 } else { *byte }).collect();
             let golden = Tensor { dtype, shape: vec![data.len() / dtype.size()], data };
             prop_assert!(check(&golden, &golden, 0.0, 0.0).is_none());
             let (mut current, at) = (golden.clone(), place.index(count(&golden)));
             current.data[at * dtype.size()] ^= 1;
-            let are_nan = [&golden, &current].iter().all(|one| Number::at(one, at).to_f64().is_nan());
+            let are_nan = [&golden, &current].iter().all(|one| Number::at(one, at).is_nan());
             for (a, b) in [(&golden, &current), (&current, &golden)] {
                 prop_assert_eq!(check(a, b, 0.0, 0.0).map(|found| found.first_bad), (!are_nan).then(|| vec![vec![at]]));
             }

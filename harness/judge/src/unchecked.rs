@@ -49,7 +49,7 @@ impl<'a> Survey<'a> {
     }
 
     fn size(&self, at: usize) -> f64 {
-        Number::at(self.right, at).to_f64().abs()
+        Number::at(self.right, at).abs()
     }
 
     fn recorded(&self, at: usize) -> Option<&'a str> {
@@ -70,8 +70,8 @@ impl<'a> Survey<'a> {
             (self.test.reference.golden, self.size(at), self.test.budget(at));
         let least = golden.dtype.format().map_or(0.5, Format::min_normal);
         // The truth of an f64 is no better than the answer, but no budget of 1 is mere noise.
-        let noise = if golden.dtype == DType::F64 && budget < 1.0 { 1.0 } else { NOISE };
-        size.min(Number::at(golden, at).to_f64().abs()) < least
+        let noise = if golden.dtype.real() == DType::F64 && budget < 1.0 { 1.0 } else { NOISE };
+        size.min(Number::at(golden, at).abs()) < least
             || (!self.is_fixed && budget.is_finite() && size <= noise * budget)
     }
 

@@ -3,7 +3,7 @@
 
 use twinsor_core::aten::{Returned, Schema};
 use twinsor_core::case::{ALL_ITEMS, CustomOp};
-use twinsor_core::element::{Number, count};
+use twinsor_core::element::{Number, complex, count};
 use twinsor_core::text::filled;
 use twinsor_protocol::{Arg, DType, Step, Tensor};
 
@@ -79,6 +79,9 @@ impl Dialect {
             Arg::Bool(value) => if *value { "True" } else { "False" }.into(),
             Arg::Int(value) => value.to_string(),
             Arg::Float(value) => element(Number::Float(*value), DType::F64),
+            Arg::Complex(re, im) => {
+                complex([*re, *im].map(|part| element(Number::Float(part), DType::F64)))
+            }
             Arg::Str(text) if text.contains('"') => format!("'{text}'"),
             Arg::Str(text) => format!("\"{text}\""),
             Arg::Tensor(name) => self.tensor(name),
@@ -115,10 +118,21 @@ pub fn is_same<T: std::fmt::Debug>(a: &T, b: &T) -> bool {
     format!("{a:?}") == format!("{b:?}")
 }
 
-/// The shortest text that comes back as this element. A bool is 0 or 1.
+/// The shortest text that comes back as this element. A bool is 0 or 1, and a complex number is in
+/// quotes.
 pub fn element(number: Number, dtype: DType) -> String {
     match number {
         Number::Int(value) => value.to_string(),
+        Number::Complex(re, im) => {
+            format!(
+                "{:?}",
+                complex([re, im].map(|part| element(Number::Float(part), dtype.real())))
+            )
+        }
+        // A few digits would read as another number.
+        Number::Float(value) if dtype.is_fp8() && value.is_finite() => {
+            format!("{:?}", value as f32)
+        }
         Number::Float(value) if value.is_nan() => {
             if value.is_sign_negative() { "-nan" } else { "nan" }.into()
         }
@@ -162,7 +176,7 @@ mod tests {
     proptest! {
         #[test]
         fn the_text_of_an_element_comes_back_as_its_bits(bits: u64) {
-            for dtype in [DType::F64, DType::F32, DType::F16, DType::BF16] {
+            for &dtype in DType::ALL.iter().filter(|dtype| dtype.is_float()) {
                 let data = bits.to_le_bytes()[..dtype.size()].to_vec();
                 let value = dtype.decode(&data);
                 let mut again = Vec::new();

@@ -36,6 +36,16 @@ class Criteria:
         if reasons.any():
             self.tensors[Role.REASONS.of(name, arithmetic)] = reasons
 
+    def join_parts(self, names: list[str]) -> None:
+        """These outputs are complex, and were studied as pairs of reals. They get no limits."""
+        for key in [key for key in self.tensors if key.partition("@")[0] in names]:
+            pairs = self.tensors.pop(key)
+            if Role.REASONS.value in key:
+                self.tensors[key] = pairs.amax(-1)
+            elif Role.LIMITS.value not in key:
+                wide = pairs.to(torch.promote_types(pairs.dtype, torch.float32))
+                self.tensors[key] = torch.view_as_complex(wide.contiguous())
+
     def notes(self) -> Json:
         """For the header of the reply."""
         coded = [tensor for name, tensor in self.tensors.items() if Role.REASONS.value in name]

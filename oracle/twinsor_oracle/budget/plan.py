@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..dtypes import FORMATS, is_half
+from ..dtypes import FORMATS, is_fp8, is_half
 from ..memory import bytes_for_output
 from .arithmetic import Arithmetic
 from .measure.spread import Probe, lone_call
@@ -45,7 +45,7 @@ class Plan:
         ref = self.outputs[name]
         if not self.with_limits or not ref.state or ref.is_complex or ref.storage in self.opaque:
             return False
-        if ref.dtype not in FORMATS or ref.dtype == torch.float64:
+        if ref.dtype not in FORMATS or ref.dtype == torch.float64 or is_fp8(ref.dtype):
             return False
         if self.is_narrow(arithmetic):
             return math.prod(ref.shape) >= LEAST_SURVEYED

@@ -23,6 +23,7 @@ class Reason(Enum):
     TIE = "it depends on the order of a tie"
     NEAR_TIE = "rounding decides which element is selected"
     DRIFT = "correct training runs drift further than training moves it"
+    COMPLEX_INFINITY = "kernels differ in the parts that they give a complex infinity"
 
     @cached_property
     def code(self) -> int:

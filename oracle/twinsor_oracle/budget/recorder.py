@@ -18,9 +18,9 @@ from ..dtypes import widen
 from ..storage import address
 from .blocks import is_large
 from .failures import tolerated
-from .kinds.base import BY_FORMULA, EXACT, MOVE
+from .kinds.base import EXACT, MOVE, ByFormula
 from .kinds.casts import CAST
-from .kinds.composite import Composite, Jittered
+from .kinds.composite import Composite, Formula, Jittered
 from .rules.registry import RULES, UNDECLARED, rule_of
 from .tape import (
     Args,
@@ -80,7 +80,8 @@ class Recorder(DispatchMode):
     def ref(self, tensor: Any, is_result: bool = False) -> Any:
         if not isinstance(tensor, Tensor):
             return tensor
-        is_complex, is_conj = tensor.is_complex(), tensor.is_conj()
+        is_complex, is_conj, is_neg = tensor.is_complex(), tensor.is_conj(), tensor.is_neg()
+        tensor = tensor._neg_view() if is_neg else tensor
         if is_complex:
             tensor = torch.view_as_real(tensor.conj() if is_conj else tensor)
         storage = tensor.untyped_storage()
@@ -97,7 +98,7 @@ class Recorder(DispatchMode):
             self.tape.overwritten.add(index)
             self.tape.sizes[index] = max(size, self.tape.sizes[index])
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-        return Ref(index, *layout, tensor.dtype, self.states[index], is_complex, is_conj)
+        return Ref(index, *layout, tensor.dtype, self.states[index], is_complex, is_conj, is_neg)
 
     def preserve(self, written: Tensor) -> None:
         """A large input is on tape with no copy, until it is about to change."""
@@ -132,7 +133,9 @@ class Recorder(DispatchMode):
     def cast(self, op: Any, args: Args) -> Tensor:
         """On the tape, a copy's one operand is its source."""
         source = args.get("src", args["self"])
-        source = source if isinstance(source, Tensor) else torch.tensor(source, dtype=torch.float64)
+        if not isinstance(source, Tensor):
+            wide = torch.complex128 if isinstance(source, complex) else torch.float64
+            source = torch.tensor(source, dtype=wide)
         refs = {"self": self.ref(source)}
         if "src" in args:
             self.preserve(args["self"])
@@ -155,17 +158,17 @@ class Recorder(DispatchMode):
         seen = self.observe(op, {**args, **before}, refs, results)
         call = rule.apply(seen, refs)
         call.written = list(before)
-        if call.kind is BY_FORMULA:
+        if isinstance(call.kind, ByFormula):
             after = {key: args[key].clone() for key in before}
             assign(args, before)
-            call.kind = self.formula(call, seen._replace(args=args)) or rule.opaque
+            formula = call.kind.formula or rule.formula_for(seen)
+            call.kind = self.formula(call, formula, seen._replace(args=args)) or rule.opaque
             assign(args, after)
         self.add(call, results)
         return returned
 
-    def formula(self, call: Call, seen: Observed) -> Composite | None:
+    def formula(self, call: Call, formula: Formula | None, seen: Observed) -> Composite | None:
         """Records the op's formula, if it has one that gives results of the same shapes."""
-        formula = call.rule.formula_for(seen)
         if formula is None or call.op in self.enclosing:
             return None
         inner: list[Call] = []

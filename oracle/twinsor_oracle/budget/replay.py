@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +11,19 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from ..dtypes import F64, FORMATS, TF32, Format, finite, is_float, widen
+from ..dtypes import (
+    F64,
+    FORMATS,
+    TF32,
+    Format,
+    finite,
+    for_parts,
+    is_float,
+    is_fp8,
+    like,
+    parts,
+    widen,
+)
 from .arithmetic import Arithmetic
 from .blocks import LARGE, blocks, blockwise, is_large
 from .noise import Draw, Estimate, Mode, Noise
@@ -136,13 +148,19 @@ class Replay:
             self.storages[ref.storage] = torch.empty(size, dtype=widen(ref.dtype, self.dtype))
         view = self.storages[ref.storage].as_strided(ref.shape, ref.strides, ref.offset)
         view = torch.view_as_complex(view) if ref.is_complex else view
+        view = view._neg_view() if ref.is_neg else view
         return view.conj() if ref.is_conj else view
 
     def store(self, ref: Ref, value: Tensor) -> None:
+        if ref.is_complex:
+            value = value.to(torch.complex128)
+            value = parts(value.conj() if ref.is_conj else value)
+            ref = replace(ref, is_complex=False, is_conj=False)
         format = FORMATS.get(ref.dtype) if is_float(value) else None
-        if format and self.mode in (Mode.ROUNDED, Mode.FUSED):
+        # No backend may skip a rounding to fp8, as it may one to a half.
+        if format and (is_fp8(ref.dtype) or self.mode in (Mode.ROUNDED, Mode.FUSED)):
             value = blockwise(format.round, widen(value, self.dtype))
-        if format and self.mode is Mode.DIRECTED:
+        elif format and self.mode is Mode.DIRECTED:
             value = format.cut(value.double(), is_outward=bool(self.number))
         # The flushed replays: results and operands, operands alone, results alone.
         if self.mode is Mode.FLUSHED and self.number != 1:
@@ -156,9 +174,16 @@ class Replay:
         """Whether `value` is no view, and is laid out as the whole of a storage that stays so."""
         layout = value.dtype, value.shape, value.stride(), value.storage_offset(), value.numel()
         own = widen(ref.dtype, self.dtype), ref.shape, ref.strides, 0, self.tape.sizes[ref.storage]
-        return layout == own and value._base is None and ref.storage not in self.tape.overwritten
+        return (
+            layout == own
+            and value._base is None
+            and not ref.is_neg
+            and ref.storage not in self.tape.overwritten
+        )
 
     def flush(self, value: Tensor, ref: Ref) -> Tensor:
+        if value.is_complex():
+            return like(value, self.flush(parts(value), ref))
         if not is_float(value) or ref.dtype not in FORMATS:
             return value
         is_subnormal = (value != 0) & (value.abs() < FORMATS[ref.dtype].least_normal)
@@ -170,7 +195,7 @@ class Replay:
         """An argument as it is, or a `part` of its view."""
         if not isinstance(ref, Ref):
             return widen(ref, self.dtype)
-        value = widen(self.view(ref) if part is None else part, self.dtype)
+        value = widen(self.view(ref) if part is None else part, self.dtype).resolve_neg()
         return self.flush(value, ref) if self.mode is Mode.FLUSHED and self.number != 2 else value
 
     def operands(self, call: Call) -> Args:
@@ -187,15 +212,17 @@ class Replay:
 
     def read_one(self, call: Call, ref: Any, part: Tensor | None = None) -> Any:
         value = self.operand(ref, part)
-        for format in self.roundings(call, ref) if self.is_noisy and is_float(value) else []:
-            value = self.rounded(value, format, ref, call.kind.is_on_matrix_units)
+        for format in self.roundings(call, ref) if self.is_noisy and is_float(parts(value)) else []:
+            value = like(
+                value, self.rounded(parts(value), format, ref, call.kind.is_on_matrix_units)
+            )
         return value
 
     def roundings(self, call: Call, ref: Ref) -> list[Format]:
         """The formats that an operand of `call` may have been rounded to."""
         own = FORMATS.get(ref.dtype)
         cast = FORMATS.get(call.dtype) if call.dtype.itemsize < ref.dtype.itemsize else None
-        formats = [cast, self.arithmetic.compute]
+        formats = [None if is_fp8(call.dtype) else cast, self.arithmetic.compute]
         formats = [own] * bool(ref.state) + [format for format in formats if format is not own]
         return [format for format in dict.fromkeys(formats) if format]
 
@@ -247,6 +274,9 @@ class Replay:
         """`value` with this replay's share of `error`. The blocks of one result share a `draw`."""
         if not self.is_noisy or self.mode is Mode.NEAREST:
             return value
+        if value.is_complex():
+            each = Estimate(*(for_parts(value, size) for size in error))
+            return like(value, self.shake(call, parts(value), each, draw))
         draw, noise = draw or self.noise.draw(call.name), self.noise
         value = widen(value, self.dtype)
         if self.mode is Mode.TYPICAL and isinstance(error.shared, Tensor):
@@ -266,20 +296,21 @@ class Replay:
         if unspecified is None or not self.varies(unspecified, reason):
             return value
         turn = self.number % len(STAND_INS)
-        return value.masked_fill(unspecified, STAND_INS[turn] if is_float(value) else -(turn % 2))
+        stand_in = STAND_INS[turn] if is_float(parts(value)) else -(turn % 2)
+        return like(value, filled(parts(value), for_parts(value, unspecified), stand_in))
 
     def vary_numbers(self, value: Tensor, unspecified: Tensor | None, reason: Reason) -> Tensor:
         """As `vary`, but NaN stays NaN, and an integer may become any."""
         if unspecified is None or not self.varies(unspecified, reason):
             return value
-        if is_float(value):
+        if is_float(parts(value)):
             return self.vary(value, unspecified & ~value.isnan(), reason)
         turn = self.number % len(STAND_INS)
         if not turn:
-            return value.where(~unspecified, ~value)
+            return value.where(~unspecified, value ^ torch.tensor(-1).to(value.dtype))
         limits = None if value.dtype == torch.bool else torch.iinfo(value.dtype)
         stand_ins = (1, 0, limits.max, limits.min) if limits else (1, 0, 1, 0)
-        return value.masked_fill(unspecified, stand_ins[turn - 1])
+        return filled(value, unspecified, stand_ins[turn - 1])
 
     def vary_signs(self, call: Call, values: Results) -> Results:
         """The signs of a sum's or a formula's zeros and NaNs depend on its steps."""
@@ -295,3 +326,9 @@ class Replay:
                     if not self.number or self.flips >> (self.number - 1) & 1:
                         flipped[at] = torch.where(either, -value, value)
         return flipped
+
+
+def filled(value: Tensor, mask: Tensor, number: float) -> Tensor:
+    """The wide unsigned integers have no `masked_fill`."""
+    own = torch.tensor(number, dtype=torch.int64 if number == -1 else value.dtype)
+    return torch.where(mask, own.to(value.dtype), value)

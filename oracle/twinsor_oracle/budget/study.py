@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..dtypes import F32, FORMATS, default_dtype, finite, same, widen
+from ..dtypes import parts as parts_of
 from ..memory import reserved
 from ..protocol import Json, Role
 from .arithmetic import DEFAULT, Arithmetic
@@ -47,11 +48,22 @@ def study(
     start: Start, golden: Outputs, arithmetics: list[str], has_limits: bool = True
 ) -> Criteria:
     """`golden` has PyTorch's outputs. The name of the default arithmetic is empty."""
+
+    def in_parts(outputs: Outputs) -> Outputs:
+        return {name: parts_of(x).resolve_neg() for name, x in outputs.items()}
+
+    def start_in_parts(jitter: Jitter) -> Callable[[], Outputs]:
+        run = start(jitter)
+        return lambda: in_parts(run())
+
+    paired = [name for name, x in golden.items() if x.is_complex()]
     with measuring():
-        recorded = Study(start, golden, has_limits)
+        recorded = Study(start_in_parts, in_parts(golden), has_limits and len(paired) < len(golden))
         memory = reserved(recorded.plan.memory(golden, len(arithmetics)))
         with memory, torch.no_grad(), default_dtype(torch.float64):
-            return recorded.conclude(arithmetics)
+            criteria = recorded.conclude(arithmetics)
+    criteria.join_parts(paired)
+    return criteria
 
 
 class Study:
@@ -263,7 +275,7 @@ class Study:
         truth = widen(truth) if truth is golden else truth
         if spread is None and parts:
             spread = Spread(self.truths[name])
-        has_budget, format = False, FORMATS.get(golden.dtype)
+        has_budget, is_own, format = False, bool(windows), FORMATS.get(golden.dtype)
         if spread is not None:
             own = self.budget(name, spread)
             for held in parts:
@@ -276,8 +288,10 @@ class Study:
                     self.criteria.flags[name] = f"PyTorch's own `{name}` {flag}"
             for held in windows:
                 tables.keep_in_windows(held, truth, own)
+            if spread.ends and not parts and not windows:
+                truth, is_own = budgets.between_codes(golden, truth, spread, own), True
             series = self.series[arithmetic]
-            if format and series.arithmetic.profile:
+            if format and not spread.ends and series.arithmetic.profile:
                 own.radius = own.radius.maximum(spread.directed * (1 + F32.eps))
             if format and spread.has_flushed:
                 own.radius = budgets.with_subnormals(own.radius, truth, format)
@@ -287,9 +301,9 @@ class Study:
             is_plain &= name not in self.criteria.orders
             if stored is not None and is_plain and self.plan.has_limits(name, series.arithmetic):
                 self.surveys.setdefault(arithmetic, {})[name] = Survey(truth, stored, own.reasons)
-        is_needed = windows or (format and has_budget and golden.dtype != torch.float64)
+        is_needed = is_own or (format and has_budget and golden.dtype != torch.float64)
         if is_needed or not same(format.round(truth) if format else truth, golden.double()).all():
-            self.criteria.tensors[Role.TRUTH.of(name, arithmetic if windows else "")] = truth
+            self.criteria.tensors[Role.TRUTH.of(name, arithmetic if is_own else "")] = truth
 
 
 @contextmanager

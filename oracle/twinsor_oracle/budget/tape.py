@@ -53,6 +53,7 @@ class Ref:
     state: State
     is_complex: bool = False
     is_conj: bool = False
+    is_neg: bool = False
 
 
 class Observed(NamedTuple):

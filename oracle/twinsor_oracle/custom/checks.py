@@ -20,7 +20,7 @@ from .errors import Broken
 # Runs of a reference that has drawn random numbers. One toss of a coin gets past once in 2^8.
 REPEATS = 8
 
-NUMBERS = (Tensor, bool, int, float)
+NUMBERS = (Tensor, bool, int, float, complex)
 
 
 def tensors(value: Any) -> list[Tensor]:

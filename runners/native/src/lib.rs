@@ -10,7 +10,7 @@ mod train;
 use std::process::ExitCode;
 
 use twinsor_protocol::{self as protocol, Answer, Failure, Identity, Request, Timing};
-use twinsor_tensor::Device;
+use twinsor_tensor::{DType, Device};
 
 use self::scope::Scope;
 
@@ -25,11 +25,12 @@ pub fn serve(
     let unchecked = std::env::var_os("TWINSOR_UNCHECKED").is_some_and(|value| value == "1");
     protocol::serve(name, env!("CARGO_PKG_VERSION"), |index| {
         let (identity, device) = open(index)?;
+        let dtypes = Vec::from_iter(DType::ALL.iter().copied().filter(|dtype| device.has(*dtype)));
         let answer = move |request: &Request| match request.timing {
             Some(timing) => time(&device, request, timing),
             None => verify(&if unchecked { device.unpooled() } else { device.checked() }, request),
         };
-        Ok((identity.with_training(), answer))
+        Ok((identity.with_training().with_dtypes(&dtypes), answer))
     })
 }
 

@@ -119,7 +119,7 @@ impl Call<'_> {
     }
 
     pub fn maybe_kind(&self, key: &str) -> Read<Option<Kind>> {
-        Ok(self.step.optional(key, Step::dtype)?.map(convert::kind))
+        self.step.optional(key, Step::dtype)?.map(convert::kind).transpose()
     }
 
     pub fn options(&self, key: &str) -> Read<(Kind, Device)> {

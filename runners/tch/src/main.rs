@@ -30,7 +30,8 @@ fn main() -> std::process::ExitCode {
     }
     serve("tch", env!("CARGO_PKG_VERSION"), |asked| {
         let ops = aten::names().chain([OP]);
-        Ok((devices::open(asked)?.with_training().with_ops(ops), run))
+        let dtypes = convert::KINDS.map(|(dtype, _)| dtype);
+        Ok((devices::open(asked)?.with_training().with_ops(ops).with_dtypes(&dtypes), run))
     })
 }
 

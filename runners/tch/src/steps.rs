@@ -1,6 +1,6 @@
 //! Runs a request's steps and its backward pass.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 use twinsor_protocol::{Backward, Failure, Request};
 
 use crate::call::Call;
@@ -30,12 +30,22 @@ pub fn finish(request: &Request, mut scope: Scope) -> Result<Scope, Failure> {
     Ok(scope)
 }
 
+/// The same numbers in a dtype that has products and sums of reals.
+fn real(x: &Tensor) -> Result<Tensor, Failure> {
+    let own = match x.kind() {
+        _ if x.is_complex() => x.f_resolve_conj().and_then(|x| x.f_view_as_real()),
+        kind if kind.elt_size_in_bytes() == 1 => x.f_to_kind(Kind::Float),
+        _ => Ok(x.shallow_clone()),
+    };
+    own.map_err(broken)
+}
+
 /// tch's backward takes no seeds, so this differentiates the sum of each result times its seed.
 /// The gradient that reaches the result is `1 * seed`, which is exact.
 fn differentiate(backward: &Backward, scope: &mut Scope) -> Result<(), Failure> {
     let mut total: Option<Tensor> = None;
     for (result, seed) in &backward.seeds {
-        let weighted = scope.get(result)?.f_mul(scope.get(seed)?).map_err(broken)?;
+        let weighted = real(scope.get(result)?)?.f_mul(&real(scope.get(seed)?)?).map_err(broken)?;
         let term = weighted.f_sum(None).map_err(broken)?;
         total = Some(total.map_or(Ok(term.shallow_clone()), |t| t.f_add(&term)).map_err(broken)?);
     }

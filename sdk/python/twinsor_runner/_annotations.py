@@ -16,8 +16,11 @@ _PLAIN: dict[str, tuple[type, ...]] = {
     "bool": (bool,),
     "int": (int,),
     "float": (float, int),
+    "complex": (float, int),
     "str": (str,),
 }
+# The annotations that admit each tagged form of the wire.
+_TAGGED = {"float": ("float", "complex"), "complex": ("complex",), "memory_format": ("str",)}
 _LISTS = ("list", "List", "Sequence", "Iterable")
 
 
@@ -58,8 +61,8 @@ class Annotation:
                 self._admits(item, each) for item in items for each in argument
             )
         if name in _PLAIN:
-            if isinstance(argument, dict) and ("float" in argument or "memory_format" in argument):
-                return name == ("float" if "float" in argument else "str")
+            if isinstance(argument, dict):
+                return any(name in _TAGGED.get(tag, ()) for tag in argument)
             return type(argument) in _PLAIN[name]
         alias = self._namespace.get(name)
         if name in ("Any", "object", "tuple", "Tuple"):

@@ -66,6 +66,10 @@ class Call:
                 return _constant(self._backend.dtype(value["dtype"]))
             if "float" in value:
                 return _constant(float(value["float"]))
+            if "complex" in value:
+                if "complex128" not in self._backend.dtypes:
+                    self._backend.dtype("complex64")
+                return _constant(complex(*self._reader(value["complex"])({})))
             if "memory_format" in value:
                 return _constant(value["memory_format"])
             raise Unsupported(f"unknown argument form {value}")
@@ -92,7 +96,7 @@ class Call:
             )
         for name, value in zip(names, values):
             # A number travels as a 0-d tensor, and a later step may take it as one.
-            if isinstance(value, np.generic) or type(value) in (bool, int, float):
+            if isinstance(value, np.generic) or type(value) in (bool, int, float, complex):
                 number = np.int64(value) if type(value) is int else value
                 value = self._backend.upload(as_input(name, number))
             scope[name] = value

@@ -15,10 +15,10 @@ from ._errors import Misuse, Rejected, Unsupported, rejections
 from ._ops import Json, Table
 from ._pipe import take_pipe
 from ._program import Backend, Gradients, Program
-from ._tensors import DTYPES, Input
+from ._tensors import BASIC, DTYPES, Input
 
 PROTOCOL = 1
-NUMPY_DTYPES = tuple(key for key in DTYPES if key != "bf16")
+NUMPY_DTYPES = tuple(key for key in BASIC if key != "bf16")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def serve(
         declined if it sets an argument that the function lacks, or one that does not fit its
         annotation.
     dtypes: the names of those that the library has, or a mapping from each to the library's own
-        object, which is what a `dtype` argument then is. Otherwise that is NumPy's.
+        object, which is what a `dtype` argument then is. Otherwise that is NumPy's. By default
+        they are NumPy's floats and signed integers, u8 and bool.
     upload: the library's tensor for an `Input`.
     download: a tensor as anything that `numpy.asarray` takes.
     rejects: the exceptions by which the library refuses an invalid call. They count only inside

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import Misuse, Unsupported
+from ._fp8 import FP8
 
 #: The bits of a bf16. As a record it has no arithmetic, so it cannot be mistaken for an integer.
 BF16: np.dtype[Any] = np.dtype([("bf16", "<u2")])
@@ -26,6 +27,16 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "u8": np.dtype("u1"),
     "bool": np.dtype("?"),
 }
+#: A runner gets any other only if it lists it.
+BASIC = tuple(DTYPES)
+DTYPES.update(
+    u16=np.dtype("<u2"),
+    u32=np.dtype("<u4"),
+    u64=np.dtype("<u8"),
+    complex64=np.dtype("<c8"),
+    complex128=np.dtype("<c16"),
+    **FP8,
+)
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -90,9 +101,8 @@ def decode(headers: list[dict[str, Any]], payload: bytes) -> list[Input]:
 def as_input(name: str, value: ArrayLike) -> Input:
     """`value` in row-major order, with the dtype that the protocol has for it."""
     array = np.asarray(value)
-    # JAX and others get this type from the package ml_dtypes.
-    if array.dtype.name == "bfloat16":
-        array = array.view(BF16)
+    # JAX and others get these types from the package ml_dtypes.
+    array = array.view({"bfloat16": BF16, **FP8}.get(array.dtype.name, array.dtype))
     dtype = _NAMES.get(array.dtype.newbyteorder("<"))
     if dtype is None:
         raise Misuse(

@@ -147,6 +147,11 @@ impl<'a, T> Call<'a, T> {
         self.reading(key).number(key)
     }
 
+    /// A `Scalar` that may be complex, as its real part and its imaginary one.
+    pub fn complex(&self, key: &str) -> Read<(f64, f64)> {
+        self.reading(key).complex(key)
+    }
+
     pub fn numbers(&self, key: &str) -> Read<Vec<f64>> {
         self.reading(key).numbers(key)
     }

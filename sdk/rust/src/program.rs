@@ -1,11 +1,11 @@
 //! The steps of a program and their arguments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{DType, Failure};
+use crate::{DType, Failure, Input};
 
 /// One call of an ATen overload, with every argument of its schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub enum Arg {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The real part and the imaginary one.
+    Complex(f64, f64),
     Str(String),
     /// The name of an input or of an earlier result.
     Tensor(String),
@@ -57,6 +59,7 @@ impl From<Arg> for Value {
             Arg::Int(value) => value.into(),
             Arg::Float(value) if value.is_finite() => value.into(),
             Arg::Float(value) => json!({ "float": value.to_string().to_lowercase() }),
+            Arg::Complex(re, im) => json!({ "complex": [Arg::Float(re), Arg::Float(im)] }),
             Arg::Str(value) => value.into(),
             Arg::Tensor(name) => json!({ "tensor": name }),
             Arg::DType(dtype) => json!({ "dtype": dtype }),
@@ -86,6 +89,10 @@ impl TryFrom<Value> for Arg {
             Value::Object(_) => (text("tensor").map(|name| Arg::Tensor(name.into())))
                 .or_else(|| DType::deserialize(value.get("dtype")?).ok().map(Arg::DType))
                 .or_else(|| text("float")?.parse().ok().map(Arg::Float))
+                .or_else(|| {
+                    let [re, im] = <[Arg; 2]>::deserialize(value.get("complex")?).ok()?;
+                    Some(Arg::Complex(as_number(&re)?, as_number(&im)?))
+                })
                 .or_else(|| text("memory_format").map(|name| Arg::MemoryFormat(name.into())))
                 .or_else(|| Vec::deserialize(value.get("tuple")?).ok().map(Arg::Tuple))
                 .or_else(|| Vec::deserialize(value.get("dict")?).ok().map(Arg::Dict)),
@@ -124,6 +131,14 @@ impl Step {
     /// A `float` or a `Scalar`, whichever kind of number it is.
     pub fn number(&self, key: &str) -> Result<f64, Failure> {
         self.get(key, "a number", as_number)
+    }
+
+    /// A `Scalar` that may be complex, as its real part and its imaginary one.
+    pub fn complex(&self, key: &str) -> Result<(f64, f64), Failure> {
+        self.get(key, "a number", |arg| match *arg {
+            Arg::Complex(re, im) => Some((re, im)),
+            _ => Some((as_number(arg)?, 0.0)),
+        })
     }
 
     pub fn numbers(&self, key: &str) -> Result<Vec<f64>, Failure> {
@@ -190,6 +205,28 @@ impl Step {
     }
 }
 
+/// The dtypes of `inputs`, and those that `steps` name. A complex number takes some complex dtype.
+pub fn dtypes_in<'a>(
+    inputs: &[Input],
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> BTreeSet<DType> {
+    let mut found: BTreeSet<_> = inputs.iter().map(|input| input.dtype).collect();
+    let mut args: Vec<_> = steps.into_iter().flat_map(|step| step.args.values()).collect();
+    let mut has_complex = false;
+    while let Some(arg) = args.pop() {
+        match arg {
+            Arg::DType(dtype) => found.extend([*dtype]),
+            Arg::Complex(..) => has_complex = true,
+            Arg::List(items) => args.extend(items),
+            _ => {}
+        }
+    }
+    if has_complex && !found.contains(&DType::Complex128) {
+        found.insert(DType::Complex64);
+    }
+    found
+}
+
 fn as_int(arg: &Arg) -> Option<i64> {
     match *arg {
         Arg::Int(value) => Some(value),
@@ -218,6 +255,7 @@ mod tests {
             (Arg::Float(2.0), "2.0"),
             (Arg::Float(1e-5), "0.00001"),
             (Arg::Float(f64::NEG_INFINITY), r#"{"float":"-inf"}"#),
+            (Arg::Complex(1.0, f64::INFINITY), r#"{"complex":[1.0,{"float":"inf"}]}"#),
             (Arg::Tensor("x".into()), r#"{"tensor":"x"}"#),
             (Arg::DType(DType::BF16), r#"{"dtype":"bf16"}"#),
             (Arg::MemoryFormat("channels_last".into()), r#"{"memory_format":"channels_last"}"#),

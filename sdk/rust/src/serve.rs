@@ -8,7 +8,9 @@ use std::process::ExitCode;
 use serde::Deserialize;
 
 use crate::wire::{self, Hello, Omitted, OutputHeader, ReplyHeader, RequestHeader, Status};
-use crate::{Backward, DType, DeviceInfo, Failure, Input, Step, Tensor, Timing, Training};
+use crate::{
+    Backward, DType, DeviceInfo, Failure, Input, Step, Tensor, Timing, Training, dtypes_in,
+};
 
 /// A program to run.
 #[derive(Clone, Debug)]
@@ -91,7 +93,7 @@ impl Identity {
         Self { ops: names.into_iter().collect(), ..self }
     }
 
-    /// Announces every dtype that the runner has.
+    /// Announces every dtype that the runner has. Beyond [`DType::BASIC`], it gets only these.
     #[must_use]
     pub fn with_dtypes(self, dtypes: &[DType]) -> Self {
         Self { dtypes: dtypes.to_vec(), ..self }
@@ -122,7 +124,16 @@ where
         let opened = open_device(open, &mut hello);
         hello.unavailable = opened.as_ref().err().cloned();
         wire::write_message(&mut pipe, &hello, [])?;
-        opened.map_or(Ok(()), |(run, trains)| {
+        opened.map_or(Ok(()), |(mut run, trains)| {
+            let lacks =
+                |dtype: &DType| !dtype.is_basic() && !hello.dtypes.contains(&dtype.to_string());
+            let run = |request: &Request| match dtypes_in(&request.inputs, &request.steps)
+                .into_iter()
+                .find(lacks)
+            {
+                Some(dtype) => Err(Failure::Unsupported(format!("no {dtype}"))),
+                None => run(request),
+            };
             answer_all(&mut BufReader::with_capacity(1 << 16, requests), &mut pipe, trains, run)
         })
     });

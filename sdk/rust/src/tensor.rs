@@ -16,14 +16,15 @@ impl Tensor {
         Self { dtype: DType::F32, shape: shape.to_vec(), data }
     }
 
-    /// The elements in order. This is exact for `f32` and the 16-bit floats.
+    /// The elements in order. This is exact for `f32` and narrower floats.
     pub fn to_f32(&self) -> Vec<f32> {
         self.values().map(|value| value as f32).collect()
     }
 
-    /// The elements in order, widened to `f64`.
+    /// The elements in order, widened to `f64`. A complex one gives its two parts.
     pub fn values(&self) -> impl ExactSizeIterator<Item = f64> + '_ {
-        self.data.chunks_exact(self.dtype.size()).map(|bytes| self.dtype.decode(bytes))
+        let real = self.dtype.real();
+        self.data.chunks_exact(real.size()).map(move |bytes| real.decode(bytes))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a device must provide: memory, and a few strided primitives given as data.
 //!
-//! A primitive loads elements of any dtype into its [`Class`], computes there, and stores the
+//! A primitive loads elements of any basic dtype into its [`Class`], computes there, and stores the
 //! result in the dtype of its output. GPU kernels switch on the discriminants of the ops.
 
 use std::any::Any;
@@ -38,8 +38,8 @@ impl Class {
     pub fn of(dtype: DType) -> Self {
         match dtype {
             DType::F64 => Self::F64,
-            DType::F32 | DType::F16 | DType::BF16 => Self::F32,
-            DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U8 | DType::Bool => Self::Int,
+            _ if dtype.is_float() => Self::F32,
+            _ => Self::Int,
         }
     }
 

@@ -20,6 +20,7 @@ mod cpu;
 pub mod data;
 mod device;
 mod error;
+mod fp8;
 pub mod gpu;
 mod layout;
 pub mod nn;

@@ -205,6 +205,7 @@ impl Adam {
         };
         let is_plain =
             [p, m, v].iter().all(|x| x.layout.is_contiguous()) && !p.shares_storage(&grad);
+        let is_plain = is_plain && !p.dtype().is_fp8();
         if is_plain && p.device().backend().adam(step, grad.raw(), [p, m, v].map(Tensor::raw))? {
             p.mark_changed();
             return Ok(());

@@ -6,7 +6,7 @@ use crate::backend::{Backend, Class, MapOp, Operand, PutOp, ReduceOp, RowOp, Row
 use crate::error::{ensure, refuse};
 use crate::layout::broadcast_shapes;
 use crate::value::{bits_dtype, bits_of, working};
-use crate::{DType, Device, Layout, Result, Scalar, Tensor, Value};
+use crate::{DType, Device, Error, Layout, Result, Scalar, Tensor, Value, fp8};
 
 fn one_device<'a>(
     op: &'static str,
@@ -18,6 +18,14 @@ fn one_device<'a>(
     Ok(first)
 }
 
+/// Primitives know fp8 only as bytes.
+fn no_fp8<'a>(op: &'static str, tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
+    let found = tensors.into_iter().map(Tensor::dtype).find(|dtype| dtype.is_fp8());
+    found.map_or(Ok(()), |dtype| {
+        Err(Error::Unsupported(format!("no {op} in {dtype}: cast it first")))
+    })
+}
+
 /// A new contiguous tensor that `primitive` computes from `operands`.
 fn compute(
     op: &'static str,
@@ -27,6 +35,7 @@ fn compute(
 ) -> Result<Tensor> {
     let device = one_device(op, operands.iter().copied())?;
     let out = Tensor::empty(op, device, dtype, shape)?;
+    no_fp8(op, operands.iter().copied().chain([&out]))?;
     if out.count() > 0 {
         primitive(device.backend(), out.raw())?;
     }
@@ -63,6 +72,7 @@ impl Tensor {
         operands: &[&Value],
     ) -> Result<()> {
         let device = one_device(name, operands.iter().filter_map(|x| x.tensor()).chain([self]))?;
+        no_fp8(name, operands.iter().filter_map(|x| x.tensor()).chain([self]))?;
         let mut stretched = [None, None, None];
         for (layout, operand) in stretched.iter_mut().zip(operands) {
             if let Some(x) = operand.tensor().filter(|x| x.shape() != self.shape()) {
@@ -88,6 +98,8 @@ impl Tensor {
         let moved = match source.into() {
             Value::Scalar(number) => bits_of(number, to).into(),
             Value::Tensor(x) if x.dtype() == to => x.reinterpret(bits).into(),
+            Value::Tensor(x) if x.dtype().is_fp8() => return self.assign(name, fp8::decode(&x)?),
+            Value::Tensor(x) if to.is_fp8() => fp8::encode(&x, to)?,
             Value::Tensor(x) => {
                 let class = match (Class::of(x.dtype()), Class::of(to)) {
                     (Class::Int, class) | (class, Class::Int) => class,
@@ -188,6 +200,7 @@ impl Tensor {
             return Ok(None);
         }
         one_device(name, [Some(self), weight, bias].into_iter().flatten())?;
+        no_fp8(name, [weight, bias].into_iter().flatten())?;
         let mut matrix = lines.reshape_to(&[self.count() / length, length])?;
         if matrix.layout.strides[1] != 1 {
             matrix = matrix.copied(name, self.dtype())?;
@@ -231,7 +244,7 @@ impl Tensor {
             );
         }
         let x = self.reinterpret(bits_dtype(self.dtype()));
-        let out = compute(name, &[self, index], (x.dtype(), index.shape()), |backend, out| {
+        let out = compute(name, &[&x, index], (x.dtype(), index.shape()), |backend, out| {
             backend.take(x.raw(), axis, index.raw(), bits_of(fill, self.dtype()), out)
         })?;
         Ok(out.reinterpret(self.dtype()))
@@ -252,6 +265,7 @@ impl Tensor {
         }
         let dtype = if op == PutOp::Assign { bits_dtype(self.dtype()) } else { self.dtype() };
         let [x, out] = [x, self].map(|tensor| tensor.with_last(axis).reinterpret(dtype));
+        no_fp8(name, [&x, index])?;
         device.backend().put(op, x.raw(), index.with_last(axis).raw(), out.raw())
     }
 }

@@ -149,9 +149,16 @@ impl Tensor {
     }
 }
 
+impl Device {
+    /// Whether tensors of `dtype` can live here. Those of fp8 can be moved and cast.
+    pub fn has(&self, dtype: DType) -> bool {
+        dtype.is_fp8() || (dtype.is_basic() && self.backend().supports(dtype))
+    }
+}
+
 fn admit(device: &Device, dtype: DType) -> Result<()> {
     let refusal = || Error::Unsupported(format!("this device has no {dtype} tensors"));
-    device.backend().supports(dtype).then_some(()).ok_or_else(refusal)
+    device.has(dtype).then_some(()).ok_or_else(refusal)
 }
 
 impl std::fmt::Debug for Tensor {

@@ -63,6 +63,7 @@ impl Scalar {
             DType::I8 => Self::Int((whole as i8).into()),
             DType::U8 => Self::Int((whole as u8).into()),
             DType::Bool => Self::Bool(self.to_f64() != 0.0),
+            _ => dtype.format().map_or(self, |format| Self::Float(format.round(single.into()))),
         }
     }
 
@@ -73,7 +74,9 @@ impl Scalar {
         let (least, most) = dtype.integer_range().unwrap_or_default();
         let fits = match (dtype.kind(), self) {
             (Kind::Bool, _) => true,
-            (Kind::Float(format), _) => !value.is_finite() || value.abs() <= format.max(),
+            (Kind::Float(format) | Kind::Complex(format), _) => {
+                !value.is_finite() || value.abs() <= format.max()
+            }
             (Kind::Unsigned, Self::Int(_)) => value.abs() <= most as f64,
             (Kind::Unsigned | Kind::Signed, _) => (least as f64..=most as f64).contains(&value),
         };
@@ -156,7 +159,7 @@ fn category(dtype: DType) -> Category {
     match dtype.kind() {
         Kind::Bool => Category::Bool,
         Kind::Unsigned | Kind::Signed => Category::Integer,
-        Kind::Float(_) => Category::Float,
+        Kind::Float(_) | Kind::Complex(_) => Category::Float,
     }
 }
 
@@ -172,9 +175,7 @@ pub fn promote(a: DType, b: DType) -> DType {
     match (a, b) {
         (U8, I8) | (I8, U8) => I16,
         (F16, BF16) | (BF16, F16) => F32,
-        (F64 | F32 | F16 | BF16 | I64 | I32 | I16 | I8 | U8 | Bool, _) => {
-            std::cmp::max_by_key(b, a, |&dtype| order(dtype))
-        }
+        _ => std::cmp::max_by_key(b, a, |&dtype| order(dtype)),
     }
 }
 
@@ -202,11 +203,11 @@ pub(crate) fn working(dtype: DType) -> DType {
 
 /// The integer dtype as which the elements of `dtype` are moved, with the bits of every NaN kept.
 pub(crate) fn bits_dtype(dtype: DType) -> DType {
-    match dtype {
-        DType::F64 | DType::I64 => DType::I64,
-        DType::F32 | DType::I32 => DType::I32,
-        DType::F16 | DType::BF16 | DType::I16 => DType::I16,
-        DType::I8 | DType::U8 | DType::Bool => DType::U8,
+    match dtype.size() {
+        1 => DType::U8,
+        2 => DType::I16,
+        4 => DType::I32,
+        _ => DType::I64,
     }
 }
 
@@ -217,8 +218,6 @@ pub(crate) fn bits_of(value: Scalar, dtype: DType) -> i64 {
         DType::F16 => f16::from_f64(value.to_f64()).to_bits().into(),
         DType::BF16 => bf16::from_f64(value.to_f64()).to_bits().into(),
         DType::F64 | DType::F32 => value.bits(Class::of(dtype)) as i64,
-        DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U8 | DType::Bool => {
-            value.to_i64()
-        }
+        _ => dtype.format().map_or(value.to_i64(), |fp8| fp8.to_byte(value.to_f64()).into()),
     }
 }

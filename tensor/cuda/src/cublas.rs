@@ -110,9 +110,7 @@ impl Cublas {
             DType::F32 => (Data::CUDA_R_32F, single),
             DType::F16 => (Data::CUDA_R_16F, single),
             DType::BF16 => (Data::CUDA_R_16BF, single),
-            DType::I64 | DType::I32 | DType::I16 | DType::I8 | DType::U8 | DType::Bool => {
-                return Ok(false);
-            }
+            _ => return Ok(false),
         };
         // Alpha and beta have the type that is computed in. With beta zero, `out` is not read.
         let [one, zero]: [*const c_void; 2] = match compute == Compute::CUBLAS_COMPUTE_64F {

@@ -105,6 +105,7 @@ fn arg(literal: &Literal) -> Option<Arg> {
         Literal::Str(text) => Arg::Str(text.clone()),
         Literal::Tensor(name) | Literal::Parameter(name, _) => Arg::Tensor(name.clone()),
         Literal::List(items) => Arg::List(items.iter().map(arg).collect::<Option<_>>()?),
-        Literal::Complex(..) | Literal::Tensors(_) => return None,
+        Literal::Complex(re, im) => Arg::Complex(*re, *im),
+        Literal::Tensors(_) => return None,
     })
 }

@@ -11,35 +11,21 @@ use twinsor_protocol::{DType, Tensor};
 pub struct Array {
     /// The dtype that the file declares.
     pub declared: String,
-    /// The same values: unsigned integers widened, the parts of complex numbers along a last axis
-    /// of two, and anything stranger as its bytes.
+    /// The same values, or the bytes of each along a last axis.
     pub tensor: Tensor,
 }
 
 /// What a file says that its elements are.
 enum Stored {
     Plain(DType),
-    Unsigned { size: usize },
-    Complex(DType),
     Opaque { name: String, size: usize },
 }
 
 impl Array {
     /// `data` is row-major and little-endian.
-    fn new(stored: Stored, mut shape: Vec<usize>, mut data: Vec<u8>) -> Self {
+    fn new(stored: Stored, mut shape: Vec<usize>, data: Vec<u8>) -> Self {
         let (declared, dtype) = match stored {
             Stored::Plain(dtype) => (dtype.to_string(), dtype),
-            Stored::Unsigned { size } => {
-                let widen = |element: &[u8]| {
-                    std::array::from_fn::<u8, 8, _>(|at| *element.get(at).unwrap_or(&0))
-                };
-                data = data.chunks_exact(size).flat_map(widen).collect();
-                (format!("u{}", 8 * size), DType::I64)
-            }
-            Stored::Complex(dtype) => {
-                shape.push(2);
-                (format!("complex {dtype}"), dtype)
-            }
             Stored::Opaque { name, size } => {
                 shape.push(size);
                 (name, DType::U8)

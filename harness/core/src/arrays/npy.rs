@@ -85,13 +85,7 @@ impl Header {
 
 fn stored(ty: &TypeStr, size: usize) -> Stored {
     let name = ty.to_string();
-    match (DType::from_numpy(&name), ty.type_char(), size) {
-        (Some(dtype), ..) => Stored::Plain(dtype),
-        (None, TypeChar::Uint, 2 | 4 | 8) => Stored::Unsigned { size },
-        (None, TypeChar::Complex, 8) => Stored::Complex(DType::F32),
-        (None, TypeChar::Complex, 16) => Stored::Complex(DType::F64),
-        _ => Stored::Opaque { name: name[1..].into(), size },
-    }
+    DType::from_numpy(&name).map_or(Stored::Opaque { name: name[1..].into(), size }, Stored::Plain)
 }
 
 /// Where the elements of a file of `length` bytes start, their dtype and their shape, if they can

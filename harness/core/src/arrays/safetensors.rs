@@ -9,6 +9,9 @@ use twinsor_protocol::{DType, Tensor};
 
 use super::{Array, Stored};
 
+/// The format has no complex128. Such a tensor is pairs of f64, under a name with this ending.
+const PAIRS: &str = "#complex128";
+
 pub struct Contents {
     /// In the order of their data.
     pub arrays: IndexMap<String, Array>,
@@ -29,13 +32,16 @@ pub fn read(bytes: &[u8]) -> Result<Contents, String> {
     let data = &bytes[size_of::<u64>() + header..];
     let mut infos: Vec<_> = table.tensors().into_iter().collect();
     infos.sort_by(|(a, left), (b, right)| (left.data_offsets, a).cmp(&(right.data_offsets, b)));
-    let arrays = infos.into_iter().map(|(name, info)| {
+    let arrays = infos.into_iter().map(|(mut name, info)| {
         let data = data[info.data_offsets.0..info.data_offsets.1].to_vec();
         let (size, mut shape) = (info.dtype.bitsize() / 8, info.shape.clone());
         let stored = match (DType::from_safetensors(&info.dtype.to_string()), info.dtype) {
+            (_, Dtype::F64) if name.ends_with(PAIRS) && shape.last() == Some(&2) => {
+                name.truncate(name.len() - PAIRS.len());
+                shape.pop();
+                Stored::Plain(DType::Complex128)
+            }
             (Some(dtype), _) => Stored::Plain(dtype),
-            (_, Dtype::U16 | Dtype::U32 | Dtype::U64) => Stored::Unsigned { size },
-            (_, Dtype::C64) => Stored::Complex(DType::F32),
             (_, dtype) if size > 0 => {
                 Stored::Opaque { name: dtype.to_string().to_lowercase(), size }
             }
@@ -60,9 +66,15 @@ pub fn write<'a>(
     (key, value): (&str, String),
 ) -> Result<Vec<u8>, String> {
     let view = |(name, tensor): (&'a String, &'a Tensor)| {
-        let dtype = serde_json::from_value(tensor.dtype.safetensors_name().into())
-            .map_err(|_| format!("safetensors has no {}", tensor.dtype))?;
-        let view = TensorView::new(dtype, tensor.shape.clone(), &tensor.data);
+        let (name, dtype, shape) = match tensor.dtype {
+            DType::Complex128 => {
+                (format!("{name}{PAIRS}"), DType::F64, [&tensor.shape[..], &[2]].concat())
+            }
+            dtype => (name.clone(), dtype, tensor.shape.clone()),
+        };
+        let dtype = serde_json::from_value(dtype.safetensors_name().into())
+            .map_err(|_| format!("safetensors has no {dtype}"))?;
+        let view = TensorView::new(dtype, shape, &tensor.data);
         Ok((name, view.map_err(|error| error.to_string())?))
     };
     let views = tensors.into_iter().map(view).collect::<Result<Vec<_>, String>>()?;

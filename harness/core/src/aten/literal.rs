@@ -88,6 +88,7 @@ pub fn convert(value: &Literal, param: &Param, ty: Type, cost: &mut usize) -> Op
         (Kind::Scalar, &Literal::Bool(value)) => Arg::Bool(value),
         (Kind::Scalar, &Literal::Int(value)) => Arg::Int(value),
         (Kind::Scalar, &Literal::Float(value)) => Arg::Float(value),
+        (Kind::Scalar, &Literal::Complex(re, im)) => Arg::Complex(re, im),
         (Kind::Str, Literal::Str(text)) => Arg::Str(text.clone()),
         (Kind::Int, Literal::Str(text)) if param.name == "reduction" => Arg::Int(reduction(text)?),
         (Kind::DType, Literal::Str(text)) => Arg::DType(DType::parse(text)?),

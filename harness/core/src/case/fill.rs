@@ -17,13 +17,13 @@ pub enum Fill {
     },
     Const(Number),
     Ramp {
-        start: i64,
+        start: i128,
     },
     Mixed,
     /// Whole numbers in `low..high`.
     Integers {
-        low: i64,
-        high: i64,
+        low: i128,
+        high: i128,
     },
     /// Either sign, with magnitudes spread evenly over the exponents.
     LogUniform {
@@ -34,28 +34,39 @@ pub enum Fill {
     Choice(Vec<Number>),
     /// A ramp in random order: no ties.
     Shuffled {
-        start: i64,
+        start: i128,
     },
 }
 
 impl Fill {
-    /// Calls `emit` with each of `count` elements.
+    /// Calls `emit` with each of `count` elements. The parts of a complex one are drawn one by one.
     pub fn generate(
         &self,
         dtype: DType,
         count: usize,
         random: &mut Random,
-        mut emit: impl FnMut(Number),
+        emit: &mut dyn FnMut(Number),
     ) {
+        let is_whole = match self {
+            Self::Const(_) | Self::Ramp { .. } | Self::Shuffled { .. } => true,
+            Self::Choice(values) => matches!(values[..], [Number::Complex(..), ..]),
+            _ => false,
+        };
+        if dtype.is_complex() && !is_whole {
+            let mut parts = Vec::with_capacity(2 * count);
+            let mut push = |part: Number| parts.push(part.to_f64());
+            self.generate(dtype.real(), 2 * count, random, &mut push);
+            return parts.chunks(2).for_each(|pair| emit(Number::Complex(pair[0], pair[1])));
+        }
         let (least, most) = dtype.integer_range().unwrap_or_default();
         let real = |value: f64| match dtype.kind() {
-            Kind::Float(_) => Number::Float(value),
+            Kind::Float(_) | Kind::Complex(_) => Number::Float(value),
             Kind::Bool => Number::Int((value > 0.0).into()),
-            Kind::Unsigned => Number::Int((value.abs().round() as i64).min(most)),
-            Kind::Signed => Number::Int((value.round() as i64).clamp(least, most)),
+            Kind::Unsigned => Number::Int((value.abs().round() as i128).min(most)),
+            Kind::Signed => Number::Int((value.round() as i128).clamp(least, most)),
         };
-        let nth = |start: i64, at: usize| {
-            let value = start.wrapping_add(at as i64);
+        let nth = |start: i128, at: usize| {
+            let value = start + at as i128;
             Number::Int(if dtype == DType::Bool { value & 1 } else { value })
         };
         let mut order = Vec::new();
@@ -82,7 +93,7 @@ impl Fill {
                 Self::Shuffled { start } => nth(start, order[at]),
                 Self::Mixed => real(at as f64 * if at % 2 == 0 { 1.0 } else { -1.0 } / 7.0),
                 Self::Integers { low, high } => {
-                    Number::Int(low.wrapping_add(random.below(high.abs_diff(low)) as i64))
+                    Number::Int(low + i128::from(random.below(high.abs_diff(low) as u64)))
                 }
                 Self::LogUniform { low, high } => {
                     real(random.sign() * random.log_uniform(low, high))

@@ -51,13 +51,16 @@ impl InputSpec {
             Data::Filled { fill, abs, last } => {
                 let count = shape.iter().product();
                 let mut data = Vec::with_capacity(count * dtype.size());
-                fill.generate(dtype, count, &mut random, |value| match value {
+                fill.generate(dtype, count, &mut random, &mut |value| match value {
                     Number::Int(value) if *abs => {
-                        let most = dtype.integer_range().map_or(i64::MAX, |(_, most)| most);
+                        let most = dtype.integer_range().map_or(i128::MAX, |(_, most)| most);
                         Number::Int(value.saturating_abs().min(most)).encode(dtype, &mut data)
                     }
                     Number::Float(value) if *abs => {
                         Number::Float(value.abs()).encode(dtype, &mut data)
+                    }
+                    Number::Complex(re, im) if *abs => {
+                        Number::Complex(re.abs(), im.abs()).encode(dtype, &mut data)
                     }
                     value => value.encode(dtype, &mut data),
                 });

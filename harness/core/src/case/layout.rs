@@ -1,6 +1,6 @@
 //! How an input lies in its storage.
 
-use twinsor_protocol::{DType, Input, Kind, Tensor, contiguous_strides, storage_offsets};
+use twinsor_protocol::{DType, Encoding, Input, Kind, Tensor, contiguous_strides, storage_offsets};
 
 pub const LAYOUTS: [(&str, Layout); 8] = [
     ("contiguous", Layout::Contiguous),
@@ -107,7 +107,8 @@ pub fn scatter(elements: &[u8], to: &mut Input) {
 /// the small values that cases mostly hold.
 pub fn poison(dtype: DType) -> u8 {
     match dtype.kind() {
-        Kind::Float(_) => 0xFF,
+        Kind::Float(format) if format.encoding == Encoding::UnsignedZero => 0x80,
+        Kind::Float(_) | Kind::Complex(_) => 0xFF,
         Kind::Bool => 1,
         Kind::Signed | Kind::Unsigned => 0x5A,
     }

@@ -30,6 +30,11 @@ pub enum Value {
     Table(Table),
 }
 
+/// A `u64` that is no `i64`. A document has it as text.
+fn past_i64(digits: &str, radix: u32) -> Option<u64> {
+    u64::from_str_radix(digits, radix).ok().filter(|value| i64::try_from(*value).is_err())
+}
+
 impl Node {
     pub fn expected(&self, what: &str) -> Diagnostic {
         let found = match &self.value {
@@ -62,18 +67,20 @@ impl Node {
         }
     }
 
-    /// A number. JSON has no NaN or infinity, so their names may stand in quotes.
+    /// A number. JSON has no NaN or infinity, and TOML no integer past `i64`, so those may stand in
+    /// quotes.
     pub fn number(&self) -> Result<Number> {
         match &self.value {
-            Value::Int(value) => Ok(Number::Int(*value)),
+            Value::Int(value) => Ok(Number::Int((*value).into())),
             Value::Float(value) => Ok(Number::Float(*value)),
             Value::Bool(value) => Ok(Number::Int((*value).into())),
-            Value::Str(text) => match text.trim().parse::<f64>() {
-                Ok(value) if !text.contains(|c: char| c.is_ascii_digit()) => {
+            Value::Str(text) => match (past_i64(text.trim(), 10), text.trim().parse::<f64>()) {
+                (Some(value), _) => Ok(Number::Int(value.into())),
+                (_, Ok(value)) if !text.contains(|c: char| c.is_ascii_digit()) => {
                     Ok(Number::Float(value))
                 }
-                Ok(_) => Err(self.expected("a number").help("leave out the quotes")),
-                Err(_) => Err(self.expected("a number")),
+                (_, Ok(_)) => Err(self.expected("a number").help("leave out the quotes")),
+                (_, Err(_)) => Err(self.expected("a number")),
             },
             _ => Err(self.expected("a number")),
         }

@@ -11,7 +11,7 @@ use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use toml::de::{DeTable, DeValue};
 
-use super::{Entry, Node, Value};
+use super::{Entry, Node, Value, past_i64};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
 use crate::text::shown;
 
@@ -93,9 +93,7 @@ fn from_toml(
     let value = match value {
         _ if depth > MAX_DEPTH => return Err(span.error("this is nested too deeply")),
         DeValue::String(text) => Value::Str(text.to_string()),
-        DeValue::Integer(int) => Value::Int(
-            i64::from_str_radix(int.as_str(), int.radix()).map_err(|_| out_of_range(&span))?,
-        ),
+        DeValue::Integer(int) => integer(int.as_str(), int.radix(), &span)?,
         DeValue::Float(float) => {
             Value::Float(float.as_str().parse().map_err(|_| out_of_range(&span))?)
         }
@@ -114,6 +112,12 @@ fn from_toml(
         ),
     };
     Ok(Node { value, span })
+}
+
+fn integer(digits: &str, radix: u32, span: &Span) -> Result<Value> {
+    let large = || past_i64(digits, radix).map(|value| Value::Str(value.to_string()));
+    let value = i64::from_str_radix(digits, radix).ok().map(Value::Int).or_else(large);
+    value.ok_or_else(|| out_of_range(span))
 }
 
 fn out_of_range(span: &Span) -> Diagnostic {
@@ -150,9 +154,7 @@ fn from_json(source: &Arc<Source>, value: &ast::Value, depth: usize) -> Result<N
         ast::Value::NumberLit(literal) if literal.value.contains(['.', 'e', 'E', 'N', 'I']) => {
             Value::Float(literal.value.parse().map_err(|_| out_of_range(&span))?)
         }
-        ast::Value::NumberLit(literal) => {
-            Value::Int(literal.value.parse().map_err(|_| out_of_range(&span))?)
-        }
+        ast::Value::NumberLit(literal) => integer(literal.value, 10, &span)?,
         ast::Value::Array(array) => {
             Value::List(array.elements.iter().map(inner).collect::<Result<_>>()?)
         }

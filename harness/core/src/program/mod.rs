@@ -263,8 +263,8 @@ fn spread(steps: &mut [Step], expand: &dyn Fn(&String) -> Vec<String>) {
 /// none near zero, which would hide any.
 fn seed(case: &Case, name: &str, dtype: DType, shape: &[usize]) -> Input {
     let (mut random, mut data) = (case.random(name), Vec::new());
-    for _ in 0..shape.iter().product() {
-        Number::Float(random.sign() * (0.5 + 1.5 * random.unit())).encode(dtype, &mut data);
+    for _ in 0..shape.iter().product::<usize>() * dtype.size() / dtype.real().size() {
+        Number::Float(random.sign() * (0.5 + 1.5 * random.unit())).encode(dtype.real(), &mut data);
     }
     Layout::Contiguous.place(name, shape, Tensor { dtype, shape: shape.to_vec(), data })
 }

@@ -26,7 +26,7 @@ impl Program {
         let error = |message| Err(Fault::new(Cause::Error, message));
         for input in prepared.into_iter().filter(|input| case.sends(&input.name)) {
             let (name, dtype) = (&input.name, input.dtype);
-            if case.grad.contains(name) && !dtype.is_float() {
+            if case.grad.contains(name) && dtype.format().is_none() {
                 return error(format!("`prepare` makes `{name}` {dtype}, which has no gradient"));
             }
             match self.inputs.iter_mut().find(|own| own.name == *name) {

@@ -75,7 +75,7 @@ impl Timer<'_> {
         for round in 1..=ROUNDS {
             for &at in &order {
                 let began = Instant::now();
-                let reply = runners[at].time(&case.id, program, timing);
+                let reply = runners[at].time(&case.id, program, &golden.tensors, timing);
                 let waited = began.elapsed();
                 let judge = self.pipeline.judge(case, &self.pipeline.runners[at].name);
                 let seconds = reply.as_ref().map_or(&[][..], |answer| &answer.seconds);

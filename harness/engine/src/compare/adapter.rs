@@ -76,6 +76,6 @@ impl AdapterSettings<'_> {
         if let (Rule::Fixed { atol, .. }, true) = (&mut rule, is_set) {
             *atol = 0.0;
         }
-        (self.tolerance(rule, dtype), !is_set && kind.is_float())
+        (self.tolerance(rule, dtype), !is_set && kind.real().is_float() && !kind.is_fp8())
     }
 }

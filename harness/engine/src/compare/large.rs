@@ -70,8 +70,7 @@ fn stream(golden: &Source, current: &Source, settings: &AdapterSettings) -> Comp
         let mut part = empty();
         golden.read(elements, &mut part).map(|()| part)
     };
-    let scaled =
-        is_scaled.then(|| Scaled::new(&tolerance, (dtype, shape), false, sample)).transpose()?;
+    let scaled = is_scaled.then(|| Scaled::new(&tolerance, (dtype, shape), sample)).transpose()?;
     let length = scaled.as_ref().map_or(BLOCK_BYTES / dtype.size(), Scaled::block);
     let (count, jobs) = (shape.iter().product::<usize>(), default_jobs());
     let parts: Vec<_> = ranges(0..count, count.div_ceil(jobs).next_multiple_of(length)).collect();

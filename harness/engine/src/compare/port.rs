@@ -122,9 +122,7 @@ impl Port<'_> {
     fn load(&self, entry: &MappedDump) -> Result<Tensor, String> {
         let mut side = Side::read(&self.folder.join(&entry.file))?;
         let array = npy::read(std::mem::take(&mut side.bytes));
-        let array = array.map_err(|cause| side.unreadable(cause))?;
-        // Unsigned integers, as token ids often are, arrive widened.
-        if array.tensor.dtype == DType::I64 { Ok(array.tensor) } else { array.into_plain() }
+        array.map_err(|cause| side.unreadable(cause))?.into_plain()
     }
 
     fn uncovered(&self, pairs: &[(&str, &MappedDump)]) -> Option<String> {
@@ -217,8 +215,9 @@ fn in_dtype(dump: Tensor, dtype: DType) -> Tensor {
     let mut data = Vec::new();
     (0..count(&dump)).for_each(|at| Number::at(&dump, at).encode(dtype, &mut data));
     let converted = Tensor { dtype, shape: dump.shape.clone(), data };
-    let is_faithful = dump.dtype != dtype
-        && (dump.dtype.is_float() && dtype.is_float() || dump.values().eq(converted.values()));
+    let are_floats = [dump.dtype, dtype].iter().all(|own| own.format().is_some())
+        && dump.dtype.is_complex() == dtype.is_complex();
+    let is_faithful = dump.dtype != dtype && (are_floats || dump.values().eq(converted.values()));
     if is_faithful { converted } else { dump }
 }
 

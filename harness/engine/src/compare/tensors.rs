@@ -67,10 +67,10 @@ pub(super) fn compare(mut golden: Side, mut current: Side, settings: &AdapterSet
             None => settings.without_budget(Some(dtype)),
         };
         outcome.judged_by(&tolerance);
-        let (right, is_complex) = (&array.tensor, array.declared.starts_with("complex"));
+        let right = &array.tensor;
         let sample = |elements| Ok::<_, String>(slice(right, elements));
         let scaled = (is_scaled && right.shape == other.tensor.shape)
-            .then(|| Scaled::new(&tolerance, (dtype, &right.shape), is_complex, sample))
+            .then(|| Scaled::new(&tolerance, (dtype, &right.shape), sample))
             .transpose()?;
         let budget = scaled.as_ref().and_then(|scaled| {
             tolerance = scaled.tolerance.clone();

@@ -84,8 +84,8 @@ pub fn arithmetics(
     // A reference or a module may compute in any dtype.
     let is_open = !program.custom.is_empty() || matches!(program.kind, ProgramKind::TorchScript);
     let bearing = |name: String| match () {
-        _ if is_open || within.contains(&DType::F32) => name,
-        _ if within.iter().any(|dtype| dtype.is_float()) => without_tf32(&name).into(),
+        _ if is_open || within.iter().any(|dtype| dtype.real() == DType::F32) => name,
+        _ if within.iter().any(|dtype| dtype.format().is_some()) => without_tf32(&name).into(),
         _ => String::new(),
     };
     dtypes.iter().flat_map(|dtype| wanted(*dtype)).map(bearing).chain([String::new()]).collect()

@@ -161,7 +161,9 @@ impl EditableCase {
         }
         self.custom.retain(|op| called.contains(&op.name));
         let can_vary = |name: &String| {
-            self.inputs.iter().any(|input| input.name == *name && input.tensor.dtype.is_float())
+            self.inputs
+                .iter()
+                .any(|input| input.name == *name && input.tensor.dtype.format().is_some())
         };
         self.grad.retain(can_vary);
         self

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use twinsor_core::case::{CustomOp, PYTHON_STEP};
-use twinsor_core::element::{Number, bytes_at, count, describe};
+use twinsor_core::element::{Number, as_real, bytes_at, count, describe};
 use twinsor_core::program::Role;
 use twinsor_core::text::one_line;
 use twinsor_protocol::{Arg, DType, Input, Step, Tensor, contiguous_strides};
@@ -190,6 +190,10 @@ fn view(input: &Input) -> String {
 }
 
 fn dense(tensor: &Tensor) -> String {
+    // Python's literals lose the signs of zeros.
+    if tensor.dtype.is_complex() {
+        return format!("torch.view_as_complex({})", dense(&as_real(tensor.clone())));
+    }
     let (shape, size, kind) = (&tensor.shape, count(tensor), dtype(tensor.dtype));
     let is_even = |_: &Number| size > FEW && bytes_at(tensor, size - 1) == bytes_at(tensor, 0);
     match constant(tensor).filter(is_even) {

@@ -147,7 +147,7 @@ pub fn fill(tensor: &Tensor, layout: Layout) -> Option<String> {
         return Some(keys);
     }
     let mut ramp = Vec::new();
-    (0..=last as i64).for_each(|at| Number::Int(at).encode(dtype, &mut ramp));
+    (0..=last as i128).for_each(|at| Number::Int(at).encode(dtype, &mut ramp));
     let is_ramp = ramp == tensor.data && dtype != DType::Bool && layout != Layout::Broadcast;
     is_ramp.then(|| "fill = \"ramp\"".into())
 }

@@ -94,7 +94,7 @@ class Tags:
         if call.selected:
             values = [self.sorted(call)] * call.selected.at
             return [*values, self.selected(call)]
-        if not any(map(self.has, call.refs)):
+        if not any(map(self.has, call.refs)) or any(ref and ref.is_complex for ref in call.results):
             return []
         does = call.rule.indices
         if Indices.CASTS in does and self.holds_indices(call):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...dtypes import FORMATS, is_float, widen
+from ...dtypes import FORMATS, is_complex, is_float, is_fp8, like, parts, widen
 from ..blocks import is_large
 from ..failures import tolerated
 from ..replay import Replay
@@ -25,12 +25,15 @@ class Kind:
 
     def select(self, seen: Observed) -> Kind:
         """The kind of this very call. Most kinds are only for real floats."""
-        if any(tensor.is_complex() for tensor in seen.tensors):
-            return BY_FORMULA
+        if has_complex(seen):
+            return self.for_complex(seen)
         return self if any(map(is_float, seen.results)) else self.for_integers()
 
     def for_integers(self) -> Kind:
         return EXACT
+
+    def for_complex(self, seen: Observed) -> Kind:
+        return BY_FORMULA
 
     def state(self, seen: Observed) -> State:
         """Of its results."""
@@ -59,6 +62,14 @@ class Kind:
 
 
 @dataclass
+class ByFormula(Kind):
+    """Once its formula is recorded, such a call is `Composite`. With none, it is `Opaque`."""
+
+    # In place of the rule's.
+    formula: Callable[..., Any] | None = None
+
+
+@dataclass
 class When(Kind):
     """One of two kinds, where the arguments decide."""
 
@@ -68,6 +79,10 @@ class When(Kind):
 
     def select(self, seen: Observed) -> Kind:
         return (self.then if self.test(seen) else self.otherwise).select(seen)
+
+
+def has_complex(seen: Observed) -> bool:
+    return any(map(is_complex, [*seen.results, *leaves(seen.args)]))
 
 
 def given(argument: str) -> Callable[[Observed], Any]:
@@ -82,6 +97,9 @@ class Exact(Kind):
     is_move: bool = False
 
     def for_integers(self) -> Kind:
+        return self
+
+    def for_complex(self, seen: Observed) -> Kind:
         return self
 
     def state(self, seen: Observed) -> State:
@@ -119,20 +137,25 @@ class Inferred(Kind):
         kind = super().select(seen)
         return kind if kind is not self else EXACT if only_moves(seen) else BY_FORMULA
 
+    def for_complex(self, seen: Observed) -> Kind:
+        return self
+
 
 def only_moves(seen: Observed) -> bool:
     """It must hold for the actual operands, and for random ones in f64, where it is no accident."""
 
     def scramble(leaf: Any) -> Any:
-        if not is_float(leaf):
+        if not is_float(parts(leaf)):
             return widen(leaf)
+        if leaf.is_complex():
+            return like(leaf, scramble(parts(leaf)))
         values = torch.empty(leaf.shape, dtype=torch.float64)
         if is_large(leaf):
             return values.uniform_(-9, 9, generator=generator)
         return values.normal_(generator=generator).mul_(3)
 
     # A large half holds nearly every value, so its own results prove nothing.
-    is_small = not any(is_float(leaf) and is_large(leaf) for leaf in leaves(seen.args))
+    is_small = not any(is_float(x) and is_large(x) for x in map(parts, leaves(seen.args)))
     if is_small and not is_drawn_from(seen.args, seen.results):
         return False
     generator = torch.Generator().manual_seed(0)
@@ -146,10 +169,13 @@ def only_moves(seen: Observed) -> bool:
 def is_drawn_from(args: Args, results: Results) -> bool:
     """Whether each float result is an operand, an argument, 0 or 1, up to its sign."""
     numbers = [float(leaf) for leaf in leaves(args) if isinstance(leaf, (int, float))]
-    pool: list[Tensor] = [leaf.flatten() for leaf in leaves(args) if is_float(leaf)]
+    numbers += [x for z in leaves(args) if isinstance(z, complex) for x in (z.real, z.imag)]
+    pool: list[Tensor] = [x.flatten() for x in map(parts, leaves(args)) if is_float(x)]
     pool.append(torch.tensor([0, 1, torch.inf, *numbers], dtype=torch.float64))
-    for result in results:
-        if result is not None and is_float(result):
+    for result in map(parts, results):
+        if is_float(result):
+            # fp8 has few kernels.
+            result = result.float() if is_fp8(result.dtype) else result
             # A few elements settle most calls, and spare the sorting of them all.
             for size in result.flatten()[-4:].abs() if any(map(is_large, pool)) else []:
                 own = (part.to(result.dtype) for part in pool)
@@ -165,6 +191,4 @@ def is_drawn_from(args: Args, results: Results) -> bool:
 
 
 EXACT, MOVE, INFERRED = Exact(), Exact(is_move=True), Inferred()
-
-# Once its formula is recorded, such a call is `Composite`. With none, it is `Opaque`.
-BY_FORMULA = Kind()
+BY_FORMULA = ByFormula()

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from ...dtypes import finite, is_finite, is_float, widen
+from ...dtypes import finite, is_finite, is_float, parts, widen
 from ..noise import Estimate, Mode
 from ..replay import Replay
 from ..tape import Call, Jitter, Observed, Ref, Results
 from .base import Kind
-from .opaque import in_any_precision, parts
+from .opaque import in_any_precision
 
 # Computes a call's results from other ops. `Jitter` adds what other sound ways would cost.
 Formula = Callable[[Observed, Jitter], Any]
@@ -42,7 +42,9 @@ class Composite(Kind):
             return in_any_precision(call, replay.operands(call))
         error = Estimate.within(FORMULA_ERROR * replay.working(call).eps, is_relative=True)
         return [
-            replay.shake(call, value, error) if value is not None and is_float(value) else value
+            replay.shake(call, value, error)
+            if value is not None and is_float(parts(value))
+            else value
             for value in replay.vary_signs(call, self.play(call, replay))
         ]
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...dtypes import finite, is_float
+from ...dtypes import finite, is_float, like, parts
 from ..failures import tolerated
 from ..noise import Estimate
 from ..replay import Replay
@@ -62,12 +62,15 @@ class Opaque(Kind):
                 return in_any_precision(call, map_leaves(nudge, args))
             return values
 
-        def noisy(value: Tensor, near: Tensor, far: Tensor) -> Tensor:
+        def noisy(whole: Tensor, near: Tensor, far: Tensor) -> Tensor:
+            value = parts(whole)
             if not is_float(value) or not value.numel():
                 return value
             change = finite(near - value)
             change *= (far - value).abs() >= 4 * change.abs()
             size = finite(value).abs()
+            if whole.is_complex():
+                size = finite(whole.abs())[..., None].expand_as(value).clone()
             if self.scale:
                 size += self.scale(args, size)
             elif not is_pointwise and not self.is_product:
@@ -79,7 +82,7 @@ class Opaque(Kind):
             return replay.shake(call, value + change, Estimate.within(amplitude))
 
         return [
-            like(value, noisy(parts(value), parts(near), parts(far)))
+            like(value, noisy(value, parts(near), parts(far)))
             if value is not None
             and near is not None
             and far is not None
@@ -90,17 +93,6 @@ class Opaque(Kind):
 
 
 OPAQUE = Opaque()
-
-
-def parts(value: Any) -> Any:
-    """A complex tensor as pairs of reals; anything else as it is."""
-    is_complex = isinstance(value, Tensor) and value.is_complex()
-    return torch.view_as_real(value.resolve_conj()) if is_complex else value
-
-
-def like(value: Tensor, reals: Tensor) -> Tensor:
-    """Undoes `parts`."""
-    return torch.view_as_complex(reals.contiguous()) if value.is_complex() else reals
 
 
 def terms(args: Args, values: Results) -> float:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...dtypes import F64, FORMATS, Format, finite
+from ...dtypes import F64, FORMATS, Format, finite, is_complex, is_float, parts
 from ..blocks import blockwise
 from ..noise import REACH, Estimate, Mode, Size
 from ..reasons import Reason
 from ..replay import Replay
 from ..tape import Args, Call, Observed, Ref, Results, State, first, leaves
 from .base import Kind
+from .complex import MIXED
 
 # CUDA's manual gives most functions 2 ULP and none more than 4, and Vulkan gives division 2.5.
 FUNCTION_ERROR = 4.0
@@ -32,8 +33,13 @@ class RoundedOnce(Kind):
     # Whether noise on an operand would make it jump, which it must not where rounding could not.
     jumps: bool = False
 
+    def for_complex(self, seen: Observed) -> Kind:
+        """PyTorch multiplies even in a sum, by an `alpha` of 1, so an infinity makes a NaN there."""
+        mixes = self.is_product and sum(map(is_complex, leaves(seen.args))) > 1
+        return MIXED if mixes or not seen.result.isfinite().all() else self
+
     def state(self, seen: Observed) -> State:
-        format = FORMATS[seen.result.dtype]
+        format = FORMATS[seen.result.dtype.to_real()]
         if seen.inherited or not format.is_narrow:
             return State.INEXACT if seen.inherited else State.ROUNDED_ONCE
         # A kernel for halves may take a scalar as a half or as an f32.
@@ -82,6 +88,9 @@ class Function(Kind):
     lost_phase: Callable[[Tensor, Tensor], Tensor] | None = None
     is_product: bool = False
 
+    def for_complex(self, seen: Observed) -> Kind:
+        return MIXED
+
     def has_estimates(self, call: Call) -> bool:
         operands = [call.args[name] for name in OPERANDS if name in call.args]
         return all(x.dtype in FORMATS if isinstance(x, Ref) else x in PLAIN for x in operands)
@@ -129,7 +138,7 @@ def promoted(call: Call, replay: Replay, is_product: bool) -> Args:
     formats = [format for format in formats if format is not F64]
     for name in OPERANDS:
         value: Any = args.get(name)
-        if isinstance(value, Tensor) and not value.is_floating_point():
+        if isinstance(value, Tensor) and not is_float(parts(value)):
             value = value.double()
             if formats and replay.mode is Mode.ROUNDED:
                 value = formats[0].round(value)

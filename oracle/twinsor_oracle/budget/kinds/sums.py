@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...dtypes import F64, FORMATS, finite, is_float, is_half, largest
+from ...dtypes import F64, FORMATS, finite, is_complex, is_float, is_half, largest
 from ...storage import address
 from ..arithmetic import HOPPER_FP8
 from ..blocks import is_large
@@ -19,6 +19,8 @@ from ..noise import Estimate
 from ..replay import Replay
 from ..tape import Args, Call, Observed, Results, State, first, in_backward, map_floats
 from . import units
+from .base import BY_FORMULA, ByFormula, Kind
+from .complex import by_parts, by_real_products
 from .estimated import Estimated, Estimates
 from .samples import coherence, grid, net_error, sample, sampled_products
 
@@ -63,9 +65,24 @@ class Sum(Estimated):
     is_convolution: bool = False
     # For an average: how many axes its window has.
     window_rank: int = 0
+    # Whether it takes the conjugate of a complex first factor.
+    conjugates: bool = False
 
     def __post_init__(self) -> None:
         self.is_on_matrix_units = bool(self.factors)
+
+    def for_complex(self, seen: Observed) -> Kind:
+        args = seen.args
+        if len(seen.results) > 1 or self.is_convolution or not is_complex(seen.result):
+            return BY_FORMULA
+        if self.factors:
+            keys = {
+                "factors": self.factors[0],
+                "addend": self.addend,
+                "conjugates": self.conjugates,
+            }
+            return ByFormula(partial(by_real_products, **keys))
+        return BY_FORMULA if args.get("dtype") or is_complex(args.get("alpha")) else BY_PARTS
 
     def note(self, seen: Observed) -> None:
         if self.is_matmul and in_backward():
@@ -298,4 +315,4 @@ class Terms:
         return format.ulp(product) / 2 * ~format.holds(product)
 
 
-SUM = Sum()
+SUM, BY_PARTS = Sum(), ByFormula(by_parts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...dtypes import F32, FORMATS, Format, finite, is_finite, largest, same
+from ...dtypes import DTYPE_NAMES, F32, FORMATS, Format, finite, is_finite, largest, same
 from ..blocks import blockwise
 from ..reasons import Reason
 from .spread import Spread
@@ -123,6 +123,24 @@ def for_floats(golden: Tensor, truth: Tensor, spread: Spread, has_opaque: bool) 
     return found
 
 
+def between_codes(golden: Tensor, truth: Tensor, spread: Spread, budget: Budget) -> Tensor:
+    """Narrows the `budget` of fp8 to the codes that its replays gave. Returns their middle.
+
+    One ULP more, as other floats get, would let a truncation pass.
+    """
+    assert spread.ends
+    format, wide = FORMATS[golden.dtype], golden.double().where(~budget.is_astray, truth)
+    low, high = spread.ends[0].fmin(truth).fmin(wide), spread.ends[1].fmax(truth).fmax(wide)
+    # The judge takes one step past the largest number for an overflow, which may be NaN.
+    beyond = format.largest + float(format.ulp(torch.tensor(format.largest, dtype=torch.float64)))
+    has_nan = truth.isnan() | wide.isnan() | (False if spread.has_nan is None else spread.has_nan)
+    low = low.masked_fill(has_nan & (low == -format.largest), -beyond).clamp(-beyond, beyond)
+    high = high.masked_fill(has_nan & (high == format.largest), beyond).clamp(-beyond, beyond)
+    is_open = high > low
+    budget.radius = budget.radius.where(budget.radius.isinf(), finite(high - low) / 2)
+    return torch.where(is_open, (low + high) / 2, truth)
+
+
 def with_subnormals(budget: Tensor, truth: Tensor, format: Format) -> Tensor:
     """Where subnormals read as zero, a selection may hand on any of them in place of another."""
     is_zero = truth.abs() < format.least_normal
@@ -134,7 +152,9 @@ def interval(golden: Tensor, truth: Tensor, budget: Budget | None) -> tuple[Tens
     format = FORMATS.get(golden.dtype)
     if budget is None:
         if format is None:
-            return golden.long(), golden.long()
+            # With its top bit flipped, a u64 has its order as an i64.
+            keys = golden.long() ^ -(2**63) * (DTYPE_NAMES[golden.dtype] == "u64")
+            return keys, keys
         ends = [truth, format.round(truth), golden.double()]
     elif format is None:
         reach = finite(budget.radius).clamp(max=2.0**62).long()

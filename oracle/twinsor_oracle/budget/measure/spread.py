@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ...dtypes import FORMATS, Format, finite, is_finite, is_half, same
+from ...dtypes import FORMATS, Format, finite, is_finite, is_fp8, is_half, same
 from ..blocks import blockwise, is_large
 from ..failures import Unmeasurable, tolerated
 from ..kinds.composite import Composite
@@ -59,7 +59,7 @@ class Probe:
 class Spread:
     """How far the replays take one tensor from its clean value."""
 
-    def __init__(self, clean: Tensor) -> None:
+    def __init__(self, clean: Tensor, has_codes: bool = False) -> None:
         # Integers stay integers, since an f64 cannot tell the large ones apart.
         self.clean = self.rounded = clean
         self.dtype = clean.dtype if clean.is_floating_point() else torch.float64
@@ -70,6 +70,8 @@ class Spread:
         self.reasons = torch.zeros(clean.shape, dtype=torch.uint8)
         self.has_nan: Tensor | None = None
         self.has_flushed = False
+        # Where every replay rounds it to a code: the least of those, and the largest.
+        self.ends = (clean, clean) if has_codes else None
         # In place of noisy replays, if the tensor comes from one call with exact operands.
         self.estimate: Estimate | None = None
 
@@ -108,6 +110,7 @@ class Spread:
             self.directed = self.further(self.directed, value)
             return
         self.deviation = self.further(self.deviation, value)
+        self.ends = self.ends and (self.ends[0].fmin(value), self.ends[1].fmax(value))
         is_ordinary = not value.is_floating_point() or is_finite(value)
         if not is_ordinary:
             self.has_nan = value.isnan() | (False if self.has_nan is None else self.has_nan)
@@ -146,6 +149,7 @@ def lone_call(series: Series, probes: Mapping[Key, Probe]) -> Call | None:
     arithmetic = series.arithmetic
     if (
         last.unspecified
+        or is_fp8(last.dtype)
         or arithmetic.flushes
         or not reads_exactly(last, Replay(series, Mode.CLEAN))
     ):
@@ -192,7 +196,7 @@ def spreads(
     series: Series, probes: Mapping[Key, Probe], clean: Mapping[Key, Tensor]
 ) -> dict[Key, Spread]:
     """`clean` has what the clean replay of `series` gave."""
-    found = {key: Spread(clean[key]) for key in probes}
+    found = {key: Spread(clean[key], is_fp8(own.ref.dtype)) for key, own in probes.items()}
     if series.last and not series.variations:
         for key, probe in probes.items():
             at = place(series.last, probe)

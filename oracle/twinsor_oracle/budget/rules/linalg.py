@@ -30,7 +30,7 @@ GRADIENTS = [("grad_output", "weight"), ("grad_output", "input"), ("grad_output"
 declare("mm bmm", Rule(Sum([("self", "mat2")], peak=inner, is_matmul=True)))
 declare("mv", Rule(Sum([("self", "vec")], peak=inner)))
 declare("dot", Rule(Sum([("self", "tensor")], peak=inner)))
-declare("vdot", Rule(Sum([("self", "other")], peak=inner)))
+declare("vdot", Rule(Sum([("self", "other")], peak=inner, conjugates=True)))
 declare("addmm", Rule(Sum([("mat1", "mat2")], "self", inner), unspecified=UNREAD))
 declare("addmv", Rule(Sum([("mat", "vec")], "self", inner), unspecified=UNREAD))
 declare("baddbmm", Rule(Sum([("batch1", "batch2")], "self", inner), unspecified=UNREAD))

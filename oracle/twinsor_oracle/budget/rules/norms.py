@@ -44,7 +44,8 @@ def variance(seen: Observed, jitter: Jitter, is_root: bool = False) -> Any:
     center = x.sum(dims, keepdim=True) / count
     spread = (x - center).abs().sum(dims, keepdim=True) / count
     center = jitter(center, lambda eps, m, s: eps * (m.abs() + s) * walk / 2, center, spread)
-    squares = ((x - center) * (x - center)).sum(dims, keepdim=True)
+    squares = (x - center).abs().square() if x.is_complex() else (x - center) * (x - center)
+    squares = squares.sum(dims, keepdim=True)
     squares = jitter(
         squares, lambda eps, q, m: eps * (q * walk + m.abs() * (q * count).sqrt()), squares, center
     )

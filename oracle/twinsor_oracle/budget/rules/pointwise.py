@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ...dtypes import F32, F64, FORMATS, Format, finite, is_float, same
-from ..kinds.base import BY_FORMULA, EXACT, INFERRED, MOVE, When, given
+from ..kinds.base import BY_FORMULA, EXACT, INFERRED, MOVE, When, given, has_complex
+from ..kinds.complex import MIXED
 from ..kinds.pointwise import FUNCTION_ERROR, Accumulation, Error, Function, RoundedOnce
 from ..reasons import Reason
 from ..tape import Args, Call, Jitter, Kernel, Observed, Ref, autograd_node, in_backward, map_floats
@@ -199,8 +200,12 @@ def hardsigmoid_backward(grad_output: Tensor, self: Tensor) -> Tensor:
     return torch.where(self.abs() < 3, grad_output / 6, 0.0)
 
 
-declare("neg abs relu maximum minimum clamp", Rule(MOVE))
-declare("floor ceil trunc frac sign sgn heaviside nextafter frexp threshold_backward", Rule(EXACT))
+declare("abs", Rule(When(has_complex, MIXED, MOVE)))
+declare("sgn", Rule(When(has_complex, MIXED, EXACT)))
+declare("angle", Rule(When(has_complex, MIXED, INFERRED)))
+declare("complex conj_physical _conj_physical", Rule(MOVE))
+declare("neg relu maximum minimum clamp", Rule(MOVE))
+declare("floor ceil trunc frac sign heaviside nextafter frexp threshold_backward", Rule(EXACT))
 declare("round", Rule(When(given("decimals"), BY_FORMULA, EXACT)))
 declare("nan_to_num", Rule(EXACT, defaults=lambda _, own: {"posinf": own.max, "neginf": own.min}))
 declare("copysign signbit", Rule(reads_signs=always))

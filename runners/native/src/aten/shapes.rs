@@ -26,6 +26,7 @@ fn single(op: &str, args: &Args) -> Found {
     let dim = || args.int("dim");
     one(match op {
         "reshape" => args.this()?.reshape(&args.ints("shape")?),
+        "view" if args.overload == "dtype" => args.this()?.view_dtype(args.dtype("dtype")?),
         "view" => args.this()?.view(&args.ints("size")?),
         "reshape_as" => args.this()?.reshape(&sizes_of(args.get("other")?)),
         "view_as" => args.this()?.view(&sizes_of(args.get("other")?)),

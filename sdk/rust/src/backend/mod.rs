@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use crate::call::{Call, Scope};
 use crate::{
-    Answer, Arg, Backward, DType, Failure, Identity, Input, Request, Step, Tensor,
-    contiguous_strides,
+    Answer, Backward, DType, Failure, Identity, Input, Request, Step, Tensor, contiguous_strides,
+    dtypes_in,
 };
 
 type Outcome<T> = Result<T, Failure>;
@@ -41,13 +41,14 @@ impl<T> Backend<T> {
             upload: Box::new(upload),
             download: Box::new(download),
             ops: BTreeMap::new(),
-            dtypes: DType::ALL.to_vec(),
+            dtypes: DType::BASIC.to_vec(),
             gradients: None,
             wait: None,
         }
     }
 
-    /// Declines a program that has an input or an argument of any other dtype.
+    /// Declines a program that has an input or an argument of any other dtype. The default is
+    /// [`DType::BASIC`].
     pub fn dtypes(self, dtypes: &[DType]) -> Self {
         Self { dtypes: dtypes.to_vec(), ..self }
     }
@@ -160,12 +161,7 @@ impl<T> Backend<T> {
         if request.training.is_some() {
             return Err(Failure::Unsupported("this runner does not train".into()));
         }
-        let arguments = request.steps.iter().flat_map(|step| step.args.values());
-        let named = arguments.filter_map(|arg| match arg {
-            Arg::DType(dtype) => Some(*dtype),
-            _ => None,
-        });
-        let mut dtypes = request.inputs.iter().map(|input| input.dtype).chain(named);
+        let mut dtypes = dtypes_in(&request.inputs, &request.steps).into_iter();
         let lacking = dtypes.find(|dtype| !self.dtypes.contains(dtype));
         lacking.map_or(Ok(()), |dtype| Err(Failure::Unsupported(format!("no {dtype}"))))
     }

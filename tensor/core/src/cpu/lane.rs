@@ -129,6 +129,7 @@ pub(super) fn load<T: Lane>(bytes: &[u8], dtype: DType, stride: usize, out: &mut
         DType::I16 => each(bytes, stride, out, |x: i16| T::from_i64(x.into())),
         DType::I8 => each(bytes, stride, out, |x: i8| T::from_i64(x.into())),
         DType::U8 | DType::Bool => each(bytes, stride, out, |x: u8| T::from_i64(x.into())),
+        _ => unreachable!("{dtype} is kept from the primitives"),
     })
 }
 
@@ -161,5 +162,6 @@ pub(super) fn store<T: Lane>(values: &[T], bytes: &mut [u8], dtype: DType, strid
         DType::I16 => each(values, bytes, stride, |x| x.as_i64() as i16),
         DType::Bool => each(values, bytes, stride, |x| u8::from(!x.is_zero())),
         DType::I8 | DType::U8 => each(values, bytes, stride, |x| x.as_i64() as u8),
+        _ => unreachable!("{dtype} is kept from the primitives"),
     })
 }

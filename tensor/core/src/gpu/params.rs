@@ -22,6 +22,7 @@ fn code(dtype: DType) -> u32 {
         DType::I8 => 7,
         DType::U8 => 8,
         DType::Bool => 9,
+        _ => unreachable!("{dtype} is kept from the primitives"),
     }
 }
 

@@ -85,6 +85,26 @@ impl Tensor {
         if dtype == self.dtype() { Ok(self.clone()) } else { self.copy_as("to", dtype) }
     }
 
+    /// PyTorch's `view(dtype)`: the same bytes as another dtype, outside the graph. Where the sizes
+    /// differ, the last axis grows or shrinks.
+    pub fn view_dtype(&self, dtype: DType) -> Result<Tensor> {
+        if !self.device().has(dtype) {
+            return Err(Error::Unsupported(format!("this device has no {dtype} tensors")));
+        }
+        let (from, to, mut layout) =
+            (self.dtype().size(), dtype.size(), Layout::clone(&self.layout));
+        if from != to {
+            ensure!(layout.strides.last() == Some(&1), "view", "{self:?} has no dense last axis");
+            let last = self.rank() - 1;
+            let sizes = layout.strides[..last].iter_mut();
+            for size in sizes.chain([&mut layout.shape[last], &mut layout.offset]) {
+                ensure!((*size * from).is_multiple_of(to), "view", "{self:?} is not whole {dtype}");
+                *size = *size * from / to;
+            }
+        }
+        Ok(self.with_layout(layout).reinterpret(dtype))
+    }
+
     /// PyTorch's `clone`: the same elements in storage of their own.
     pub fn duplicate(&self) -> Result<Tensor> {
         self.copy_as("clone", self.dtype())
@@ -95,7 +115,11 @@ impl Tensor {
     }
 
     fn copy_as(&self, op: &'static str, dtype: DType) -> Result<Tensor> {
-        Ok(self.copied(op, dtype)?.with_gradient(&[self], |grad, _| Ok(grad.clone())))
+        // Gradients are carried in the working dtype. That is near enough for a half, but not for fp8.
+        Ok(self.copied(op, dtype)?.with_gradient(&[self], move |grad, _| match dtype.is_fp8() {
+            true => grad.to(dtype)?.wide(),
+            false => Ok(grad.clone()),
+        }))
     }
 
     /// Overwrites this view's elements with `source`, broadcast and cast. Every view of the storage

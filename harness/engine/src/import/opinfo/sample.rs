@@ -109,7 +109,9 @@ impl SampleInput {
         match count(&tensor) {
             0 => {}
             count @ ..=MAX_TYPED => {
-                let value = |at| Number::at(&tensor, at).show(*dtype).to_lowercase();
+                let quote = if dtype.is_complex() { "\"" } else { "" };
+                let text = |at| Number::at(&tensor, at).show(*dtype).to_lowercase();
+                let value = |at| format!("{quote}{}{quote}", text(at));
                 let values: Vec<_> = (0..count).map(value).collect();
                 keys.push(format!("values = [{}]", values.join(", ")));
             }

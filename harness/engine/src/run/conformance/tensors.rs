@@ -117,10 +117,13 @@ fn empty(exam: &mut Exam) -> Checked {
 
 fn dtypes(exam: &mut Exam) -> Checked {
     let mut taken = Vec::new();
-    for &dtype in DType::ALL {
+    let announced = exam.hello.dtypes.clone();
+    let is_due = |dtype: &&DType| dtype.is_basic() || announced.contains(&dtype.to_string());
+    for &dtype in DType::ALL.iter().filter(is_due) {
         // The bytes that text mode and C strings trip over. No float of them is NaN or subnormal.
         let bytes = match dtype {
             DType::Bool => &[1, 0, 0, 1, 1][..],
+            _ if dtype.is_fp8() => &[b'\r', b'\n', 0, 0xc1, 0x1a, 0x3f],
             _ => &[b'\r', b'\n', 0, 0xc1, 0xff, 0x1a, 0x80, 0x3f],
         };
         let data = bytes.iter().copied().cycle().take(8 * dtype.size()).collect();

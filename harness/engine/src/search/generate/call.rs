@@ -113,7 +113,7 @@ impl Call<'_> {
 
     /// Whole numbers from `low` to below `high`, with repeats.
     pub fn indices(&mut self, shape: &[usize], low: i64, high: usize) -> Option<Arg> {
-        let fill = Fill::Integers { low, high: (high as i64).max(low + 1) };
+        let fill = Fill::Integers { low: low.into(), high: (high as i128).max((low + 1).into()) };
         let dtype = if self.dice.percent(self.theme.mixed / 2) { DType::I32 } else { DType::I64 };
         Some(Arg::Tensor(self.filled(shape, dtype, &fill)?.name))
     }

@@ -225,7 +225,7 @@ impl Call<'_> {
         } else {
             shape.remove(axis);
             ignored = if self.dice.percent(40) { self.dice.below(classes) as i64 } else { ignored };
-            self.filled(&shape, DType::I64, &Fill::Integers { low: 0, high: classes as i64 })?
+            self.filled(&shape, DType::I64, &Fill::Integers { low: 0, high: classes as i128 })?
         };
         self.set("target", Arg::Tensor(target.name));
         self.set("ignore_index", Arg::Int(ignored));

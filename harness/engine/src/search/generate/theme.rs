@@ -173,6 +173,6 @@ pub fn dtype(dice: &mut Dice) -> DType {
 pub fn tensor(dice: &mut Dice, fill: &Fill, dtype: DType, shape: &[usize]) -> Tensor {
     let mut data = Vec::new();
     let count = shape.iter().product();
-    fill.generate(dtype, count, &mut dice.0, |value| value.encode(dtype, &mut data));
+    fill.generate(dtype, count, &mut dice.0, &mut |value| value.encode(dtype, &mut data));
     Tensor { dtype, shape: shape.to_vec(), data }
 }

@@ -201,7 +201,7 @@ impl<'a> Shrinker<'a> {
                 self.attempt_edit(|editable| {
                     for (at, input) in editable.inputs.iter_mut().enumerate() {
                         let own = input.tensor.dtype;
-                        let can_change = plain.is_float() || !own.is_float();
+                        let can_change = plain.is_float() || own.format().is_none();
                         if can_change && own != plain && (dtype == Some(own) || place == Some(at)) {
                             *input = input.mapped(plain, |_, value| value);
                         }

@@ -199,7 +199,7 @@ fn follow(editable: &mut EditableCase, old: usize, kept: &[usize]) {
     for input in editable.inputs.iter_mut().filter(|input| indices.contains(&input.name.as_str())) {
         if input.tensor.dtype.size() > 1 {
             *input = input.mapped(input.tensor.dtype, |_, value| match value {
-                Number::Int(place) => Number::Int(moved(place)),
+                Number::Int(place) => Number::Int(moved(place as i64).into()),
                 value => value,
             });
         }

@@ -43,7 +43,7 @@ impl Shrinker<'_> {
         let (last, first) = (count(&tensor) - 1, Number::at(&tensor, 0));
         let (zero, one) = (Number::Int(0), Number::Int(1));
         self.change(at, |_, _| one)
-            || self.change(at, |position, _| Number::Int(position as i64))
+            || self.change(at, |position, _| Number::Int(position as i128))
             || self.change(at, |_, _| zero)
             || (constant(&tensor).is_none()
                 && (self.change(at, |_, _| first)
@@ -52,7 +52,7 @@ impl Shrinker<'_> {
 
     /// Makes ones of as many of the elements in `part` as it can.
     fn level(&mut self, at: usize, part: Range<usize>, halvings: u32) {
-        let is_plain = |value: Number| [0.0, 1.0].contains(&value.to_f64());
+        let is_plain = |value: Number| [[0.0; 2], [1.0, 0.0]].contains(&value.parts());
         let new = |position, own| match part.contains(&position) && !is_plain(own) {
             true => Number::Int(1),
             false => own,
@@ -68,10 +68,11 @@ impl Shrinker<'_> {
         let dtype = self.best.inputs[at].tensor.dtype;
         let cut = |own: Number, kept: usize| match own {
             Number::Float(value) if value.is_finite() => Number::Float(rounded(value, kept)),
+            Number::Complex(re, im) => Number::Complex(rounded(re, kept), rounded(im, kept)),
             own => own,
         };
         let is_given = part.len() <= FEW || (part.len() <= MAX_SPELLED && !self.is_filled(at));
-        for kept in (1..=3).filter(|_| dtype.is_float() && is_given) {
+        for kept in (1..=3).filter(|_| dtype.format().is_some() && is_given) {
             if self.change(at, |at, own| if part.contains(&at) { cut(own, kept) } else { own }) {
                 break;
             }

@@ -1,5 +1,7 @@
 //! Guesses at the cause of a difference. Each speaks only where its pattern is clear.
 
+mod dtypes;
+
 use twinsor_core::case::poison;
 use twinsor_core::element::{Number, bytes_at, count, unravel};
 use twinsor_core::text::counted;
@@ -25,9 +27,10 @@ pub fn for_elements(
     has_poison: bool,
 ) -> Vec<String> {
     let pair = Pair { golden, current, bad };
-    let what = (pair.flushed().or_else(|| pair.zeros()).or_else(|| pair.not_finite(has_poison)))
-        .or_else(|| pair.transposed().or_else(|| pair.factor()).or_else(|| pair.rounding()))
-        .or_else(|| pair.offset().or_else(|| pair.reordered()));
+    let what = match golden.dtype.is_complex() {
+        true => pair.complex().or_else(|| pair.in_parts(has_poison)),
+        false => pair.fp8().or_else(|| pair.signed()).or_else(|| pair.cause(has_poison)),
+    };
     what.into_iter().chain(pair.place()).collect()
 }
 
@@ -49,6 +52,12 @@ pub fn for_shapes(golden: &Tensor, current: &Tensor) -> Option<String> {
 impl Pair<'_> {
     fn at(&self, position: usize) -> (f64, f64) {
         (Number::at(self.golden, position).to_f64(), Number::at(self.current, position).to_f64())
+    }
+
+    fn cause(&self, has_poison: bool) -> Option<String> {
+        (self.flushed().or_else(|| self.zeros()).or_else(|| self.not_finite(has_poison)))
+            .or_else(|| self.transposed().or_else(|| self.factor()).or_else(|| self.rounding()))
+            .or_else(|| self.offset().or_else(|| self.reordered()))
     }
 
     /// The golden and current value of each bad element.

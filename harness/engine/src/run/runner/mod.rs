@@ -1,5 +1,8 @@
 //! The harness's side of the protocol: one runner, restarted whenever it falls out of step.
 
+mod dtypes;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -8,7 +11,7 @@ use twinsor_core::answer::{Answer, Cause, Fault, Reply, Tensors};
 use twinsor_core::program::Program;
 use twinsor_core::text::{clipped, rough};
 use twinsor_protocol::wire::{self, Hello, RequestHeader, Status};
-use twinsor_protocol::{Tensor, Timing};
+use twinsor_protocol::{DType, Tensor, Timing};
 
 use super::Launch;
 use super::process::{Process, Stop, ending};
@@ -55,6 +58,9 @@ pub struct Runner {
     /// How the first process ended that was asked to exit, and did not do so in good order.
     bad_exit: Option<Fault>,
     wants_references: bool,
+    announced: Option<BTreeSet<DType>>,
+    /// For each dtype that it was tried on, whether that broke it.
+    breaking: BTreeMap<DType, bool>,
 }
 
 impl Runner {
@@ -71,6 +77,8 @@ impl Runner {
             last_log: String::new(),
             bad_exit: None,
             wants_references: false,
+            announced: None,
+            breaking: BTreeMap::new(),
         }
     }
 
@@ -132,16 +140,27 @@ impl Runner {
         let hello = hello.map_err(|fault| Fault { log, ..fault })?;
         self.process = Some(process);
         self.wants_references = (self.launch.wants_references)(&hello);
+        self.announced = dtypes::announced(&hello.dtypes);
         Ok(hello)
     }
 
     /// `golden` has what the steps that are taken on their own start from.
     pub fn run(&mut self, case: &str, program: &Program, golden: &Tensors) -> Reply {
-        program.ask(golden, |kind, part| self.ask(kind, case, part, json!({})))
+        self.if_it_has_dtypes(program, golden, |runner| {
+            program.ask(golden, |kind, part| runner.ask(kind, case, part, json!({})))
+        })
     }
 
-    pub fn time(&mut self, case: &str, program: &Program, timing: Timing) -> Reply {
-        let answer = self.request("bench", case, program, Some(timing), Value::Null)?;
+    pub fn time(
+        &mut self,
+        case: &str,
+        program: &Program,
+        golden: &Tensors,
+        timing: Timing,
+    ) -> Reply {
+        let send =
+            |runner: &mut Self| runner.request("bench", case, program, Some(timing), Value::Null);
+        let answer = self.if_it_has_dtypes(program, golden, send)?;
         Ok(Answer { lacks_twins: true, ..answer })
     }
 
