@@ -18,6 +18,9 @@ from .registry import Finder, Rule, declare
 # Two values of `grid_sampler`'s `interpolation_mode`.
 NEAREST, BICUBIC = 1, 2
 
+# The coordinates of a coarse grid are whole multiples of one over this.
+COARSE = 256
+
 # A small cubic weight is what is left of terms up to this size.
 CUBIC_TERMS = 6
 
@@ -99,7 +102,15 @@ def grid_sample(seen: Observed, jitter: Jitter) -> Any:
     The decomposition takes `floor` and `fmod` of one number, and noise would make them disagree.
     """
     args, mode = seen.args, seen.args["interpolation_mode"]
-    grid = jitter(args["grid"], lambda eps, grid: eps * (1 + grid.abs()), args["grid"])
+    longest = max(args["input"].shape[2:])
+
+    def places(eps: float, grid: Tensor) -> Tensor:
+        """A coarse grid's places are exact by any formula, so their ties and kinks are checked."""
+        size = 1 + grid.abs()
+        is_exact = ((grid * COARSE).frac() == 0) & (size * (4 * COARSE * longest * eps) < 1)
+        return eps * size * ~is_exact
+
+    grid = jitter(args["grid"], places, args["grid"])
     results = seen.op.overloadpacket.default(**{**args, "grid": grid})
 
     def largest(x: Tensor) -> Tensor:

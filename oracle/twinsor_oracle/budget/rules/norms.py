@@ -163,6 +163,8 @@ declare("rms_norm", Rule(rewrite=rms_norm))
 declare("native_layer_norm", Rule(decomposition=layer_norm, unspecified=FOLDED))
 declare("native_group_norm", Rule(decomposition=norm, unspecified=FOLDED))
 declare("native_batch_norm", Rule(decomposition=batch_norm, unspecified=FOLDED, writes=statistics))
+declare("_native_batch_norm_legit", Rule(decomposition=batch_norm, unspecified=FOLDED))
+declare("_native_batch_norm_legit_no_training", Rule(decomposition=norm, unspecified=FOLDED))
 declare(
     "native_layer_norm_backward native_group_norm_backward native_batch_norm_backward",
     Rule(decomposition=norm),

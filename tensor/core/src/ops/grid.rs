@@ -89,8 +89,6 @@ impl Tensor {
             && (grid.shape()[0], grid.shape()[axes + 1]) == (self.shape()[0], axes)
             && !self.shape()[2..].contains(&0);
         ensure!(fits, OP, "the grid {grid:?} does not hold places in {self:?}");
-        let is_cubic = sampling.interpolation == Interpolation::Cubic;
-        ensure!(axes == 2 || !is_cubic, OP, "bicubic sampling needs two axes, unlike {self:?}");
         let (batch, channels, plane) = (self.shape()[0], self.shape()[1], &self.shape()[2..]);
         let (sizes, points) =
             (&grid.shape()[1..=axes], grid.count_along(&Vec::from_iter(1..=axes)));
