@@ -101,6 +101,7 @@ def grid_sample(
     corners: bool,
     nearest: Formula = torch.round,
     turns: float = math.inf,
+    a: float = -0.75,
 ) -> Tensor:
     """Tap by tap. It follows only so many `turns` of a reflection."""
 
@@ -116,7 +117,7 @@ def grid_sample(
         place = half * (length - 1) if corners else half * length - 0.5
         if mode == 2:
             around = [place.floor() + tap for tap in range(-1, 3)]
-            return [(inside(at, length), cubic(place - at)) for at in around]
+            return [(inside(at, length), cubic(place - at, a)) for at in around]
         place = inside(place, length)
         if mode == 1:
             return [(nearest(place), torch.ones_like(place))]
@@ -137,6 +138,11 @@ def zero_times_a_pixel(x: Tensor, grid: Tensor, mode: int, outside: int, corners
     """A tap outside reads the nearest pixel, with a weight of zero."""
     y = grid_sample(x, grid, mode, outside, corners)
     return y if outside else y + 0 * grid_sample(x, grid, mode, 1, corners)
+
+
+def steeper_bicubic(*args: Any) -> Any:
+    to_input, to_grid = aten.grid_sampler_2d_backward(*args)
+    return (to_input, to_grid * 1.001) if args[3] == 2 else NotImplemented
 
 
 def symmetric(x: Tensor, widths: list[int]) -> Tensor:
@@ -194,6 +200,12 @@ WRONG = {
         "grid_sampler_2d", partial(grid_sample, nearest=lambda place: (place + 0.5).floor())
     ),
     "sampling: a grid is reflected once": floats("grid_sampler_2d", partial(grid_sample, turns=1)),
+    "sampling: a grid's cubic coefficient is 0.1% off": floats(
+        "grid_sampler_2d", partial(grid_sample, a=-0.75075)
+    ),
+    "sampling: a grid's cubic slope is 0.1% off": raw(
+        "grid_sampler_2d_backward", steeper_bicubic, "grid_sampler_2d"
+    ),
     "sampling: outside a grid, zero times a pixel": floats("grid_sampler_2d", zero_times_a_pixel),
     "sampling: a volume's grid is read as z, y, x": floats(
         "grid_sampler_3d", lambda x, grid, *how: grid_sample(x, grid.flip(-1), *how)

@@ -21,8 +21,8 @@ NEAREST, BICUBIC = 1, 2
 # The coordinates of a coarse grid are whole multiples of one over this.
 COARSE = 256
 
-# A small cubic weight is what is left of terms up to this size.
-CUBIC_TERMS = 6
+# A small cubic weight, or its slope, is what is left of terms up to this size: 3.75 d^2 at d = 2.
+CUBIC_TERMS = 15
 
 declare(
     "avg_pool2d avg_pool2d_backward _adaptive_avg_pool2d _adaptive_avg_pool2d_backward",
