@@ -60,6 +60,8 @@ class Role(Enum):
     LABELS = "@labels"
     LOW = "@low"
     HIGH = "@high"
+    DECODED = "@decoded"
+    FIELDS = "@fields"
 
     def of(self, name: str, arithmetic: str = "") -> str:
         """Such as `y@budget:tf32`."""

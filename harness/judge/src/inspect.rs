@@ -8,7 +8,7 @@ use twinsor_protocol::Tensor;
 
 use crate::element::{Reasons, Test};
 use crate::indices::Indices;
-use crate::{Judge, Reference, order};
+use crate::{Judge, Reference, codes, order};
 
 impl Judge<'_> {
     /// What the output `name` is judged by.
@@ -23,7 +23,8 @@ impl Judge<'_> {
 }
 
 impl<'a> Reference<'a> {
-    /// That of the output `name`, and `current` with its ties put in the golden's order if it has any.
+    /// That of the output `name`, and `current` as it is compared if that is otherwise: with its
+    /// ties in the golden's order, its codes decoded, or its valid codes replaced by the golden's.
     pub fn of(
         golden: &'a Golden,
         name: &str,
@@ -31,8 +32,11 @@ impl<'a> Reference<'a> {
         tolerance: &Tolerance,
     ) -> Option<(Self, Option<Tensor>)> {
         let part = |part| golden.part_under(name, part, &tolerance.arithmetic);
+        let stored = golden.tensors.get(name)?;
+        let has_form = (stored.dtype, &stored.shape) == (current.dtype, &current.shape);
+        let decoded = golden.part(name, Part::Decoded).filter(|_| has_form);
         let reference = Self {
-            golden: golden.tensors.get(name)?,
+            golden: decoded.unwrap_or(stored),
             truth: part(Part::Truth).or_else(|| golden.part(name, Part::Truth)),
             budget: part(Part::Budget),
             limits: part(Part::Limits),
@@ -40,12 +44,15 @@ impl<'a> Reference<'a> {
                 .map(|codes| Reasons { codes, texts: &golden.record.reasons }),
             has_indices: golden.record.index_orders.contains_key(name),
         };
-        let aligned = match golden.record.orders.get(name) {
-            Some(order) => order::align(reference.golden, current, order.dim),
-            None => Indices::of(golden, name, &tolerance.arithmetic, current)
+        let floats = decoded.map(|own| Tensor { dtype: own.dtype, ..current.clone() });
+        let current = floats.as_ref().unwrap_or(current);
+        let aligned = match (golden.record.orders.get(name), part(Part::Fields)) {
+            (Some(order), _) => order::align(reference.golden, current, order.dim),
+            (None, Some(fields)) => has_form.then(|| codes::align(stored, fields, current)),
+            (None, None) => Indices::of(golden, name, &tolerance.arithmetic, current)
                 .map(|own| own.align(current)),
         };
-        Some((reference, aligned))
+        Some((reference, aligned.or(floats)))
     }
 
     /// For a position in `current`: its error, and whether it passes.

@@ -1,6 +1,7 @@
 //! The judge: from a golden and an answer to a verdict.
 
 mod blocks;
+mod codes;
 mod element;
 mod expected;
 mod hint;

@@ -16,9 +16,11 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ..dispatch import DispatchMode
 from ..dtypes import widen
 from ..storage import address
+from .aliases import Aliases
 from .blocks import is_large
 from .failures import tolerated
 from .kinds.base import EXACT, MOVE, ByFormula
+from .kinds.bits import REINTERPRETED
 from .kinds.casts import CAST
 from .kinds.composite import Composite, Formula, Jittered
 from .rules.registry import RULES, UNDECLARED, rule_of
@@ -49,6 +51,7 @@ class Recorder(DispatchMode):
         self.calls = self.tape.calls
         self.indices: dict[tuple[int, torch.dtype], int] = {}
         self.states: list[State] = []
+        self.aliases = Aliases(self.states)
         # No address may be used twice. A weak reference sees to that, and lets the bytes go.
         self.kept: list[StorageWeakRef] = []
         # The ops whose formulas are being recorded.
@@ -87,8 +90,10 @@ class Recorder(DispatchMode):
         storage = tensor.untyped_storage()
         size = storage.nbytes() // tensor.element_size()
         index = self.indices.setdefault((storage._cdata, tensor.dtype), len(self.states))
-        if index == len(self.states):
+        is_new = index == len(self.states)
+        if is_new:
             self.kept.append(StorageWeakRef(storage))
+            self.aliases.add(storage._cdata)
             self.states.append(State.EXACT)
             self.tape.sizes.append(size)
             if not is_result:
@@ -97,8 +102,21 @@ class Recorder(DispatchMode):
         elif is_result:
             self.tape.overwritten.add(index)
             self.tape.sizes[index] = max(size, self.tape.sizes[index])
+        missed = self.aliases.take_missed(index)
+        if missed and (not is_new or any(ref.state for ref in missed)):
+            self.reinterpret(index, tensor.dtype, missed)
         layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
         return Ref(index, *layout, tensor.dtype, self.states[index], is_complex, is_conj, is_neg)
+
+    def reinterpret(self, index: int, dtype: torch.dtype, writes: list[Ref]) -> None:
+        whole = Ref(index, (self.tape.sizes[index],), (1,), 0, dtype, self.states[index])
+        state = State.INEXACT if any(ref.state for ref in [whole, *writes]) else State.EXACT
+        args = {"self": whole, "writes": writes}
+        self.calls.append(
+            Call(torch.ops.aten.view.dtype, args, UNDECLARED, REINTERPRETED, state, [whole])
+        )
+        self.tape.overwritten.add(index)
+        self.states[index] = state
 
     def preserve(self, written: Tensor) -> None:
         """A large input is on tape with no copy, until it is about to change."""
@@ -127,6 +145,7 @@ class Recorder(DispatchMode):
         call.results = [self.ref(result, is_result=True) for result in results]
         for ref in filter(None, call.results):
             self.states[ref.storage] = max(call.state, self.states[ref.storage])
+            self.aliases.note_write(ref)
         call.is_backward = in_backward()
         self.calls.append(call)
 

@@ -15,6 +15,7 @@ from ..dtypes import F32, FORMATS, default_dtype, finite, same, widen
 from ..dtypes import parts as parts_of
 from ..memory import reserved
 from ..protocol import Json, Role
+from ..storage import address
 from .arithmetic import DEFAULT, Arithmetic
 from .blocks import is_large
 from .criteria import Criteria
@@ -22,7 +23,7 @@ from .failures import measuring
 from .indices import tables
 from .indices.selection import Ranks
 from .indices.tracking import Held, Tags
-from .measure import audit, budgets, items
+from .measure import audit, budgets, fields, items
 from .measure.budgets import MARGIN, Budget
 from .measure.limits import Survey, limits
 from .measure.spread import Probe, Spread, moving, read, spreads
@@ -32,7 +33,7 @@ from .reasons import Reason
 from .recorder import Recorder, Rewriter, onednn
 from .replay import Replay, Series
 from .rules.profiles import PROFILES
-from .tape import Call, Jitter
+from .tape import Call, Jitter, Ref
 
 Outputs = dict[str, Tensor]
 
@@ -74,18 +75,26 @@ class Study:
     """
 
     def __init__(self, start: Start, golden: Outputs, has_limits: bool) -> None:
-        self.start, self.golden = start, golden
-        recorder = Recorder()
-        self.refs = {name: recorder.ref(x) for name, x in self.run_under(recorder).items()}
+        self.start, self.criteria, recorder = start, Criteria(), Recorder()
+        # The integer outputs that are the codes of floats, and are judged as those.
+        self.encodings: dict[str, torch.dtype] = {}
+        outputs = self.run_under(recorder)
+        for name, x in outputs.items():
+            if own := recorder.aliases.encoding(address(x), x.dtype):
+                self.encodings[name] = own
+                self.criteria.tensors[Role.DECODED.of(name)] = golden[name].view(own)
+        self.golden = golden = self.decoded(golden)
+        self.refs = {name: recorder.ref(x) for name, x in self.decoded(outputs).items()}
         self.tape = recorder.tape
         self.opaque_ops = audit.opaque_sources(self.tape)
         self.index_storages = tables.storages_of_indices(self.tape)
-        self.probes: dict[Hashable, Probe] = {name: Probe(ref) for name, ref in self.refs.items()}
+        self.probes: dict[Hashable, Probe] = {
+            name: self.probe(ref) for name, ref in self.refs.items()
+        }
         # What PyTorch has for each probe, and what the replay in f64 has.
         self.values: dict[Hashable, Tensor] = {name: golden[name] for name in self.refs}
         self.truths: dict[Hashable, Tensor] = {}
         self.held: dict[str, list[Held]] = {}
-        self.criteria = Criteria()
         self.plan = Plan(self.tape, self.refs, self.opaque_ops, has_limits)
         # For each arithmetic, what its replays share, and what the clean one gave.
         self.series: dict[str, Series] = {}
@@ -97,7 +106,26 @@ class Study:
         with torch.enable_grad(), default_dtype(torch.float32), plain_kernels():
             run = self.start(jitter)
             with Rewriter(), mode:
-                return run()
+                outputs = run()
+        return self.decoded(outputs)
+
+    def decoded(self, outputs: Outputs) -> Outputs:
+        own = {name: outputs[name].view(dtype) for name, dtype in self.encodings.items()}
+        return {**outputs, **own}
+
+    def probe(self, ref: Ref) -> Probe:
+        if not ref.state:
+            return Probe(ref)
+        is_integer = ref.dtype not in FORMATS
+        layout = self.layouts.get(ref.storage) if is_integer and ref.dtype != torch.bool else None
+        # Indices are judged by the intervals of what they select from.
+        is_count = is_integer and (layout is not None or ref.storage not in self.index_storages)
+        has_levels = is_count or ref.storage in self.tape.quantised
+        return Probe(ref, has_levels=has_levels, layout=layout)
+
+    @cached_property
+    def layouts(self) -> dict[int, fields.Layout]:
+        return fields.layouts(self.tape)
 
     @cached_property
     def has_hidden_write(self) -> bool:
@@ -258,6 +286,24 @@ class Study:
             picks["beside"] = tables.beside(parts[0], self.golden[name], candidates)
         self.criteria.picks[name] = picks
 
+    def take_fields(self, name: str, arithmetic: str, own: fields.Fields, spread: Spread) -> None:
+        golden, reasons = self.golden[name], spread.reasons.clone()
+        if not arithmetic:
+            self.check(name, self.truths[name], spread, self.budget(name, spread))
+        own.add(golden)
+        table, is_unchecked = own.table(reasons > 0, MARGIN)
+        Reason.JUMP.mark(reasons, is_unchecked)
+        self.criteria.tensors[Role.FIELDS.of(name, arithmetic)] = table
+        if reasons.any():
+            self.criteria.tensors[Role.REASONS.of(name, arithmetic)] = reasons
+
+    def check(self, name: str, truth: Tensor, spread: Spread, budget: Budget) -> None:
+        """Flags an output where PyTorch strays from the truth, or raises if the replay may."""
+        opaque_op = self.opaque_ops.get(self.refs[name].storage)
+        found = audit.Disagreement(name, self.golden[name].double(), truth.double(), spread, budget)
+        if flag := found.warning(opaque_op, lambda: self.has_hidden_write):
+            self.criteria.flags[name] = f"PyTorch's own `{name}` {flag}"
+
     def take_budget(
         self,
         name: str,
@@ -270,6 +316,8 @@ class Study:
         windows = [held for held in self.held.get(name, []) if not held.source.selection]
         if spread is None and not parts and not windows and truth is golden:
             return
+        if spread and spread.fields and not parts and not windows:
+            return self.take_fields(name, arithmetic, spread.fields, spread)
         if parts or windows or not truth.is_floating_point():
             truth = truth.to(torch.float64, copy=True)
         truth = widen(truth) if truth is golden else truth
@@ -282,10 +330,7 @@ class Study:
                 truth[held.mask] = golden[held.mask].double()
                 tables.leave_to_order(held, ranks[held.source.call], own)
             if not arithmetic and not own.is_ordinary:
-                opaque_op = self.opaque_ops.get(self.refs[name].storage)
-                found = audit.Disagreement(name, golden.double(), truth.double(), spread, own)
-                if flag := found.warning(opaque_op, lambda: self.has_hidden_write):
-                    self.criteria.flags[name] = f"PyTorch's own `{name}` {flag}"
+                self.check(name, truth, spread, own)
             for held in windows:
                 tables.keep_in_windows(held, truth, own)
             if spread.ends and not parts and not windows:

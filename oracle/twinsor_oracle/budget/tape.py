@@ -208,6 +208,17 @@ class Tape:
     def has_sums(self) -> bool:
         return any(call.kind.has_sums for call in self.flat)
 
+    @cached_property
+    def quantised(self) -> set[int]:
+        """The storages that depend on which level a computed float is taken to."""
+
+        def quantises(call: Call) -> bool:
+            is_computed = any(ref.state and ref.dtype.is_floating_point for ref in call.refs)
+            return is_computed and (call.rule.quantises or call.kind.quantises(call))
+
+        levels = [ref for call in self.flat if quantises(call) for ref in call.results]
+        return self.downstream_within({ref.storage for ref in levels if ref})
+
     def known_storages(self) -> set[int]:
         """Those that hold integers, or only what is exact."""
         refs = [ref for call in self.flat for ref in [*call.refs, *call.results] if ref]

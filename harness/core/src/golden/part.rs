@@ -1,5 +1,8 @@
 //! The tensors that a golden keeps beside an output.
 
+/// The element's position, the code's lowest bit and width, its first valid value and how many follow.
+pub const FIELD_COLUMNS: usize = 5;
+
 /// Stored as `NAME@part`, or as `NAME@part:ARITHMETIC` for another arithmetic than the default.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -22,6 +25,11 @@ pub enum Part {
     High,
     /// The value that stands for each of those elements, if the indices are looked up in a table.
     Labels,
+    /// The floats whose codes an integer output holds. The other parts are then of these.
+    Decoded,
+    /// For an integer output that packs several codes: a row of [`FIELD_COLUMNS`] i64 for each code
+    /// that rounding can change.
+    Fields,
     /// What runners get from `prepare`. It belongs to an input, and not to an output.
     Prepared,
     /// Only in format 1: a rank for each element of the operand, which ties share.
@@ -29,7 +37,7 @@ pub enum Part {
 }
 
 impl Part {
-    const NAMES: [(&str, Self); 11] = [
+    const NAMES: [(&str, Self); 13] = [
         ("truth", Self::Truth),
         ("budget", Self::Budget),
         ("limits", Self::Limits),
@@ -39,6 +47,8 @@ impl Part {
         ("low", Self::Low),
         ("high", Self::High),
         ("labels", Self::Labels),
+        ("decoded", Self::Decoded),
+        ("fields", Self::Fields),
         ("prepared", Self::Prepared),
         ("keys", Self::Keys),
     ];

@@ -30,6 +30,11 @@ fn what_hardware_does_passes_and_what_is_declared() {
     check(include_str!("hardware.toml"));
 }
 
+#[test]
+fn packed_codes_are_judged_as_what_they_encode() {
+    check(include_str!("codes.toml"));
+}
+
 fn check(table: &str) {
     let table: toml::Table = table.parse().unwrap();
     let (project, mut changes, mut wanted) = (project(), serde_json::Map::new(), Vec::new());

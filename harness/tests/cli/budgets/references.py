@@ -65,3 +65,42 @@ def unknown(x):
 def upcast_attention(x):
     q, k, v = x.float()
     return ((q @ k.mT / math.sqrt(q.shape[-1])).softmax(-1) @ v).to(x.dtype)
+
+
+def fp8_bytes(x):
+    x = x.float()
+    return (x / (x.abs().amax(-1, keepdim=True) / 448)).to(torch.float8_e4m3fn).view(torch.uint8)
+
+
+def signed_nibbles(x):
+    codes = (x / (x.abs().max() / 7)).round().to(torch.int8) & 15
+    return (codes[0::2] + codes[1::2] * 16).view(torch.uint8)
+
+
+def eight_to_a_word(x):
+    codes = ((x / 0.3).round().clamp(-8, 7) + 8).int().view(-1, 8)
+    return (codes << torch.arange(0, 32, 4, dtype=torch.int32)).sum(1, dtype=torch.int32)
+
+
+def fp4_by_distance(x):
+    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    codes = ((x / 0.1).abs()[:, None] - sizes).abs().argmin(1) + 8 * (x < 0)
+    return (codes[0::2] | codes[1::2] << 4).to(torch.uint8)
+
+
+def ggml_block(x):
+    scale = x.abs().amax(-1, keepdim=True) / 127
+    codes = (x / scale).round().to(torch.int8)
+    return torch.cat([scale.half().view(torch.uint8), codes.view(torch.uint8)], -1)
+
+
+def into_a_cache_of_bytes(x):
+    cache = torch.full([2, len(x)], 0x7F, dtype=torch.uint8)
+    cache.view(torch.float8_e4m3fn)[1] = (x / 0.1).to(torch.float8_e4m3fn)
+    cache[0, 0] = 3
+    return cache
+
+
+def int8_of_halves(x):
+    y = torch.nn.functional.silu(x) * x
+    return (y / (y.abs().amax(-1, keepdim=True) / 127)).round().to(torch.int8)

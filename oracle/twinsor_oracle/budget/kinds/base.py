@@ -46,6 +46,10 @@ class Kind:
         """Whether, as a series' `last` call with exact operands, it notes all about its errors."""
         return False
 
+    def quantises(self, call: Call) -> bool:
+        """As `Rule.quantises`, where the dtypes decide."""
+        return False
+
     def inner_calls(self) -> list[Call]:
         return []
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
 
@@ -12,6 +16,18 @@ from ..reasons import Reason
 from ..replay import Replay
 from ..tape import Call, Observed, Ref, Results, State, in_backward
 from .base import Kind
+
+ARE_OPTIONAL = ContextVar("are_optional", default=False)
+
+
+@contextmanager
+def optional_casts() -> Iterator[None]:
+    """For code whose casts to a half say where a kernel may round, and not where it must."""
+    before = ARE_OPTIONAL.set(True)
+    try:
+        yield
+    finally:
+        ARE_OPTIONAL.reset(before)
 
 
 class Factory(Kind):
@@ -43,7 +59,8 @@ class Cast(Kind):
         source = seen.args["self"]
         is_to_half = is_half(seen.result.dtype) and source.dtype != seen.result.dtype
         is_to_half &= not source.is_complex()
-        return OptionalCast() if is_to_half and in_backward() and not seen.is_in_formula else self
+        is_optional = (in_backward() or ARE_OPTIONAL.get()) and not seen.is_in_formula
+        return OptionalCast() if is_to_half and is_optional else self
 
     def state(self, seen: Observed) -> State:
         source, result = seen.args["self"], seen.result
@@ -63,6 +80,9 @@ class Cast(Kind):
         return (
             FORMATS[call.dtype].round(result) if is_fp8(call.dtype) else super().steps(call, result)
         )
+
+    def quantises(self, call: Call) -> bool:
+        return not call.dtype.is_floating_point or is_fp8(call.dtype)
 
     def replay(self, call: Call, replay: Replay) -> Results:
         source: Ref = call.args["self"]
@@ -95,7 +115,7 @@ class Cast(Kind):
 
 
 class OptionalCast(Kind):
-    """Of a gradient to a half, which a backend may carry on in f32 instead."""
+    """To a half, as of a gradient, where a backend may carry on in f32 instead."""
 
     def state(self, seen: Observed) -> State:
         return State.INEXACT if seen.inherited else State.ROUNDED_ONCE

@@ -37,7 +37,7 @@ def opaque_sources(tape: Tape) -> dict[int, str]:
 
 
 class Auditor(Recorder):
-    """Notices a write that no call makes, as through NumPy or a view of another dtype."""
+    """Notices a write that no call makes, as through NumPy."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,9 +48,10 @@ class Auditor(Recorder):
         ref = super().ref(tensor, is_result)
         if isinstance(ref, Ref):
             now = storage_bytes(tensor)
-            if is_result or ref.storage not in self.contents:
-                self.contents[ref.storage] = now.clone()
-            self.has_hidden_write |= not torch.equal(self.contents[ref.storage], now)
+            address = self.aliases.addresses[ref.storage]
+            if is_result or address not in self.contents:
+                self.contents[address] = now.clone()
+            self.has_hidden_write |= not torch.equal(self.contents[address], now)
         return ref
 
 
@@ -81,7 +82,7 @@ class Disagreement:
         if (is_astray & is_third).any():
             raise self.unsound(is_astray & is_third, "the formulas of its ops give a third value")
         if has_hidden_write():
-            cause = "the replay misses a write through NumPy, or through a view of another dtype"
+            cause = "the replay misses a write, such as one through NumPy"
             raise self.unsound(is_doubtful | is_lost, cause)
         if is_astray.any():
             is_exact = not spread.clean.is_floating_point()

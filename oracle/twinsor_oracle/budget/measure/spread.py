@@ -20,11 +20,17 @@ from ..noise import Estimate, Mode, Size
 from ..reasons import Reason
 from ..replay import Replay, Series
 from ..tape import Call, Ref, State
+from .fields import Fields, Layout
 
 Key = TypeVar("Key", bound=Hashable)
 
 # With 4 noisy replays some element's largest deviation is too small by chance; with 16, none is.
 NOISY_REPLAYS = {Mode.BIASED: 2, Mode.BY_VALUE: 7, Mode.BY_POSITION: 7}
+
+# A deviation to either side gives a float its budget, but a level changes only in the replays that
+# err toward its boundary. With these, the odds of missing a change that rounding can make are about
+# 1e-9 for an element within its budget of a boundary, and no longer 1e-4.
+FURTHER_REPLAYS = 32
 
 # Noise may change a shape, or make a matrix singular. Fewer replays than this measure nothing.
 LEAST_NOISY_REPLAYS = 4
@@ -39,6 +45,9 @@ class Probe:
     # An axis whose order is unspecified, and where along it the golden has its least element, its
     # next, and so on. Each replay's elements are put in that order.
     order: tuple[int, Tensor] | None = None
+    # Whether it depends on which level a computed float is taken to, and how it packs such levels.
+    has_levels: bool = False
+    layout: Layout | None = None
 
     def read(self, replay: Replay) -> Tensor:
         """It may be a view of what other replays use."""
@@ -59,7 +68,9 @@ class Probe:
 class Spread:
     """How far the replays take one tensor from its clean value."""
 
-    def __init__(self, clean: Tensor, has_codes: bool = False) -> None:
+    def __init__(
+        self, clean: Tensor, has_codes: bool = False, layout: Layout | None = None
+    ) -> None:
         # Integers stay integers, since an f64 cannot tell the large ones apart.
         self.clean = self.rounded = clean
         self.dtype = clean.dtype if clean.is_floating_point() else torch.float64
@@ -74,6 +85,7 @@ class Spread:
         self.ends = (clean, clean) if has_codes else None
         # In place of noisy replays, if the tensor comes from one call with exact operands.
         self.estimate: Estimate | None = None
+        self.fields = Fields(layout, clean) if layout else None
 
     def distance(self, value: Tensor, clean: Tensor) -> Tensor:
         if value.is_floating_point():
@@ -106,6 +118,8 @@ class Spread:
                     is_changed = (change > self.deviation) | self.leaves_the_finite(value)
             reason.mark(self.reasons, is_changed)
             return
+        if self.fields:
+            self.fields.add(value)
         if replay.mode is Mode.DIRECTED:
             self.directed = self.further(self.directed, value)
             return
@@ -196,7 +210,9 @@ def spreads(
     series: Series, probes: Mapping[Key, Probe], clean: Mapping[Key, Tensor]
 ) -> dict[Key, Spread]:
     """`clean` has what the clean replay of `series` gave."""
-    found = {key: Spread(clean[key], is_fp8(own.ref.dtype)) for key, own in probes.items()}
+    found = {
+        key: Spread(clean[key], is_fp8(own.ref.dtype), own.layout) for key, own in probes.items()
+    }
     if series.last and not series.variations:
         for key, probe in probes.items():
             at = place(series.last, probe)
@@ -205,11 +221,11 @@ def spreads(
         return found
     series.last = None
     noisy_count = 0
-    for replay in replays(series):
+    for replay, watched in schedule(series, probes):
         values = {}
         with tolerated(RuntimeError, IndexError):
-            values = read(replay, probes)
-        noisy_count += replay.is_noisy and bool(values)
+            values = read(replay, watched)
+        noisy_count += replay.is_noisy and len(values) == len(probes)
         replay.storages.clear()
         for key in list(values):
             format, value = FORMATS.get(probes[key].ref.dtype), values.pop(key)
@@ -227,6 +243,16 @@ def spreads(
 
 def unrounded(format: Format, value: Tensor, clean: Tensor) -> Tensor:
     return torch.where(value == format.round(clean), clean, value.to(clean.dtype))
+
+
+def schedule(
+    series: Series, probes: Mapping[Key, Probe]
+) -> Iterator[tuple[Replay, Mapping[Key, Probe]]]:
+    """Each replay, and the probes that it counts for."""
+    levelled = {key: probe for key, probe in probes.items() if probe.has_levels}
+    for number in range(FURTHER_REPLAYS if levelled else 0):
+        yield Replay(series, Mode.BY_POSITION, NOISY_REPLAYS[Mode.BY_POSITION] + number), levelled
+    yield from ((replay, probes) for replay in replays(series))
 
 
 def replays(series: Series) -> Iterator[Replay]:

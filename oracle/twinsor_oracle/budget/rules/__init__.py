@@ -1,3 +1,15 @@
 """What is known of each op, by family. `registry.Rule` says what a declaration can hold."""
 
-from . import attention, images, linalg, moves, norms, pointwise, scaled, selections, softmax, sums  # noqa: F401
+from . import (
+    attention,
+    bits,
+    images,
+    linalg,
+    moves,
+    norms,
+    pointwise,
+    scaled,
+    selections,
+    softmax,
+    sums,
+)  # noqa: F401

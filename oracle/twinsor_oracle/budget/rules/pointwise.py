@@ -14,7 +14,7 @@ from ..kinds.complex import MIXED
 from ..kinds.pointwise import FUNCTION_ERROR, Accumulation, Error, Function, RoundedOnce
 from ..reasons import Reason
 from ..tape import Args, Call, Jitter, Kernel, Observed, Ref, autograd_node, in_backward, map_floats
-from .registry import Finder, Indices, Rule, declare
+from .registry import Finder, Indices, Packing, Rule, declare
 
 
 def always(call: Call, earlier: Ref) -> bool:
@@ -81,10 +81,21 @@ FUSED = [Finder(infinity_meets_overflow, Reason.OVERFLOW)]
 ADD = When(has_alpha, INFERRED, When(adds_gradients, Accumulation(), RoundedOnce()))
 SUBTRACT = When(has_alpha, INFERRED, RoundedOnce())
 
-declare("add", Rule(ADD, partial(scaled, subtracts=False), unspecified=FUSED, indices=Indices.ADDS))
+declare(
+    "add",
+    Rule(
+        ADD,
+        partial(scaled, subtracts=False),
+        unspecified=FUSED,
+        indices=Indices.ADDS,
+        packing=Packing.MERGES,
+    ),
+)
 declare("sub", Rule(SUBTRACT, scaled, unspecified=FUSED, indices=Indices.SUBTRACTS))
 declare("rsub", Rule(SUBTRACT, partial(scaled, scales="self")))
-declare("mul", Rule(RoundedOnce(is_product=True), unsigned=from_the_right))
+declare(
+    "mul", Rule(RoundedOnce(is_product=True), unsigned=from_the_right, packing=Packing.MULTIPLIES)
+)
 declare("addcmul", Rule(unspecified=FUSED))
 
 
@@ -205,10 +216,12 @@ declare("sgn", Rule(When(has_complex, MIXED, EXACT)))
 declare("angle", Rule(When(has_complex, MIXED, INFERRED)))
 declare("complex conj_physical _conj_physical", Rule(MOVE))
 declare("neg relu maximum minimum clamp", Rule(MOVE))
-declare("floor ceil trunc frac sign heaviside nextafter frexp threshold_backward", Rule(EXACT))
-declare("round", Rule(When(given("decimals"), BY_FORMULA, EXACT)))
+declare("floor ceil trunc frexp", Rule(EXACT, quantises=True))
+declare("frac sign heaviside nextafter threshold_backward", Rule(EXACT))
+declare("round", Rule(When(given("decimals"), BY_FORMULA, EXACT), quantises=True))
 declare("nan_to_num", Rule(EXACT, defaults=lambda _, own: {"posinf": own.max, "neginf": own.min}))
-declare("copysign signbit", Rule(reads_signs=always))
+declare("copysign", Rule(reads_signs=always))
+declare("signbit", Rule(reads_signs=always, packing=Packing.TESTS_SIGN))
 declare(
     "hardtanh_backward elu_backward hardswish_backward",
     Rule(unspecified=[Finder(at_nan, Reason.KERNELS)]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,6 +65,16 @@ class Indices(Flag):
     MASKS = auto()  # where it writes a number, as in `one_hot`
 
 
+class Packing(Enum):
+    """What an op does to the fields of bits in an integer."""
+
+    SHIFTS_LEFT = auto()
+    SHIFTS_RIGHT = auto()
+    MULTIPLIES = auto()  # which by a power of two is a shift
+    MERGES = auto()
+    TESTS_SIGN = auto()  # if it has no other operand, or that is zero
+
+
 @dataclass(frozen=True)
 class Rule:
     # How it errs.
@@ -90,6 +100,9 @@ class Rule:
     # What it means for the calls around it.
     selects: Selects | None = None
     indices: Indices = Indices.NOTHING
+    packing: Packing | None = None
+    # Whether it takes floats to a few levels, so that all which follows may jump.
+    quantises: bool = False
     # Whether a call of it could tell the signs of the zeros in an earlier result.
     reads_signs: Callable[[Call, Ref], bool] | None = None
     is_attention: bool = False

@@ -18,7 +18,7 @@ from ..kinds.orders import along_axes, running
 from ..kinds.sums import SUM, Sum
 from ..reasons import Reason
 from ..tape import Args, Jitter, Observed
-from .registry import Finder, Indices, Rule, declare
+from .registry import Finder, Indices, Packing, Rule, declare
 
 # A product of up to this many factors may be taken in any order. Longer ones go in runs, since the
 # worst order of a thousand ordinary numbers overflows, and no kernel has that order.
@@ -91,7 +91,10 @@ RUNNING_RANGE = RANGE._replace(find=partial(leaves_range, is_running=True))
 # The decomposition of a product takes memory in the square of its length.
 PRODUCT = partial(Rule, decomposition=None, opaque=Opaque(is_product=True))
 
-declare("sum", Rule(Sum(peak=along_axes), unspecified=[CAST], indices=Indices.COUNTS))
+declare(
+    "sum",
+    Rule(Sum(peak=along_axes), unspecified=[CAST], indices=Indices.COUNTS, packing=Packing.MERGES),
+)
 declare(
     "cumsum",
     Rule(
