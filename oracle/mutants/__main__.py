@@ -63,8 +63,10 @@ def twinsor(project: Path, *arguments: str) -> str:
 
 
 def selection(subjects: list[Subject]) -> list[str]:
+    """They all have the same tags."""
     ops = {f"--op={op}" for subject in subjects for op in subject.ops}
-    return sorted(ops) if all(subject.ops for subject in subjects) else []
+    tags = [f"--tag={tag}" for tag in subjects[0].tags]
+    return tags + (sorted(ops) if all(subject.ops for subject in subjects) else [])
 
 
 def trial(suite: Suite, subject: Subject, seed: int) -> Trial:
@@ -113,7 +115,9 @@ def main() -> int:
         parser.error(f"no variant's name has {options.part!r}")
 
     with project_of(suite, options.seed) as project:
-        twinsor(project, "generate", *selection(subjects))
+        for tags in {tuple(subject.tags) for subject in subjects}:
+            own = [subject for subject in subjects if tuple(subject.tags) == tags]
+            twinsor(project, "generate", *selection(own))
     labels = {own.name: own.name if own.is_wrong else f"correct: {own.name}" for own in subjects}
     width = max(map(len, labels.values())) + 2
     print(f"{'cases failed by':<{width}}{'  '.join(RULES)}  of")

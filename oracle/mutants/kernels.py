@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Variant:
     ops: list[str]
     # Whether it replaces the program's own calls, so that autograd differentiates its formula.
     is_above_autograd: bool = False
+    # The tags that ask for its cases, if those are opt-in.
+    tags: list[str] = field(default_factory=list)
 
 
 def working(value: Any) -> Any:

@@ -12,8 +12,7 @@ from twinsor_oracle.__main__ import main as serve
 from twinsor_oracle.dispatch import DispatchMode
 
 from .kernels import Variant
-from .right import RIGHT
-from .wrong import WRONG
+from .variants import RIGHT, WRONG
 
 
 def plain(value: Any) -> Any:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import half
-from .right import RIGHT
-from .wrong import WRONG
+from . import half, llm
+from .variants import RIGHT, WRONG
 
 ROOT = Path(__file__).resolve().parents[2]
 HALF = Path(half.__file__).parent
@@ -29,17 +28,21 @@ class Subject:
     module: str
     runner: str
     ops: list[str]
+    tags: list[str] = field(default_factory=list)
 
 
 class Suite:
-    """Replacements of PyTorch's kernels, on the shipped cases."""
+    """Replacements of PyTorch's kernels, and kernels for the `llm::` ops, on the shipped cases."""
 
     goldens = "oracle/golden"
 
     def subjects(self) -> list[Subject]:
         return [
-            Subject(name, name in WRONG, "mutants.runner", "pytorch", variant.ops)
-            for name, variant in {**WRONG, **RIGHT}.items()
+            Subject(name, name in WRONG, "mutants.runner", "pytorch", own.ops, own.tags)
+            for name, own in {**WRONG, **RIGHT}.items()
+        ] + [
+            Subject(name, name in llm.WRONG, "mutants.llm", "llm", [f"llm::{op}" for op in own.ops])
+            for name, own in {**llm.WRONG, **llm.RIGHT}.items()
         ]
 
     def write(self, project: Path) -> None:

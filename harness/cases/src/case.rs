@@ -8,12 +8,14 @@ use twinsor_core::program::Role;
 use twinsor_core::tolerance::Overrides;
 
 use super::files::Files;
-use super::keys::{self, ALONE, INCONCLUSIVE, KEYS, LAYERS, OPS, PREPARE, SCRIPT, TRAIN};
+use super::keys::{
+    self, ALONE, INCONCLUSIVE, KEYS, LAYERS, OPS, OPT_IN, PREPARE, SCRIPT, SHORTCUT, TRAIN,
+};
 use super::matrix::Point;
 use super::ops::Ops;
 use super::steps::{StepBuilder, check_name};
 use super::template::Template;
-use super::{layers, script};
+use super::{layers, script, shortcut};
 
 /// The keys whose `$key`s are not replaced at the start. Those of an op count only if it is called.
 const UNTOUCHED: [&str; 6] = ["matrix", "case", "tolerance", "name", "description", OPS];
@@ -85,7 +87,14 @@ pub fn build(
         tolerances.iter().for_each(|node| tolerance.extend(Overrides::parse(node, &top_level, to)));
         let tags = table.optional("tags", Node::strings, to);
         let seed = table.optional("seed", Node::size, to);
-        let steps = prepare.iter().chain(&builder.steps);
+        let shortcut = table.entry(SHORTCUT).filter(|_| is_complete).and_then(|entry| {
+            let why = "the oracle runs nothing but the shortcut";
+            let others = ["grad", "raises", TRAIN, SCRIPT, LAYERS, ALONE, PREPARE];
+            check_beside(&table, SHORTCUT, &others, why, to);
+            let own = StepBuilder::new(point, &ops, names.iter().cloned());
+            shortcut::parse(entry, own, &builder.steps, &outputs, to)
+        });
+        let steps = prepare.iter().chain(&builder.steps).chain(shortcut.iter().flatten());
         let custom = to.clean(|to| Some(ops.define(steps, files, to)));
         is_complete &= custom.is_some() && !builder.has_failed;
         let mut case = Case {
@@ -94,6 +103,8 @@ pub fn build(
             file: template.span.source.name.clone(),
             line: template.line,
             tags: tags.unwrap_or_default(),
+            is_dormant: table.optional(OPT_IN, Node::bool, to).unwrap_or(false),
+            shortcut: shortcut.unwrap_or_default(),
             seed: seed.unwrap_or(0) as u64,
             inputs,
             custom: custom.unwrap_or_default(),
@@ -109,6 +120,7 @@ pub fn build(
         let alone = table.entry(ALONE).map(|entry| layers::alone(entry, &case, to));
         case.kind = match (train, layers.unwrap_or_default()) {
             _ if table.entry(SCRIPT).is_some() => CaseKind::TorchScript,
+            _ if !case.shortcut.is_empty() => CaseKind::Model { layers: Vec::new(), alone: false },
             (Some(train), _) => CaseKind::Training(train),
             (None, layers) if alone.is_some() || !layers.is_empty() => {
                 CaseKind::Model { layers, alone: alone == Some(true) }
@@ -217,10 +229,11 @@ fn check_preparation(case: &Case, table: &Table) -> Result<()> {
     }
 }
 
-/// Reports the `keys` that mean nothing beside the table `own`.
+/// Reports the `keys` that mean nothing beside the key or table `own`.
 fn check_beside(table: &Table, own: &str, keys: &[&str], why: &str, to: &mut Diagnostics) {
+    let own = if own == SHORTCUT { format!("`{own}`") } else { format!("[{own}]") };
     for entry in keys.iter().filter_map(|key| table.entry(key)) {
-        let error = entry.key_span.error(format!("`{}` does not go with [{own}]", entry.key));
+        let error = entry.key_span.error(format!("`{}` does not go with {own}", entry.key));
         to.push(error.help(why));
     }
 }

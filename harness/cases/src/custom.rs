@@ -40,7 +40,7 @@ impl Ops<'_> {
         files: &mut Files,
         to: &mut Diagnostics,
     ) {
-        let Some((&name, (entry, _))) = self.tables.get_key_value(op) else { return };
+        let Some((name, entry)) = self.find(op) else { return };
         if let Some(at) = callers.iter().position(|caller| *caller == name) {
             let error = entry.key_span.error(format!("the reference of `{name}` calls itself"));
             return to.push(error.help(format!("{} -> {name}", callers[at..].join(" -> "))));
@@ -65,8 +65,12 @@ impl Ops<'_> {
         to: &mut Diagnostics,
     ) -> Option<(CustomOp, Vec<Step>)> {
         let signature = to.keep(self.signature(name))?;
-        let node = to.keep(self.value(name, "reference"))?;
-        let body = reference::parse(node, signature, self, self.point, files, to)?;
+        let body = if self.tables.contains_key(name) {
+            let node = to.keep(self.value(name, "reference"))?;
+            reference::parse(node, signature, self, self.point, files, to)?
+        } else {
+            reference::shipped(name, self.value(name, "description").ok()?.as_str()?)
+        };
         let params = signature.params.iter().map(|param| {
             json!({
                 "name": param.name,

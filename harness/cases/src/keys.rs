@@ -15,7 +15,8 @@ pub const KEYS: [&str; 11] = [
 ];
 
 /// Keys of a case too. They are not among `KEYS`, since matrices and inputs may use the names freely.
-pub const MORE_KEYS: [&str; 7] = [TRAIN, SCRIPT, LAYERS, ALONE, OPS, PREPARE, INCONCLUSIVE];
+pub const MORE_KEYS: [&str; 9] =
+    [TRAIN, SCRIPT, LAYERS, ALONE, OPS, PREPARE, INCONCLUSIVE, SHORTCUT, OPT_IN];
 pub const TRAIN: &str = "train";
 pub const SCRIPT: &str = "script";
 pub const LAYERS: &str = "layers";
@@ -23,6 +24,8 @@ pub const ALONE: &str = "alone";
 pub const OPS: &str = "ops";
 pub const PREPARE: &str = "prepare";
 pub const INCONCLUSIVE: &str = "inconclusive";
+pub const SHORTCUT: &str = "shortcut";
+pub const OPT_IN: &str = "opt_in";
 
 pub fn all() -> Vec<&'static str> {
     [&KEYS[..], &MORE_KEYS].concat()

@@ -19,6 +19,7 @@ mod optimizer;
 mod reference;
 pub mod script;
 mod select;
+mod shortcut;
 mod spelling;
 mod steps;
 mod syntax;

@@ -1,14 +1,23 @@
 //! The table `[ops]`: custom ops, each with a schema and a reference.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
 use twinsor_core::aten::{self, Schema, custom};
 use twinsor_core::diagnostic::{Diagnostics, Result, Span, closest, suggest};
-use twinsor_core::document::{Entry, Node, Table};
+use twinsor_core::document::{self, Entry, Node, Table};
 
 use super::matrix::Point;
 use super::{keys, syntax};
 
 const KEYS: [&str; 3] = ["schema", "reference", "description"];
+
+/// The ops that any case may call without defining them.
+static SHIPPED: LazyLock<Table> = LazyLock::new(|| {
+    let text = include_str!("llm.toml").into();
+    let root = document::parse_toml("llm.toml", text, &mut Diagnostics::default());
+    root.and_then(|root| root.table().ok().cloned()).expect("llm.toml is a table")
+});
 
 /// The ops that a case may call. Each is read when it is called, since it may need matrix keys
 /// that only its callers inherit.
@@ -51,12 +60,19 @@ impl<'a> Ops<'a> {
         Self { point, tables }
     }
 
+    /// The name and the entry of `op`. A case's own comes before a shipped one.
+    pub fn find(&self, op: &str) -> Option<(&'static str, &'a Entry)> {
+        let own = self.tables.get_key_value(op).map(|(name, (entry, _))| (*name, *entry));
+        own.or_else(|| SHIPPED.entry(op).map(|entry| (entry.key.as_str(), entry)))
+    }
+
     /// The schema of the op that is called as `typed`, unless that is meant to be one of ATen's.
     pub fn schema(&self, typed: &str, span: &Span) -> Result<Option<&'static Schema>> {
-        let names = || self.tables.keys().copied();
+        let shipped = || SHIPPED.entries().iter().map(|entry| entry.key.as_str());
+        let names = || self.tables.keys().copied().chain(shipped());
         let unknown = |help| Err(span.error(format!("unknown op `{typed}`")).help(help));
         match custom::name(typed) {
-            Some(name) if self.tables.contains_key(name) => Ok(Some(self.signature(name)?)),
+            Some(name) if self.find(name).is_some() => Ok(Some(self.signature(name)?)),
             Some(name) => unknown(match closest(name, names()) {
                 Some(_) => suggest(name, names()),
                 None => format!("define it in [ops.\"{name}\"], with a `schema` and a `reference`"),
@@ -79,7 +95,8 @@ impl<'a> Ops<'a> {
 
     /// The value of an op's `key`, which may be one of the matrix's.
     pub fn value(&self, name: &str, key: &str) -> Result<&'a Node> {
-        let (entry, table) = self.tables[name];
+        let (_, entry) = self.find(name).expect("the op has been found before");
+        let table = entry.node.table()?;
         let missing = || entry.key_span.error(format!("the op `{name}` has no `{key}`"));
         let node = table.get(key).ok_or_else(missing)?;
         match node.as_str().and_then(|text| text.strip_prefix('$')) {

@@ -58,6 +58,12 @@ pub fn parse(
     Some(Body { text: text.join("\n"), steps: builder.steps, definition })
 }
 
+/// That of a shipped op is the function of its name in the oracle's `llm.py`.
+pub fn shipped(op: &str, description: &str) -> Body {
+    let definition = json!({ "shipped": op.rsplit(':').next() });
+    Body { text: description.into(), steps: Vec::new(), definition }
+}
+
 fn in_python(node: &Node, file: &str, function: &str, files: &Files) -> Result<Body> {
     let is_word =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');

@@ -44,6 +44,11 @@ impl Folders {
         [&self.cases].into_iter().chain(&self.suite)
     }
 
+    /// Whether the folder `target` holds all of the project's cases.
+    fn is_all(&self, target: &str) -> bool {
+        Path::new(target).canonicalize().is_ok_and(|folder| self.cases.starts_with(folder))
+    }
+
     /// The path that the ids in `file` start with. It was found at or below `start`.
     fn id_path(&self, file: &Path, start: &Path) -> PathBuf {
         let below = |folder: &Path, prefix: &str| {
@@ -179,6 +184,14 @@ pub fn load(
     }
     cases.retain(|case| targets.is_empty() || chosen.contains(case.id.as_str()));
     filter(&mut cases, selection, to);
+    for case in cases.iter_mut().filter(|case| case.is_dormant) {
+        let mut asked = selection.targets.iter().zip(&targets).zip(&hits);
+        let is_named = asked.any(|((text, target), hits)| match target {
+            Target::Part(part) => case.id.starts_with(part),
+            Target::Files(..) => hits.contains(&case.id) && !folders.is_all(text),
+        });
+        case.is_dormant = !is_named && selection.tags.is_empty();
+    }
     cases
 }
 

@@ -2,6 +2,7 @@
 
 mod examples;
 mod mistakes;
+mod shipped;
 mod stale;
 
 use serde_json::{Value, json};

@@ -11,6 +11,7 @@ mod faults;
 mod files;
 mod formats;
 mod goldens;
+mod huge;
 mod install;
 mod limits;
 mod models;

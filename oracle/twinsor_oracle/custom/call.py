@@ -5,11 +5,13 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
+from .. import llm
+from ..budget.kinds.casts import optional_casts
 from ..codec import decode_argument
 from ..program import ALL_ITEMS, Program
 from ..protocol import Json, RequestKind, StepKind
@@ -31,7 +33,10 @@ def bind(program: Program, step: Json) -> Callable[[], None]:
     name = step["op"]
     op = program.request["references"][name]
     source = LOADED.get(op.get("path"))
-    body = in_python(program, name, source) if source else in_lines(program, step)
+    if "shipped" in op:
+        body = shipped(program, op["shipped"])
+    else:
+        body = in_python(program, name, source) if source else in_lines(program, step)
 
     def run(body: Body, arguments: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -63,6 +68,19 @@ def bind(program: Program, step: Json) -> Callable[[], None]:
     return call
 
 
+def shipped(program: Program, function: str) -> Body:
+    def body(arguments: dict[str, Any]) -> Any:
+        with place(program), optional_casts():
+            return getattr(llm, function)(**arguments)
+
+    return body
+
+
+def place(program: Program) -> AbstractContextManager[Any]:
+    """The tensors that a reference makes belong on the device under test."""
+    return nullcontext() if program.device.type == "cpu" else program.device
+
+
 def in_python(program: Program, name: str, source: Source) -> Body:
     """The function is called as PyTorch calls a custom op's: by position, up to the `*`."""
     op = program.request["references"][name]
@@ -74,9 +92,8 @@ def in_python(program: Program, name: str, source: Source) -> Body:
     is_watched = program.kind is RequestKind.TRACE
 
     def body(arguments: dict[str, Any]) -> Any:
-        # The tensors that it makes belong on the device under test.
-        place = nullcontext() if program.device.type == "cpu" else program.device
-        with source.active(), place, Watch(name, program.notes) if is_watched else nullcontext():
+        watch = Watch(name, program.notes) if is_watched else nullcontext()
+        with source.active(), place(program), watch:
             return function(*map(arguments.get, leading), **{key: arguments[key] for key in named})
 
     return body

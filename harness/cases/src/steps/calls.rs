@@ -187,7 +187,7 @@ impl<'a> StepBuilder<'a> {
     }
 
     pub(super) fn schema_of(&self, step: &Step) -> Option<&'static Schema> {
-        match self.ops.tables.get_key_value(step.op.as_str()) {
+        match self.ops.find(&step.op) {
             Some((name, _)) => self.ops.signature(name).ok(),
             None => aten::overloads(&step.op)?.iter().find(|own| own.overload == step.overload),
         }

@@ -18,6 +18,7 @@ pub struct CustomOp {
     /// As typed.
     pub schema: String,
     /// As typed, but with the matrix's values in place of `$key`: lines, or `file.py:function`.
+    /// For a shipped op, what it computes, in words.
     pub reference: String,
     /// The case file's, where the path of a Python file starts.
     pub folder: PathBuf,
@@ -49,6 +50,11 @@ impl CustomOp {
         let (file, function) = python_reference(&self.reference)?;
         let path = self.folder.join(file);
         Some((path.canonicalize().unwrap_or(path), function))
+    }
+
+    /// The function in the oracle's `llm.py`, if Twinsor ships this op.
+    pub fn shipped(&self) -> Option<&str> {
+        self.definition["shipped"].as_str()
     }
 
     /// What its results depend on. It is the same on every machine.

@@ -34,12 +34,16 @@ pub struct Case {
     /// The argument of `twinsor verify` that selects this case alone.
     pub selector: String,
     pub tags: Vec<String>,
+    /// Whether it runs only when asked for by tag or name, and has not been.
+    pub is_dormant: bool,
     pub seed: u64,
     pub inputs: Vec<InputSpec>,
     /// What only the oracle runs, before `steps`. To those, its results are inputs.
     pub prepare: Vec<Step>,
     pub steps: Vec<Step>,
-    /// The custom ops that either of them calls, and those that their references call.
+    /// What the oracle runs in place of `steps`, if that would take it too much memory.
+    pub shortcut: Vec<Step>,
+    /// The custom ops that any of them calls, and those that their references call.
     pub custom: Vec<CustomOp>,
     /// What is compared, besides the gradients and the inputs.
     pub outputs: Vec<String>,
@@ -87,7 +91,7 @@ impl Case {
     pub fn content(&self) -> impl std::fmt::Debug {
         let Self { seed, inputs, steps, outputs, grad, raises, kind, .. } = self;
         let custom: Vec<_> = self.custom.iter().map(CustomOp::content).collect();
-        (seed, inputs, &self.prepare, steps, custom, outputs, grad, raises, kind)
+        (seed, inputs, &self.prepare, steps, &self.shortcut, custom, outputs, grad, raises, kind)
     }
 
     /// Whether `step` is an in-place one.

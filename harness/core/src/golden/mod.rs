@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use twinsor_protocol::wire::InputHeader;
 use twinsor_protocol::{Input, Tensor};
 
-pub use self::part::Part;
+pub use self::part::{FIELD_COLUMNS, Part};
 use crate::answer::Tensors;
 use crate::arrays::safetensors::{self, Contents};
 use crate::case::{Case, CaseKind, CustomOp};
@@ -144,6 +144,9 @@ impl Golden {
             let custom: Vec<_> = case.custom.iter().map(CustomOp::content).collect();
             digest.update(json!([case.prepare, custom]).to_string().as_bytes());
         }
+        if !case.shortcut.is_empty() {
+            digest.update(json!(case.shortcut).to_string().as_bytes());
+        }
         // `prepare` also sees the rows that are in no batch.
         let is_cut = case.train().is_some() && !case.prepare.is_empty();
         let whole = if is_cut { case.materialize() } else { Vec::new() };
@@ -248,7 +251,10 @@ impl Golden {
         for (name, tensor) in &self.tensors {
             let Some((output, part, arithmetic)) = Part::parse(name) else { continue };
             let like = match part {
-                Some(Part::Prepared) => continue,
+                Some(Part::Prepared | Part::Fields) => continue,
+                Some(Part::Decoded) => {
+                    self.tensors.get(output).filter(|own| own.data == tensor.data)
+                }
                 Some(Part::Limits) => {
                     let own = self.tensors.get(output).filter(|own| count(own) > 0);
                     let rows = own.map(|own| count(own) / own.shape.last().unwrap_or(&1));

@@ -9,8 +9,8 @@ use twinsor_core::answer::{Answer, Cause, Fault};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Result};
 use twinsor_core::golden::{Golden, GoldenRecord, Part, Provenance, without_tf32};
-use twinsor_core::program::{Program, ProgramKind, Traced};
-use twinsor_protocol::DType;
+use twinsor_core::program::{Program, ProgramKind, Traced, TracedResult};
+use twinsor_protocol::{DType, Step};
 
 use super::imports;
 use crate::project::{Torch, oracle_launch};
@@ -111,7 +111,8 @@ pub fn generate(
         start.tensors.extend(sent.map(|(name, tensor)| (Part::Prepared.key(&name), tensor)));
     }
     let program = with_prepared(case, program, &start)?;
-    let (program, mut golden) = study(oracle, case, program, start.record, wanted)?;
+    let studied = if case.shortcut.is_empty() { study } else { study_shortcut };
+    let (program, mut golden) = studied(oracle, case, program, start.record, wanted)?;
     golden.tensors.extend(start.tensors);
     if case.custom.iter().any(|op| op.python().is_some()) {
         let asked = Program { custom: case.custom.clone(), ..Program::default() };
@@ -127,6 +128,34 @@ pub fn with_prepared(
     golden: &Golden,
 ) -> std::result::Result<Program, Fault> {
     program.with_prepared(case, golden.prepared().map_err(|cause| Fault::new(Cause::Error, cause))?)
+}
+
+/// PyTorch never runs the case's own steps, so all that is known of their results is their names.
+fn study_shortcut(
+    oracle: &mut Runner,
+    case: &Case,
+    program: Program,
+    record: GoldenRecord,
+    wanted: Wanted,
+) -> GoldenResult {
+    let short = Case { steps: case.shortcut.clone(), ..case.clone() };
+    let own = Program { steps: short.steps.clone(), ..program.clone() };
+    let (_, mut golden) = study(oracle, &short, own, record, wanted)?;
+    if golden.record.trace.iter().any(|step| !step.mutates.is_empty()) {
+        return Err(Fault::new(Cause::Error, "a case with a shortcut cannot write to an input"));
+    }
+    let named = |name: &String| TracedResult {
+        name: name.clone(),
+        dtype: golden.tensors.get(name).map(|tensor| tensor.dtype),
+        shape: Some(golden.tensors.get(name).map_or(Vec::new(), |tensor| tensor.shape.clone())),
+        differentiable: false,
+    };
+    let traced = |step: &Step| Traced {
+        results: step.results.iter().map(named).collect(),
+        mutates: Vec::new(),
+    };
+    golden.record.trace = case.steps.iter().map(traced).collect();
+    Ok((program.resolve(case, &golden.record.trace), golden))
 }
 
 /// Traces the program first, since the gradients' seeds need the results' shapes.

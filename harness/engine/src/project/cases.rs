@@ -42,7 +42,30 @@ impl Project {
 
     /// The selected cases. That there are none is an error.
     pub fn require_cases(&self, selection: &Selection, to: &mut Diagnostics) -> Vec<Case> {
-        let cases = self.load_cases(selection, to);
+        self.choose_cases(selection, to).0
+    }
+
+    /// The same, and the ids of the opt-in cases that the selection fits but does not ask for.
+    pub fn choose_cases(
+        &self,
+        selection: &Selection,
+        to: &mut Diagnostics,
+    ) -> (Vec<Case>, Vec<String>) {
+        let mut cases = self.load_cases(selection, to);
+        let dormant = cases.extract_if(.., |case| case.is_dormant).map(|case| case.id);
+        let dormant: Vec<_> = dormant.collect();
+        match dormant.first().filter(|_| cases.is_empty()) {
+            Some(id) => {
+                to.push(Diagnostic::new("only opt-in cases are selected").help(format!(
+                    "ask for them by --tag, or by the start of an id such as `{id}`"
+                )))
+            }
+            None => self.check_selection(selection, &cases, to),
+        }
+        (cases, dormant)
+    }
+
+    fn check_selection(&self, selection: &Selection, cases: &[Case], to: &mut Diagnostics) {
         if !selection.excluded.is_empty() {
             let (all, mut own) =
                 (Selection { excluded: Vec::new(), ..selection.clone() }, Diagnostics::default());
@@ -53,9 +76,9 @@ impl Project {
             }
         }
         if to.has_errors() {
-            return cases;
+            return;
         }
-        selection.check_reach(&cases, to);
+        selection.check_reach(cases, to);
         if cases.is_empty() {
             to.push(match selection.is_everything() {
                 true => Diagnostic::new(format!("there are no cases in {}", shown(&self.cases())))
@@ -65,7 +88,6 @@ impl Project {
                 }
             });
         }
-        cases
     }
 
     /// Those of cases/, benches/ and the shipped suite, then the imported ones.
@@ -92,6 +114,7 @@ impl Project {
         }
         let tags = &selection.tags;
         cases.retain(|case| tags.is_empty() || case.tags.iter().any(|tag| tags.contains(tag)));
+        cases.iter_mut().for_each(|case| case.is_dormant &= tags.is_empty());
         cases
     }
 

@@ -13,6 +13,7 @@ use twinsor_report::symptom::Symptom;
 
 use super::text::{FEW, constant, from};
 use super::{EditableCase, Saved, editable};
+use crate::install;
 
 const TEMPLATE: &str = include_str!("script.template");
 
@@ -42,8 +43,9 @@ const PYTHON: Dialect = Dialect {
 /// It is to lie in `folder`.
 pub fn script(Saved { editable, trial, .. }: &Saved, symptom: &Symptom, folder: &Path) -> String {
     let (program, runner) = (&trial.program, one_line(&trial.outcome.runner));
-    let mut body: Vec<_> =
-        editable.custom.iter().map(|op| reference(editable, op, folder)).collect();
+    let has_shipped = editable.custom.iter().any(|op| op.shipped().is_some());
+    let mut body = Vec::from_iter(has_shipped.then(shipped_references).flatten());
+    body.extend(editable.custom.iter().map(|op| reference(editable, op, folder)));
     for input in &program.inputs {
         let leaf = if editable.grad.contains(&input.name) { ".requires_grad_()" } else { "" };
         body.push(format!("{} = {}{leaf}", variable(&input.name), view(input)));
@@ -117,6 +119,12 @@ fn python_step(step: &Step) -> String {
     format!("{} = {}", step.results.concat(), if is_shape { format!("[*{call}]") } else { call })
 }
 
+/// The whole of `llm.py`, so that the script needs no Twinsor. Only its first lines cannot move.
+fn shipped_references() -> Option<String> {
+    let source = install::text("oracle/twinsor_oracle/llm.py").ok()?;
+    Some(source.split_once("import annotations\n")?.1.into())
+}
+
 /// A custom op as a function. One in Python stays in its file, with whatever that imports.
 fn reference(editable: &EditableCase, op: &CustomOp, folder: &Path) -> String {
     let name = op.name.replace("::", "_");
@@ -137,14 +145,16 @@ fn reference(editable: &EditableCase, op: &CustomOp, folder: &Path) -> String {
         declared.insert(first, "*".into());
     }
     let mut lines = vec![format!("def {name}({}):", declared.join(", "))];
-    if let Some((path, function)) = op.python() {
+    let passed = params.iter().map(|param| match param.keyword_only {
+        true => format!("{0}={0}", param.name),
+        false => param.name.into(),
+    });
+    let passed = passed.collect::<Vec<_>>().join(", ");
+    if let Some(function) = op.shipped() {
+        lines.push(format!("return {function}({passed})"));
+    } else if let Some((path, function)) = op.python() {
         let file = literal(&from(folder, &path).to_string_lossy());
         let (first, rest) = function.split_at(function.find('.').unwrap_or(function.len()));
-        let passed = params.iter().map(|param| match param.keyword_only {
-            true => format!("{0}={0}", param.name),
-            false => param.name.into(),
-        });
-        let passed = passed.collect::<Vec<_>>().join(", ");
         lines.push(format!("_path = os.path.join(os.path.dirname(__file__), {file})"));
         lines.push("sys.path.insert(0, os.path.dirname(_path))".into());
         lines.push(format!("return runpy.run_path(_path)[{}]{rest}({passed})", literal(first)));

@@ -110,7 +110,7 @@ fn whole(
         );
         text += &format!("{} = {{ {} }}\n", key(&input.name), keys.join(", "));
     }
-    for op in &editable.custom {
+    for op in editable.custom.iter().filter(|op| op.shipped().is_none()) {
         let reference = op.python().map_or(op.reference.clone(), |(path, function)| {
             format!(
                 "{}:{function}",

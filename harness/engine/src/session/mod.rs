@@ -30,6 +30,8 @@ pub struct Session {
     pub pipeline: Pipeline,
     pub cases: Vec<Case>,
     pub workers: Vec<Worker>,
+    /// The ids of the opt-in cases that were not asked for.
+    dormant: Vec<String>,
     /// The place of each case in the whole run, of which this may be a shard.
     pub(crate) positions: Vec<usize>,
     pub(crate) shard: Option<Shard>,
@@ -57,7 +59,7 @@ impl Session {
         options: Options,
         notify: Notify,
     ) -> Result<Self, Diagnostics> {
-        let cases = project.require_cases(&options.selection, &mut errors);
+        let (cases, dormant) = project.choose_cases(&options.selection, &mut errors);
         if options.selection.is_everything() && !errors.has_errors() {
             check_custom_names(&project, &cases, &mut errors);
         }
@@ -98,6 +100,7 @@ impl Session {
             workers: pipeline.workers(jobs.min(cases.len()), set.runners),
             pipeline,
             cases,
+            dormant,
             positions,
             shard,
             runners,
@@ -194,7 +197,8 @@ impl Session {
         let spared = project.on_request();
         let current = runners.iter().map(|runner| project.current(&runner.name));
         for tree in current.chain(goldens.oracle.as_ref().map(|_| project.golden())) {
-            tree::prune(&tree, self.cases.iter().map(|case| case.id.as_str()), &spared);
+            let ids = self.cases.iter().map(|case| &case.id).chain(&self.dormant);
+            tree::prune(&tree, ids.map(String::as_str), &spared);
         }
     }
 }

@@ -1,0 +1,8 @@
+"""All replacements of PyTorch's kernels, from the modules that hold them."""
+
+from __future__ import annotations
+
+from . import core, right, sampling, sequences, sizes, wrong
+
+WRONG = {**wrong.WRONG, **sizes.WRONG, **core.WRONG, **sampling.WRONG, **sequences.WRONG}
+RIGHT = {**right.RIGHT, **core.RIGHT, **sampling.RIGHT, **sequences.RIGHT}
