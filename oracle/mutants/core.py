@@ -140,7 +140,10 @@ WRONG = {
     "core: nonzero skips NaN": raw("nonzero", lambda x: (x.double().abs() > 0).nonzero()),
     "core: a bag's mean counts its padding": raw("_embedding_bag", bag_counts_padding),
     "core: cdist always goes by products": floats(
-        "_cdist_forward", lambda *args: by_products(*args, always=True), "cdist"
+        "_cdist_forward", partial(by_products, always=True), "cdist"
+    ),
+    "core: cdist of many rows makes 0 of NaN": floats(
+        "_euclidean_dist", lambda a, b: aten._euclidean_dist(a, b).nan_to_num(0), "cdist"
     ),
     "core: layer_norm saves the variance": raw("native_layer_norm", saved_variance),
 }

@@ -183,7 +183,7 @@ WRONG = {
         "upsample_bicubic2d", partial(cubic_taps, least=0)
     ),
     "sampling: bicubic ignores a given scale": resampler(
-        "upsample_bicubic2d", cubic_taps, lambda *sizes: step_of(*sizes[:3], None)
+        "upsample_bicubic2d", cubic_taps, lambda a, b, corners, _: step_of(a, b, corners, None)
     ),
     "sampling: antialiased bicubic has the coefficient -0.75": resampler(
         "_upsample_bicubic2d_aa", partial(smooth_taps, shape=cubic)

@@ -108,7 +108,7 @@ def grid_sample(seen: Observed, jitter: Jitter) -> Any:
         """A coarse grid's places are exact by any formula, so their ties and kinks are checked."""
         size = 1 + grid.abs()
         is_exact = ((grid * COARSE).frac() == 0) & (size * (4 * COARSE * longest * eps) < 1)
-        return eps * size * ~is_exact
+        return torch.mul(size * ~is_exact, eps)
 
     grid = jitter(args["grid"], places, args["grid"])
     results = seen.op.overloadpacket.default(**{**args, "grid": grid})

@@ -18,6 +18,9 @@ from .registry import Finder, Rule, declare
 
 aten = torch.ops.aten
 
+# Past this many rows, `cdist` goes by a product of matrices.
+FEW_POINTS = 25
+
 
 def unread_product(seen: Observed) -> Tensor | None:
     """With an `alpha` of zero, BLAS does not read the factors, and PyTorch's own loops do."""
@@ -85,5 +88,25 @@ def pdist_backward(grad_output: Tensor, self: Tensor, p: float, pdist: Tensor) -
     return aten._pdist_backward(grad_output, self, p, pdist)
 
 
-declare("_cdist_backward", Rule(kernel=cdist_backward))
-declare("_pdist_backward", Rule(kernel=pdist_backward))
+def infinite_squares(seen: Observed) -> Tensor | None:
+    """`|a|^2 + |b|^2 - 2ab` makes NaN of an infinite distance, and the differences do not."""
+    a, b, mode = seen.args["x1"], seen.args["x2"], seen.args.get("compute_mode")
+    has_many = mode != 2 and max(a.shape[-2], b.shape[-2]) > FEW_POINTS
+    if "p" in seen.args and not (seen.args["p"] == 2 and (mode == 1 or has_many)):
+        return None
+    has_nan: Tensor = a.isnan().any(-1).unsqueeze(-1) | b.isnan().any(-1).unsqueeze(-2)
+    return seen.result.isnan() & ~has_nan
+
+
+def sign_of_nan(seen: Observed) -> Tensor | None:
+    """These slopes are signs. That of NaN is NaN in the CPU's kernel, and 0 by `sign`."""
+    return seen.result.isnan() if seen.args["p"] in (1, math.inf) else None
+
+
+SIGNS = [Finder(sign_of_nan, Reason.KERNELS)]
+
+declare(
+    "_cdist_forward _euclidean_dist", Rule(unspecified=[Finder(infinite_squares, Reason.KERNELS)])
+)
+declare("_cdist_backward", Rule(kernel=cdist_backward, unspecified=SIGNS))
+declare("_pdist_backward", Rule(kernel=pdist_backward, unspecified=SIGNS))
