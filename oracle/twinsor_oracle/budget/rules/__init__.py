@@ -1,6 +1,6 @@
 """What is known of each op, by family. `registry.Rule` says what a declaration can hold."""
 
-from . import (
+from . import (  # noqa: F401
     attention,
     bits,
     images,
@@ -12,4 +12,4 @@ from . import (
     selections,
     softmax,
     sums,
-)  # noqa: F401
+)
