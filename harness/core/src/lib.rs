@@ -10,6 +10,7 @@ pub mod document;
 pub mod element;
 pub mod files;
 pub mod golden;
+pub mod installation;
 pub mod outcome;
 pub mod program;
 pub mod text;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use twinsor_core::installation;
 use twinsor_core::tolerance::CONFIG;
 
 /// The working directory or the nearest folder above it, if one has a `twinsor.toml`.
@@ -12,7 +13,7 @@ pub fn nearest_root() -> Option<PathBuf> {
 
 /// The folder of this binary, where its runners lie too.
 pub fn install_folder() -> Option<PathBuf> {
-    Some(std::env::current_exe().ok()?.parent()?.into())
+    Some(installation::executable().ok()?.parent()?.into())
 }
 
 /// The program `name` on PATH.

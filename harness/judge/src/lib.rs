@@ -1,5 +1,6 @@
 //! The judge: from a golden and an answer to a verdict.
 
+mod advice;
 mod blocks;
 mod codes;
 mod element;
@@ -21,7 +22,6 @@ pub use blocks::BlockComparison;
 pub use element::{Reference, assert_close};
 pub use expected::{Expectation, Expectations, Selector};
 pub use noise::{Noise, Scaled, slice};
-pub use suspect::Suspect;
 pub use tensor::compare;
 use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::element::count;

@@ -11,6 +11,7 @@ use twinsor_core::document::{self, Entry, Node, Table, Value};
 use twinsor_core::tolerance::{ADAPTERS, CONFIG, Overrides};
 
 use super::Pattern;
+use super::torch_backend::TorchBackend;
 use crate::install;
 
 const KEYS: [&str; 8] = [
@@ -44,6 +45,8 @@ pub struct RunnerConfig {
     pub device: Option<usize>,
     pub env: Vec<(String, String)>,
     pub timeout: Option<Duration>,
+    /// What makes it PyTorch itself, if anything does.
+    pub torch: TorchBackend,
 }
 
 /// Two trees for `twinsor compare`, with the commands that make them.
@@ -175,7 +178,7 @@ fn named<T>(
 fn runner(entry: &Entry, table: &Table, to: &mut Diagnostics) -> RunnerConfig {
     table.check_keys(
         &format!("[runners.{}]", entry.key),
-        &["command", "device", "env", "timeout"],
+        &["command", "device", "env", "timeout", "compile", "import"],
         &KEYS,
         to,
     );
@@ -187,9 +190,13 @@ fn runner(entry: &Entry, table: &Table, to: &mut Diagnostics) -> RunnerConfig {
         Ok((entry.key.clone(), value))
     };
     let env = table.read("env", |node| node.table()?.entries().iter().map(variable).collect());
+    let torch = TorchBackend::parse(table, to);
+    let index =
+        |node: &Node| if node.as_str().is_some() { Ok(None) } else { node.size().map(Some) };
     RunnerConfig {
+        torch,
         command: to.keep(table.read("command", command)).flatten(),
-        device: to.keep(table.read("device", Node::size)).flatten(),
+        device: to.keep(table.read("device", index)).flatten().flatten(),
         env: to.keep(env).flatten().unwrap_or_default(),
         timeout: to.keep(table.read("timeout", timeout)).flatten(),
     }

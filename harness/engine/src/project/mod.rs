@@ -6,6 +6,7 @@ mod expected;
 mod patterns;
 mod runners;
 mod torch;
+mod torch_backend;
 
 use std::path::PathBuf;
 

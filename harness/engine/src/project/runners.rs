@@ -20,6 +20,10 @@ const OURS: [&str; 5] = ["cpu", "tch", "vulkan", "cuda", "cuda-sim"];
 /// The oracle, put under test like any runner. This is the name in its hello too.
 const PYTORCH: &str = "pytorch";
 
+/// PyTorch again, but with the function `kernel` of a Python reference's file in its place, as a
+/// saved `twinsor.check` has one.
+const KERNEL: &str = "kernel";
+
 /// The one that runs TorchScript modules.
 pub const TORCHSCRIPT: &str = "tch";
 
@@ -105,19 +109,18 @@ impl RunnerSelection {
         let mut candidates = Vec::new();
         for (name, span) in names {
             let own = config.runners.get(name).cloned().unwrap_or_default();
+            let is_pytorch = name == PYTORCH || name == KERNEL || own.torch.is_set();
             let launch = match (&own.command, torch) {
                 (Some(words), _) => Ok(Launch::configured(words, &project.root)),
-                (None, Some(torch)) if name == PYTORCH => {
-                    oracle_launch(torch).map(|(launch, _)| launch).map_err(|error| error.message)
-                }
-                (None, None) if name == PYTORCH => {
-                    Err(format!("no PyTorch found in {}", Torch::PLACES))
-                }
+                (None, Some(torch)) if is_pytorch => oracle_launch(torch)
+                    .map(|(launch, _)| own.torch.apply(launch, name == KERNEL, &project.root))
+                    .map_err(|error| error.message),
+                (None, None) if is_pytorch => Err(format!("no PyTorch found in {}", Torch::PLACES)),
                 _ => Launch::installed(name)
                     .filter(|_| is_safe_name(name))
                     .ok_or_else(|| not_installed(name)),
             };
-            if launch.is_err() && !known.contains(name) && name != PYTORCH {
+            if launch.is_err() && !known.contains(name) && !is_pytorch {
                 let help = format!(
                     "{}\nadd your own with [runners.NAME] in twinsor.toml",
                     suggest(name, known.iter().copied())

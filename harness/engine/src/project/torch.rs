@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use twinsor_core::installation::{self, Wheel};
+
 use crate::locate::{install_folder, on_path};
 
 /// `twinsor setup` keeps this file in an environment for as long as PyTorch is only partly there.
@@ -33,6 +35,10 @@ impl Torch {
         libtorch()
             .or_else(|| Self::in_venv(&variable("TORCH_VENV")?, "$TORCH_VENV"))
             .or_else(|| Self::in_venv(&root.join(".venv"), "the project's .venv"))
+            .or_else(|| {
+                let Wheel { torch, python, .. } = installation::WHEEL.get()?.clone();
+                Self::at(torch?, python, "the Python that twinsor is installed in")
+            })
             .or_else(Self::of_python3)
             .or_else(|| {
                 // Two folders above an installed binary is anywhere, such as the home folder.

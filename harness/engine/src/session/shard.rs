@@ -67,7 +67,10 @@ pub fn describe(pipeline: &Pipeline, cases: &[Case], (index, count): (usize, usi
 fn builds(Pipeline { project, runners, goldens, .. }: &Pipeline) -> BTreeMap<String, String> {
     let mut parts = BTreeMap::<_, Vec<_>>::new();
     let mut add = |part: String, digest| parts.entry(part).or_default().push(digest);
-    add("twinsor".into(), std::env::current_exe().and_then(|path| digest::of_file(&path)).ok());
+    add(
+        "twinsor".into(),
+        twinsor_core::installation::code().and_then(|path| digest::of_file(&path)).ok(),
+    );
     add("the oracle".into(), goldens.oracle.as_ref().map(|one| digest::of_value(&one.provenance)));
     for runner in runners {
         let name = &runner.name;

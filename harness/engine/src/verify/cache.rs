@@ -257,7 +257,9 @@ fn now() -> u64 {
 
 /// A digest of this program, which holds the judge.
 fn harness() -> String {
-    std::env::current_exe().and_then(|path| digest::of_local_file(&path)).unwrap_or_default()
+    twinsor_core::installation::code()
+        .and_then(|path| digest::of_local_file(&path))
+        .unwrap_or_default()
 }
 
 fn settings(project: &Project, runner: &str) -> String {

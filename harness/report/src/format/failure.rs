@@ -2,6 +2,7 @@
 
 use console::style;
 use indexmap::IndexSet;
+use twinsor_core::installation;
 use twinsor_core::outcome::{Difference, Elements, Outcome};
 use twinsor_core::text::{clipped, one_line, printable, quoted, rough};
 
@@ -24,9 +25,11 @@ pub fn explain(outcome: &Outcome) -> String {
     let mut lines = account(outcome);
     let source = (!outcome.source.is_empty()).then(|| format!("case: {}", outcome.source));
     if outcome.failed && (source.is_some() || (outcome.case == EXIT && !outcome.rerun.is_empty())) {
-        let program = std::env::args_os().next().unwrap_or("twinsor".into());
         lines.extend(source);
-        lines.push(format!("rerun: {} {}", quoted(&program.to_string_lossy()), outcome.rerun));
+        if !outcome.rerun.is_empty() {
+            let command = installation::command();
+            lines.push(format!("rerun: {} {}", quoted(&command.to_string_lossy()), outcome.rerun));
+        }
     }
     let body: String = lines.iter().map(|line| format!("\n  {}", one_line(line))).collect();
     format!("{label} {}", printable(&format!("{}{runner}{body}", one_line(&outcome.case))))

@@ -1,0 +1,1 @@
+../../tensor/python/build.rs
