@@ -5,7 +5,7 @@ cargo_flags := "--release --locked $(cat .cargo/packages)"
 python := '"$(cat .cargo/python)"'
 # Rust that is in no crate of the workspace.
 apart := "$(find runners/candle harness/fuzz -name '*.rs')"
-# The Python that can import twinsor_tensor.
+# The Python that can import twinsor and twinsor_tensor.
 module_python := '"$(cat .cargo/module-python)"'
 
 [private]
@@ -32,7 +32,13 @@ bench *args: build
 bundle: build
     @tools/package/bundle
 
-# Build the harness and the runners in target/release/, and twinsor_tensor for .venv/.
+# Build the wheel `twinsor` in dist/. It needs no PyTorch.
+[group('use')]
+wheel:
+    @test -x .tools/bin/maturin || tools/setup/install-tools maturin
+    @.tools/bin/maturin build --interpreter .tools/bin/python --out dist
+
+# Build the harness and the runners in target/release/, and twinsor and twinsor_tensor for .venv/.
 [group('develop')]
 build: setup
     @cargo build {{ cargo_flags }}
@@ -77,7 +83,7 @@ verify-models: build
 # Run cases against subtly wrong and soundly different kernels. See --help.
 [group('measure')]
 mutants *args: build
-    @PYTHONPATH=oracle {{ python }} -m mutants "$@"
+    @PYTHONPATH=oracle {{ module_python }} -m mutants "$@"
 
 # Time the harness beside pytest, NumPy and `import torch`. See --help.
 [group('measure')]
@@ -130,6 +136,11 @@ test-machines: build
 [private]
 test-install *args:
     @tools/check/test-install "$@"
+
+# Install the wheel and the git URL, and test each on another Python and PyTorch.
+[private]
+test-wheel *args: wheel
+    @tools/check/test-wheel "$@"
 
 # Run cargo-fuzz on the harness's parsers, by default for 600 seconds.
 [private]

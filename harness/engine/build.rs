@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={FROM_CHECKOUT}");
     let engine = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let root = engine.ancestors().nth(2).ok_or("the harness lies in the repository")?;
-    let origin = if env::var(FROM_CHECKOUT).is_ok_and(|value| value == "1") {
+    let is_embedded = env::var_os("CARGO_FEATURE_EMBEDDED").is_some();
+    let origin = if !is_embedded && env::var(FROM_CHECKOUT).is_ok_and(|value| value == "1") {
         format!("Origin::Checkout({root:?})")
     } else {
         let mut files = String::new();

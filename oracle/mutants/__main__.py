@@ -102,7 +102,12 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="other random inputs for every case")
     parser.add_argument("--half", action="store_true", help="half-precision kernels at real sizes")
     parser.add_argument("--seeds", type=int, metavar="N", help="the correct ones of those, N times")
+    parser.add_argument("--cheats", action="store_true", help="kernels that would fool a check")
     options = parser.parse_args()
+    if options.cheats:
+        from . import cheats
+
+        return cheats.main(options.part)
     suite = Seeds(options.seeds) if options.seeds else Half() if options.half else Suite()
     step = QUICK_STEP if options.quick else 1
     subjects = [

@@ -14,7 +14,7 @@ ASSERT = "CUDA error: device-side assert triggered"
 @pytest.fixture(autouse=True)
 def on_a_card(monkeypatch):
     monkeypatch.setattr(card, "is_card", lambda device: True)
-    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: None)
+    monkeypatch.setattr(card, "synchronize", lambda device: None)
 
 
 def ask(op, overload, args, integers):
@@ -90,5 +90,5 @@ def test_whatever_is_raised_on_a_lost_card_is_an_error(monkeypatch):
     def synchronize(device):
         raise RuntimeError(ASSERT)
 
-    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+    monkeypatch.setattr(card, "synchronize", synchronize)
     assert failing(monkeypatch, "numel: integer multiplication overflow") == "error"

@@ -10,6 +10,9 @@ from typing import Any, BinaryIO
 
 from .driver import VISIBLE, Unavailable, find_driver
 
+# The keys of `[runners.NAME]` that choose a device of PyTorch's or a compiler, as JSON.
+BACKEND = "TWINSOR_TORCH_BACKEND"
+
 
 def main() -> None:
     # Whatever Python or a library prints must stay off the pipe.
@@ -19,13 +22,16 @@ def main() -> None:
     hello: dict[str, Any] = {"protocol": 1, "name": "pytorch"}
     try:
         index, driver = int(os.environ.get("TWINSOR_DEVICE") or 0), find_driver()
-        prepare_import(index)
+        settings = json.loads(os.environ.get(BACKEND) or "{}")
+        prepare_import(uses_cards=bool(index or settings))
         from .answer import answer
+        from .backend import Backend
         from .card import is_lost
         from .codec import bytes_of
         from .devices import open_device
 
-        device, description = open_device(index, driver)
+        backend = Backend(**settings)
+        device, description = (backend.open if settings else open_device)(index, driver)
     except Exception as error:
         kind = "" if isinstance(error, Unavailable) else f"{type(error).__name__}: "
         send(pipe, {**hello, "unavailable": f"{kind}{error}"}, [])
@@ -37,7 +43,7 @@ def main() -> None:
         payload = sys.stdin.buffer.read(request.get("payload", 0))
         if len(payload) < request.get("payload", 0):
             return
-        reply, data = answer(request, payload, device)
+        reply, data = answer(request, payload, device, backend.adapted)
         send(pipe, reply, list(map(bytes_of, data)))
         del payload, data
         if reply["status"] == "error" and is_lost(device):
@@ -45,9 +51,9 @@ def main() -> None:
             os._exit(0)
 
 
-def prepare_import(device: int) -> None:
+def prepare_import(uses_cards: bool) -> None:
     """Sets what must be set before PyTorch is imported."""
-    if device == 0:
+    if not uses_cards:
         # Even with every tensor on the CPU, an optimizer's step takes a context on a visible card.
         os.environ[VISIBLE] = ""
     # Else some calls on a card go to Triton, which needs a C compiler.

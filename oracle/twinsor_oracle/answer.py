@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
@@ -27,8 +28,14 @@ from .training.golden import training_golden
 from .training.loop import Loop
 
 
-def answer(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list[Tensor]]:
+def answer(
+    request: Json,
+    payload: bytes,
+    device: torch.device,
+    adapted: Callable[[Json], Json] = lambda request: request,
+) -> tuple[Json, list[Tensor]]:
     try:
+        request = adapted(request)
         # The oracle works on the host, and has only its large products taken on `device`.
         is_oracle = request["kind"] in (kind.value for kind in RequestKind if kind.is_for_oracle)
         with products(request, device) if is_oracle else nullcontext():

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from .card import is_card, synchronize
 from .program import Program
 from .protocol import Json
 
@@ -21,11 +22,11 @@ def bench(
     """The outputs of the last run, and the seconds of each run after the warm-up."""
     timing = request["timing"]
     kept = None if any(step.get("mutates") for step in request["steps"]) else upload()
-    is_cuda = device.type == "cuda"
+    is_waited_for = is_card(device)
 
     def wait() -> None:
-        if is_cuda:
-            torch.cuda.synchronize(device)
+        if is_waited_for:
+            synchronize(device)
 
     def once() -> tuple[Program, float]:
         program = Program(request, upload() if kept is None else kept, device)

@@ -17,19 +17,26 @@ from .status import classify, first_line
 # What only the CPU has: a dtype, more than 25 axes, or an argument that must lie on the host, where
 # the runner puts every tensor on the card.
 LACKS = re.compile(
-    r"not (currently )?support|only support|too many \(>|same device|on (the )?cpu", re.I
+    r"n[o']t (currently )?support|only support|too many \(>|same device|on (the )?cpu", re.I
 )
 
 
 def is_card(device: torch.device) -> bool:
-    return device.type == "cuda"
+    return device.type != "cpu"
+
+
+def synchronize(device: torch.device) -> None:
+    """Waits for all its streams, if it has any."""
+    wait = getattr(getattr(torch, device.type, None), "synchronize", None)
+    if wait and is_card(device):
+        # There is one such device, which it does not take.
+        wait(*[] if device.type == "mps" else [device])
 
 
 def is_lost(device: torch.device) -> bool:
     """After a device assert or a bad address, every later call of this process fails."""
     try:
-        if is_card(device):
-            torch.cuda.synchronize(device)
+        synchronize(device)
     except RuntimeError:
         return True
     return False

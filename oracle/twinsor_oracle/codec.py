@@ -34,6 +34,9 @@ def decode_inputs(
         start += len(storage)
         elements = storage.to(device).view(dtype)
         view = elements.as_strided(header["shape"], header["strides"], header["offset"])
+        if device.type != "cpu" and view.is_contiguous() and view.numel() == len(elements):
+            # Some devices, such as `lazy` and `xla`, cannot write through `as_strided`.
+            view = storage.view(dtype).view(header["shape"]).to(device)
         inputs[header["name"]] = view.detach()
     return inputs
 
@@ -77,7 +80,7 @@ def encode_output(name: str, tensor: Tensor) -> tuple[dict[str, Any], Tensor]:
     # A lazily negated, conjugated or all-zero tensor has no bytes of its own.
     is_lazy = dense.is_neg() or dense.is_conj() or dense._is_zerotensor()
     if is_lazy or not (dense.is_cpu and dense.is_contiguous()):
-        dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(dense)
+        dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(dense.cpu())
     dtype = DTYPE_NAMES[tensor.dtype]
     return {"name": name, "dtype": dtype, "shape": list(tensor.shape), "bytes": dense.nbytes}, dense
 

@@ -77,6 +77,9 @@ class Program:
 
     def bind(self, step: Json) -> Callable[[], None]:
         """The call of `step`. Only operands that are yet to be computed are left to look up."""
+        if "body" in step:
+            # It stands for the steps that a compiler has taken over.
+            return lambda: step["body"](self)
         if StepKind.of(step) is StepKind.TORCHSCRIPT:
             return script.bind(step["args"], self.scope, self.device)
         if StepKind.of(step) is StepKind.CUSTOM:

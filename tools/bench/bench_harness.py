@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -165,9 +166,25 @@ def large(scratch: Path, rounds: int) -> Iterator[Row]:
         yield within("its memory", job, 4096)
 
 
+def check(scratch: Path, rounds: int) -> Iterator[Row]:
+    """`twinsor.check` on inputs that it has seen and on new ones."""
+    found = json.loads(subprocess.check_output([sys.executable, HERE / "checks.py"]))
+    (torch,) = medians(rounds, Job([sys.executable, "-c", "import torch"], scratch))
+    figures = f"{found['import']:.3g} s against {torch:.3g} s"
+    yield "import twinsor; import torch", figures, "at most 0.1 s", found["import"] <= 0.1
+    for name, times in found["checks"].items():
+        for inputs in ("warm", "new"):
+            ours, peer = 1e3 * times[inputs], 1e3 * times["peer"]
+            most = 2000 if name.startswith("attention") else 10
+            figures = f"{ours:.4g} ms against {peer:.3g} ms: {ours / peer:.0f}x"
+            target = f"{most} ms" if inputs == "warm" else ""
+            yield f"{name}, {inputs}; assert_close", figures, target, not target or ours <= most
+
+
 def main() -> int:
     parts: dict[str, Callable[[Path, int], Iterator[Row]]]
     parts = {"unary": unary, "one-case": one_case, "compare": compare, "scale": scale}
+    parts["check"] = check
     usual = list(parts)
     parts |= {"goldens": goldens, "large": large}
     parser = argparse.ArgumentParser(prog="just bench-harness", description=__doc__)

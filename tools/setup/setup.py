@@ -1,5 +1,5 @@
 """Provides PyTorch and a Vulkan driver, tells cargo where PyTorch is, and makes the SDK and the
-module that cargo builds importable in .venv/. With `--tests`, it installs what the tests need too.
+modules that cargo builds importable in .venv/. With `--tests`, it installs what the tests need too.
 
 It prints only what it does, on stderr, and does nothing when all is in place.
 """
@@ -24,7 +24,12 @@ from twinsor_setup.environment import UNFINISHED, Environment, link_sdk, write_i
 ROOT = Path(__file__).resolve().parents[2]
 REQUIREMENTS = ROOT / "oracle/requirements.txt"
 TEST_REQUIREMENTS = ROOT / "tools/requirements/tests.txt"
-MODULE = ROOT / "tensor/python/python/twinsor_tensor"
+CHECK_REQUIREMENTS = ROOT / "tools/requirements/check.txt"
+# Each package, and the library that cargo builds as its `_native`.
+MODULES = {
+    ROOT / "tensor/python/python/twinsor_tensor": "libtwinsor_native.so",
+    ROOT / "harness/python/packages/twinsor": "libtwinsor_module.so",
+}
 # Resolved, so that worktrees can link to one installation without building tch again.
 VENV = (ROOT / ".venv").resolve()
 
@@ -122,10 +127,10 @@ def can_embed(python: str) -> bool:
     return library.endswith(".so") and Path(library).exists()
 
 
-def link_module(torch: Torch) -> Path:
-    """Links `twinsor_tensor` into an environment of the project's, and returns its site-packages.
+def link_modules(torch: Torch) -> Path:
+    """Links the modules into an environment of the project's, and returns its site-packages.
 
-    The link leads to cargo's own build, since maturin would compile every crate a second time.
+    Each link leads to cargo's own build, since maturin would compile every crate a second time.
     pyo3 is compiled for PyTorch's Python, so the environment must have that version. If PyTorch is
     in someone else's environment, ours reads that one, which is never written to.
     """
@@ -135,27 +140,42 @@ def link_module(torch: Torch) -> Path:
     is_taken = (VENV / "pyvenv.cfg").exists() and not (VENV / packages).exists()
     venv = ROOT / f".venv-{version}" if is_taken else VENV
     if not (venv / "bin/python").exists():
-        say(f"making {venv.name}/ for twinsor_tensor, with the packages of {torch.python}")
+        say(f"making {venv.name}/ for our modules, with the packages of {torch.python}")
         run(torch.python, "-m", "venv", "--without-pip", "--system-site-packages", venv)
     site = venv / packages
-    paths = [MODULE.parent] + ([] if torch.folder.parent == site else [torch.folder.parent])
+    paths = [module.parent for module in MODULES]
+    paths += [] if torch.folder.parent == site else [torch.folder.parent]
     write_if_changed(site / "twinsor_tensor.pth", "".join(f"{path}\n" for path in paths))
 
-    link = MODULE / f"_native{suffix}"
-    for other in set(MODULE.glob("_native.cpython-*.so")) - {link}:
-        other.unlink()
-    if not link.is_symlink():
-        link.unlink(missing_ok=True)
-        link.symlink_to(os.path.relpath(ROOT / "target/release/libtwinsor_native.so", MODULE))
+    for module, library in MODULES.items():
+        link = module / f"_native{suffix}"
+        for other in set(module.glob("_native.cpython-*.so")) - {link}:
+            other.unlink()
+        if not link.is_symlink():
+            link.unlink(missing_ok=True)
+            link.symlink_to(os.path.relpath(ROOT / "target/release" / library, module))
     write_if_changed(ROOT / ".cargo/module-python", f"{venv / 'bin/python'}\n")
     return site
 
 
-def provide_test_packages(site: Path) -> None:
-    wanted = re.findall(r"^(\w+)(?:==(\S+))?$", TEST_REQUIREMENTS.read_text(), re.MULTILINE)
+def register_plugin(site: Path) -> None:
+    """pytest finds it by the metadata that the wheel would have."""
+    version = re.findall(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[0]
+    folder = site / f"twinsor-{version}.dist-info"
+    for other in set(site.glob("twinsor-[0-9]*.dist-info")) - {folder}:
+        shutil.rmtree(other)
+    folder.mkdir(exist_ok=True)
+    write_if_changed(
+        folder / "METADATA", f"Metadata-Version: 2.1\nName: twinsor\nVersion: {version}\n"
+    )
+    write_if_changed(folder / "entry_points.txt", "[pytest11]\ntwinsor = twinsor.pytest_plugin\n")
+
+
+def provide_packages(site: Path, requirements: Path) -> None:
+    wanted = re.findall(r"^(\w+)(?:==(\S+))?$", requirements.read_text(), re.MULTILINE)
     if not all(any(site.glob(f"{name}-{version or '*'}.dist-info")) for name, version in wanted):
         say(f"installing {', '.join(name for name, _ in wanted)} in {site.parents[2].name}/")
-        environment(site.parents[2]).install([f"--requirement={TEST_REQUIREMENTS}"])
+        environment(site.parents[2]).install([f"--requirement={requirements}"])
 
 
 def provide_nvrtc(torch: Torch, site: Path) -> None:
@@ -169,10 +189,12 @@ def main() -> None:
     torch = provide_torch()
     if not has_vulkan():
         install_debian("a software Vulkan driver", ["mesa-vulkan-drivers", "libvulkan1"])
-    site = link_module(torch)
+    site = link_modules(torch)
+    register_plugin(site)
+    provide_packages(site, CHECK_REQUIREMENTS)
     link_sdk(site, ROOT / "sdk/python")
     if "--tests" in sys.argv[1:]:
-        provide_test_packages(site)
+        provide_packages(site, TEST_REQUIREMENTS)
         provide_nvrtc(torch, site)
 
     packages = "--workspace"

@@ -2,8 +2,8 @@
 
 - Every `console` block is run, and must print what it shows. So is every `sh` block of the README
   and the tutorial. The other pages continue in the project that the tutorial leaves.
-- On the way, a block that starts with `# cases/NAME.toml` or `# mine.py` is saved there, and a
-  `diff` block that starts with `--- PATH` is applied.
+- On the way, a block that starts with `# cases/NAME.toml`, `# mine.py` or `# test_mine.py` is saved
+  there, and a `diff` block that starts with `--- PATH` is applied.
 - Every `toml` block starts with `# PATH`, and must load as that kind of file.
 - Links, anchors, recipes, commands and flags must exist.
 """
@@ -17,6 +17,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,9 @@ SUBSTITUTES = {
     r'cargo install --locked --git "file://\$PWD" twinsor': (
         f"grep -qx 'name = \"twinsor\"' '{ROOT}/harness/cli/Cargo.toml'"
     ),
+    # So does `./just test-wheel`.
+    r'pip install "git\+file://\$PWD"': f"grep -qx 'name = \"twinsor\"' '{ROOT}/pyproject.toml'",
+    r"pytest (.+)": rf"'{sys.executable}' -m pytest \1",
     # .ci/run verifies the whole suite.
     r"\./just verify": "twinsor doctor --runner cpu",
     r"\./just verify (.+)": r"twinsor verify \1",
@@ -146,7 +150,7 @@ def follow(page: Path, shell: Shell) -> None:
             commands = [one.split("\n", 1) for one in re.split(r"(?m)^\$ ", block.text)[1:]]
         elif block.language == "sh" and page in (README, TUTORIAL):
             commands = [(line.split("  #")[0].strip(), "") for line in block.text.splitlines()]
-        elif block.path and block.path.startswith(("cases/", "mine.py")):
+        elif block.path and block.path.startswith(("cases/", "mine.py", "test_mine.py")):
             shell.write(block.path, block.text)
         for command, shown in commands:
             code, output = shell.run(command)

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use twinsor_core::answer::Tensors;
 use twinsor_core::files::write_atomically;
-use twinsor_core::golden;
+use twinsor_core::{arrays, golden};
 use twinsor_protocol::{DType, Tensor, element_count};
 
 use crate::{invalid, plain};
@@ -28,6 +28,12 @@ pub fn decoded(tensors: Vec<Encoded>) -> PyResult<Tensors> {
         }
     };
     tensors.into_iter().map(one).collect()
+}
+
+/// The bytes of a file that holds them.
+#[pyfunction]
+pub fn safetensors(tensors: Vec<Encoded>) -> PyResult<Vec<u8>> {
+    arrays::safetensors::write(&decoded(tensors)?, ("format", "pt".into())).map_err(invalid)
 }
 
 /// Its tensors cannot be read from Python, so a kernel finds no answer in it.

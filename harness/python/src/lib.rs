@@ -16,7 +16,7 @@ use twinsor_core::installation::{WHEEL, Wheel};
 #[pymodule(name = "_native", gil_used = true)]
 mod native {
     #[pymodule_export]
-    use crate::golden::Golden;
+    use crate::golden::{Golden, safetensors};
     #[pymodule_export]
     use crate::judge::Judge;
     #[pymodule_export]

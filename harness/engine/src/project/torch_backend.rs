@@ -8,7 +8,7 @@ use twinsor_core::document::{Node, Table};
 
 use crate::run::Launch;
 
-/// `twinsor_oracle/backend.py` reads it.
+/// The oracle reads it, as the fields of its `Backend`.
 const VARIABLE: &str = "TWINSOR_TORCH_BACKEND";
 
 #[derive(Clone, Debug, Default, PartialEq)]
