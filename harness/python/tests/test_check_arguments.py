@@ -186,6 +186,37 @@ def test_a_reference_that_works_in_place():
         check(sigmoid, lambda x: x.sigmoid_(), (x,))
 
 
+def test_a_reference_that_writes_to_lists_or_through_numpy():
+    def kernel(rate, weights, gradients):
+        for weight, gradient in zip(weights, gradients):
+            weight.copy_(weight.double() - rate * gradient.double())
+
+    def through_numpy(weights, gradients):
+        for weight, gradient in zip(weights, gradients):
+            weight.numpy()[:] -= 0.1 * gradient.numpy()
+
+    options = {"weight_decay": 0, "momentum": 0, "dampening": 0, "nesterov": False}
+    args = tuple([torch.randn(300), torch.randn(5, 7)] for _ in "wg")
+    for reference in (
+        lambda w, g: torch._foreach_add_(w, g, alpha=-0.1),
+        lambda w, g: torch._fused_sgd_(
+            w, g, [], lr=0.1, maximize=False, is_first_step=False, **options
+        ),
+        through_numpy,
+    ):
+        check(functools.partial(kernel, 0.1), reference, args)
+        with pytest.raises(Mismatch):
+            check(functools.partial(kernel, 0.1001), reference, args)
+
+
+def test_complex_and_fp8_tensors():
+    z, x = torch.randn(40, dtype=torch.complex64, requires_grad=True), torch.randn(16, 64)
+    assert "z.grad" in check(lambda z: z * z, lambda z: z.square(), (z,)).compared
+    with pytest.raises(Mismatch):
+        check(lambda z: z * z.conj(), torch.square, (z,))
+    both(lambda f: lambda x: (f(x.float()) * 400).to(x.dtype), (x.to(torch.float8_e4m3fn),))
+
+
 def test_a_write_reaches_the_other_views_of_its_storage():
     x = torch.randn(40)
     both(lambda f: lambda a, b: a.copy_(f(a)).sum() * 0 + b, (x[:30], x[10:]))

@@ -182,15 +182,15 @@ class Reference:
             )
         for *_, data in items.values():
             watch.digest.update(data)
-        is_outside = watch.has_returned or any(
+        is_outside = watch.is_hidden or any(
             not isinstance(results.get(name, own), Tensor)
             and (own.is_floating_point() or own.is_complex())
             and (is_array(results[name]) or self.takes_numpy)
             for name, own in outputs.items()
         )
-        is_outside |= self.takes_numpy and bool(written)
-        inputs = {name: address(tensors[name]) for name in self.arguments.slots}
         is_blind = self.takes_numpy or bool(exits.left)
+        is_outside |= is_blind and bool(written)
+        inputs = {name: address(tensors[name]) for name in self.arguments.slots}
         return Expected(
             values=values,
             outputs=items,
@@ -205,7 +205,9 @@ class Reference:
             seeds=seeds,
             draw=draw,
             unread=[name for name, own in inputs.items() if own not in watch.read and not is_blind],
-            digest=watch.digest.hexdigest() if watch.is_proof and not is_blind else None,
+            digest=watch.digest.hexdigest()
+            if watch.is_proof and not (is_blind or is_outside)
+            else None,
             is_opaque=is_outside and not seeds and bool(values),
             needs_host=watch.is_needed,
             captured=watch.captured,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -24,6 +25,9 @@ DRAWS = ("rand", "bernoulli", "normal", "uniform", "exponential")
 
 # The ops by which a number leaves the tensors, so that Python may branch on it.
 ITEMS = ("_local_scalar_dense", "equal", "allclose", "is_nonzero")
+
+# Its kernel for a `_foreach_` op is a loop of plain calls, whose writes the oracle can follow.
+LOOP = torch._C.DispatchKey.CompositeExplicitAutograd
 
 
 class Exits(TorchFunctionMode):
@@ -75,6 +79,12 @@ class OnHost(DispatchMode):
             return NotImplemented
         args = [self.local(value) for value in args]
         kwargs = {key: self.local(value) for key, value in (kwargs or {}).items()}
+        if op.overloadpacket.__name__.startswith("_foreach_") and op.has_kernel_for_dispatch_key(
+            LOOP
+        ):
+            self.is_needed = True
+            with self:
+                return op._op_dk(LOOP, *args, **kwargs)
         if not is_draw(op):
             return self.call(op, args, kwargs)
         self.is_needed = True
@@ -108,6 +118,12 @@ def is_draw(op: Any) -> bool:
     return name.startswith(DRAWS) and torch.Tag.nondeterministic_seeded in op.tags
 
 
+@cache
+def writes_lists(op: Any) -> bool:
+    written = (own for own in op._schema.arguments if own.alias_info and own.alias_info.is_write)
+    return any(isinstance(own.type, torch.ListType) for own in written)
+
+
 class Watch(OnHost):
     """Digests each ATen call, and the bytes of every tensor that the run does not make itself."""
 
@@ -123,8 +139,8 @@ class Watch(OnHost):
         self.captured: list[tuple[Tensor, Tensor]] = []
         # Whether equal digests prove that two goldens would be the same.
         self.is_proof = True
-        # Whether floats have come back that were computed outside PyTorch.
-        self.has_returned = False
+        # Whether floats are computed where the oracle cannot follow, as outside PyTorch.
+        self.is_hidden = False
         self.spans = [span(x) for x in inputs.values() if has_memory(x)]
         for name, tensor in inputs.items():
             self.note(name, self.place(tensor, is_own=True), tensor.requires_grad)
@@ -139,6 +155,7 @@ class Watch(OnHost):
         self.read |= operands
         is_item = op.overloadpacket.__name__ in ITEMS and operands & self.computed
         self.is_proof &= op.namespace == "aten" and not is_item and not is_draw(op)
+        self.is_hidden |= writes_lists(op)
         result = op(*args, **kwargs)
         for tensor in flat(result):
             self.number(tensor)
@@ -170,7 +187,7 @@ class Watch(OnHost):
             self.captured += [] if is_own else [(block, block.clone())]
             is_input = any(value.data_ptr() in own for own in self.spans)
             is_float = value.is_floating_point() or value.is_complex()
-            self.has_returned |= bool(self.exits.left) and is_float and not is_input
+            self.is_hidden |= bool(self.exits.left) and is_float and not is_input
         layout = tuple(value.shape), value.stride(), value.storage_offset()
         return self.number(value), value.dtype, layout, value.is_conj(), value.is_neg()
 
