@@ -79,6 +79,9 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
     })
 }
 
+/// From the operand, its new sizes, and the factors that those came from.
+type Resample<'a> = dyn Fn(&Tensor, &[i64], &[Option<f64>]) -> twinsor_tensor::Result<Tensor> + 'a;
+
 fn resample(family: &str, axes: usize, args: &Args) -> Found {
     let Some(mode) = family.strip_prefix("upsample_") else { return Ok(None) };
     let operands = || {
@@ -89,7 +92,7 @@ fn resample(family: &str, axes: usize, args: &Args) -> Found {
         resampling(args, x, axes).map(|(sizes, scales)| (x, sizes, scales))
     };
     let corners = args.flag("align_corners")?;
-    let method: &dyn Fn(&Tensor, &[i64], &[Option<f64>]) -> _ = match mode {
+    let method: &Resample = match mode {
         "nearest" => &Tensor::upsample_nearest,
         "nearest_exact" => &Tensor::upsample_nearest_exact,
         "linear" | "bilinear" | "trilinear" => &|x, to, by| x.upsample_linear(to, by, corners),
