@@ -11,9 +11,15 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from twinsor_oracle.dtypes import DTYPES
+from twinsor_oracle.dtypes import DTYPES, is_fp8, parts
 
 RULES = ["assert_close", "at 1e-2", "ggml"]
+
+
+def stored_as(name: str) -> torch.dtype:
+    """By its name in safetensors."""
+    others = {"c64": "complex64", "f8_e4m3": "float8_e4m3fn", "f8_e8m0": "float8_e8m0fnu"}
+    return DTYPES[others.get(name.lower(), name.lower().replace("f8_", "float8_"))]
 
 
 def load(path: Path) -> dict[str, Tensor]:
@@ -24,15 +30,16 @@ def load(path: Path) -> dict[str, Tensor]:
         if name != "__metadata__" and "@" not in name and 0 not in entry["shape"]:
             begin, end = entry["data_offsets"]
             own = bytearray(data[start + begin : start + end])
-            tensors[name] = torch.frombuffer(own, dtype=DTYPES[entry["dtype"].lower()]).view(
-                entry["shape"]
-            )
+            stored = torch.frombuffer(own, dtype=stored_as(entry["dtype"])).view(entry["shape"])
+            tensors[name] = parts(stored)
     return tensors
 
 
 def assert_close(golden: Tensor, current: Tensor, tolerance: float | None = None) -> bool:
     """With `tolerance` as both `rtol` and `atol` for floats, and NaN equal to NaN."""
     own = tolerance if golden.is_floating_point() else None
+    if is_fp8(golden.dtype):
+        golden, current, own = golden.float(), current.float(), own or 0.0
     try:
         torch.testing.assert_close(current, golden, rtol=own, atol=own, equal_nan=True)
     except AssertionError:

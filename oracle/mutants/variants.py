@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from . import core, right, sampling, sequences, sizes, wrong
+from . import core, dtypes, right, sampling, sequences, sizes, wrong
 
 WRONG = {**wrong.WRONG, **sizes.WRONG, **core.WRONG, **sampling.WRONG, **sequences.WRONG}
-RIGHT = {**right.RIGHT, **core.RIGHT, **sampling.RIGHT, **sequences.RIGHT}
+WRONG.update(dtypes.WRONG)
+RIGHT = {**right.RIGHT, **core.RIGHT, **sampling.RIGHT, **sequences.RIGHT, **dtypes.RIGHT}

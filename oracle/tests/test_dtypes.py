@@ -4,10 +4,10 @@ import pytest
 import torch
 from studied import normal, tensor
 from twinsor_import import dtypes as imported
-from twinsor_oracle.dtypes import BF16, DTYPES, F16, F32, FORMATS, TF32, Format, same
+from twinsor_oracle.dtypes import BF16, DTYPES, F16, F32, FORMATS, TF32, Format, is_fp8, same
 from twinsor_oracle.protocol import Role, StepKind
 
-E4M3 = Format.of(torch.float8_e4m3fn, 4, has_infinity=False)
+E4M3 = FORMATS[torch.float8_e4m3fn]
 
 
 def wide(values):
@@ -17,7 +17,11 @@ def wide(values):
 @pytest.mark.parametrize("dtype", DTYPES.values())
 def test_each_float_has_the_format_that_pytorch_gives_it(dtype):
     assert (dtype in FORMATS) == dtype.is_floating_point
-    if dtype.is_floating_point:
+    if is_fp8(dtype):
+        values = torch.arange(256, dtype=torch.uint8).view(dtype).double()
+        assert FORMATS[dtype].eps == values[values > 1].min() - 1
+        assert FORMATS[dtype].least == values[values > 0].min()
+    elif dtype.is_floating_point:
         zero, one = tensor(0, dtype), tensor(1, dtype)
         assert FORMATS[dtype].eps == one.nextafter(one + 1).item() - 1
         assert FORMATS[dtype].least == zero.nextafter(one).item()

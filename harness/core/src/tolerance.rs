@@ -291,7 +291,7 @@ impl Override {
         let [adapter, dtype, runner, op] = self.scope.each_ref().map(Option::as_deref);
         // A tolerance meant for floats must not let a wrong index through.
         (dtype.is_some()
-            || output.dtype.is_none_or(DType::is_float)
+            || output.dtype.is_none_or(|dtype| dtype.format().is_some())
             || self.settings.sets_no_bound())
             && adapter.is_none_or(|name| name == output.adapter)
             && dtype.is_none_or(|name| Some(name) == output.dtype.map(DType::name))

@@ -199,13 +199,17 @@ impl Scaled {
         for start in (0..count(golden)).step_by(self.block()) {
             let block = start..count(golden).min(start + self.block());
             let [right, found] = [golden, current].map(|whole| slice(whole, block.clone()));
-            let around = self.noise.along(&sizes(&right), self.width);
-            for ((right, found), around) in floats(&right).iter().zip(floats(&found)).zip(around) {
-                let atol = self.noise.at(*right, around.max(step));
+            let moduli = sizes(&right);
+            let around = self.noise.along(&moduli, self.width);
+            let pairs = floats(&right).into_iter().zip(floats(&found));
+            for (((right, found), modulus), around) in pairs.zip(moduli).zip(around) {
+                // A small part may be off by its share of what the whole complex number may.
+                let size = right.abs().max(modulus.abs() * std::f64::consts::FRAC_1_SQRT_2);
+                let atol = self.noise.at(size, around.max(step));
                 least = least.min(atol);
                 // A budget would excuse an overflow.
-                let is_finite = right.is_finite() && found.is_finite();
-                let budget = if is_finite { atol + rtol * right.abs() } else { 0.0 };
+                let is_finite = size.is_finite() && right.is_finite() && found.is_finite();
+                let budget = if is_finite { atol + rtol * size } else { 0.0 };
                 match (dtype.real(), budget as f32) {
                     (DType::F64, _) => data.extend(budget.to_le_bytes()),
                     (_, near) if f64::from(near) > budget => {

@@ -6,6 +6,7 @@ mod budgets;
 mod commands;
 mod compare;
 mod custom;
+mod dtypes;
 mod expectations;
 mod faults;
 mod files;

@@ -17,7 +17,7 @@ MAX_ELEMENTS = 1 << 18
 
 def dtype_name(dtype: torch.dtype) -> str:
     if dtype not in DTYPE_NAMES:
-        raise LeftOut("has a complex or other dtype that cases lack")
+        raise LeftOut("has a dtype that cases lack")
     return DTYPE_NAMES[dtype]
 
 

@@ -53,7 +53,7 @@ def record(entry: Any, sample: Any) -> tuple[Recorder, list[tuple[Any, Tensor]]]
             returned = settled(
                 entry.name, sample, entry(sample.input, *sample.args, **sample.kwargs)
             )
-            values = [as_real(value) for _, value in items(returned)]
+            values = [value for _, value in items(returned)]
     except LeftOut:
         raise
     except Exception as error:
@@ -65,12 +65,6 @@ def record(entry: Any, sample: Any) -> tuple[Recorder, list[tuple[Any, Tensor]]]
         return recorder, [(Result(last, ()), as_tensor(returned))]
     tensors = [value for value in values if isinstance(value, Tensor)]
     return recorder, [(recorder.source(value, "x"), value) for value in tensors]
-
-
-def as_real(value: Any) -> Any:
-    if not isinstance(value, Tensor) or not value.is_complex():
-        return value
-    return torch.view_as_real(value.resolve_conj() if value.is_conj() else value)
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -95,7 +89,11 @@ def replays(
     def agrees(output: Result) -> bool:
         own, theirs = as_tensor(look_up(output)).detach(), outputs[output]
         return (own.shape, own.dtype) == (theirs.shape, theirs.dtype) and torch.allclose(
-            own.double(), theirs.double(), REPLAY_TOLERANCE, REPLAY_TOLERANCE, equal_nan=True
+            own.to(torch.complex128),
+            theirs.to(torch.complex128),
+            REPLAY_TOLERANCE,
+            REPLAY_TOLERANCE,
+            equal_nan=True,
         )
 
     with suppress(Exception):

@@ -55,7 +55,9 @@ class Names(dict[object, str]):
             return f"[{', '.join(map(self.spell, value))}]"
         if isinstance(value, torch.dtype):
             return dtype_name(value)
-        if value is None or isinstance(value, (bool, int, float, str, torch.memory_format)):
+        if value is None or isinstance(
+            value, (bool, int, float, complex, str, torch.memory_format)
+        ):
             return repr(value)
         raise LeftOut(UNSPEAKABLE)
 

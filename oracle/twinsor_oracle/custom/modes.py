@@ -20,7 +20,7 @@ class Watch(TorchFunctionMode):
         self.op, self.notes = op, notes
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in EXITS and args[0].is_floating_point():
+        if func in EXITS and (args[0].is_floating_point() or args[0].is_complex()):
             self.notes.append(
                 f"the reference of `{self.op}` calls `{func.__name__}`, and what is computed "
                 "outside PyTorch has no error budget; use PyTorch's ops, or set a tolerance"

@@ -159,6 +159,7 @@ impl Call<'_> {
         self.decline(match self.arg(key) {
             Arg::None => format!("takes no None for `{key}`"),
             Arg::Bool(_) => format!("takes no bool for `{key}`"),
+            Arg::Complex(..) => format!("takes no complex number for `{key}`"),
             _ => format!("takes no such `{key}`"),
         })
     }

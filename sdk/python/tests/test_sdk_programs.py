@@ -64,7 +64,7 @@ def test_results_are_flattened_and_numbers_become_tensors():
 
 @pytest.mark.parametrize(
     ("returned", "message"),
-    [(None, "returned None"), ((1, 2), "2 results, not 1"), (np.zeros(1, "u8"), "uint64")],
+    [(None, "returned None"), ((1, 2), "2 results, not 1"), (np.zeros(1, "m8[s]"), "timedelta64")],
 )
 def test_a_result_that_cannot_be_one_is_an_error(returned, message):
     reply = ask({"f": lambda: returned}, request(step("f")))

@@ -50,7 +50,7 @@ def from_fp8(array: NDArray[Any]) -> NDArray[np.float32]:
 def to_fp8(values: ArrayLike, name: str) -> NDArray[Any]:
     """`values` as f32, rounded to `FP8[name]` as PyTorch does: e4m3fn saturates, and no other."""
     wide, sizes, nan = np.asarray(values, np.float32), _sizes(name), _FORMATS[name][2]
-    size, middles = np.abs(wide), (sizes[:-1] + sizes[1:]) / 2
+    size, middles = np.where(np.isnan(wide), np.inf, np.abs(wide)), (sizes[:-1] + sizes[1:]) / 2
     down, up = np.searchsorted(middles, size, "left"), np.searchsorted(middles, size, "right")
     if name == "float8_e8m0fnu":
         # It has no even code, so ties go up. So does all between its first two.

@@ -1,7 +1,7 @@
 //! The one table of element types.
 //!
-//! A new dtype is a new row. [`DType`] and [`Kind`] are exhaustive on purpose, so that the compiler
-//! then names each `match` that needs a decision.
+//! A new dtype is a new row at the end. [`Kind`] is exhaustive on purpose, so that the compiler names
+//! each `match` that needs a decision.
 
 use std::fmt;
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use crate::{DOUBLE, Project, python, repository};
 
 /// The shell command that runs a Python file with this checkout's SDK. It has no double quotes.
-fn with_sdk(file: impl AsRef<Path>) -> String {
+pub fn with_sdk(file: impl AsRef<Path>) -> String {
     let (sdk, file) = (repository().join("sdk/python"), file.as_ref());
     format!("PYTHONPATH='{}' '{}' '{}'", sdk.display(), python(), file.display())
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -71,7 +72,7 @@ def error(call: Call, args: Args, value: Tensor, working: Format) -> Tensor:
 
 
 def extremes(call: Call, args: Args, value: Tensor, working: Format) -> tuple[Tensor, Tensor]:
-    """Where an infinity takes part, and where a step may leave the range. A real result has neither."""
+    """Where an infinity takes part, and where a step may leave the range."""
     nowhere = torch.zeros(value.shape, dtype=torch.bool)
     if not value.is_complex():
         return nowhere, nowhere
@@ -94,7 +95,7 @@ def by_parts(seen: Observed, jitter: Jitter) -> Tensor:
 
 
 def by_real_products(
-    seen: Observed, jitter: Jitter, factors: list[str], addend: str, conjugates: bool
+    seen: Observed, jitter: Jitter, factors: Sequence[str], addend: str, conjugates: bool
 ) -> Any:
     """Gauss's three products, which err no less than the usual four."""
     args = seen.args

@@ -63,7 +63,7 @@ class Opaque(Kind):
             return values
 
         def noisy(whole: Tensor, near: Tensor, far: Tensor) -> Tensor:
-            value = parts(whole)
+            value: Tensor = parts(whole)
             if not is_float(value) or not value.numel():
                 return value
             change = finite(near - value)

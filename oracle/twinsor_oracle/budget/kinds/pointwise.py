@@ -34,7 +34,7 @@ class RoundedOnce(Kind):
     jumps: bool = False
 
     def for_complex(self, seen: Observed) -> Kind:
-        """PyTorch multiplies even in a sum, by an `alpha` of 1, so an infinity makes a NaN there."""
+        """PyTorch multiplies even in a sum, by an `alpha` of 1, which makes NaN of an infinity."""
         mixes = self.is_product and sum(map(is_complex, leaves(seen.args))) > 1
         return MIXED if mixes or not seen.result.isfinite().all() else self
 

@@ -76,7 +76,7 @@ class Sum(Estimated):
         if len(seen.results) > 1 or self.is_convolution or not is_complex(seen.result):
             return BY_FORMULA
         if self.factors:
-            keys = {
+            keys: Args = {
                 "factors": self.factors[0],
                 "addend": self.addend,
                 "conjugates": self.conjugates,

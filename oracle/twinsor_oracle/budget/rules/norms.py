@@ -69,6 +69,12 @@ def every_axis(args: Args) -> Args:
     return {**args, "dim": None} if args.get("dim") == [] else args
 
 
+def moduli(args: Args) -> Args:
+    """The gradient finds the largest modulus by equality, which a second `abs` would spoil."""
+    is_extreme = args["self"].is_complex() and math.isinf(args["ord"]) and not args["dtype"]
+    return {**args, "self": args["self"].abs()} if is_extreme else args
+
+
 def has_root(seen: Observed) -> bool:
     """The norm of one element is that element, or the root of its square."""
     return abs(seen.args.get("ord", 2)) not in (0, 1, math.inf)
@@ -82,7 +88,7 @@ declare("var", Rule(formula=variance, unspecified=SQUARES, gradient_args=every_a
 declare("std", Rule(formula=DEVIATION, unspecified=SQUARES, gradient_args=every_axis))
 declare("var_mean", Rule(formula=variance, gradient_args=every_axis))
 declare("std_mean", Rule(formula=DEVIATION, gradient_args=every_axis))
-declare("linalg_vector_norm", Rule(When(has_root, BY_FORMULA, INFERRED)))
+declare("linalg_vector_norm", Rule(When(has_root, BY_FORMULA, INFERRED), gradient_args=moduli))
 
 
 def norm(seen: Observed, jitter: Jitter, **changes: Any) -> Any:
