@@ -115,6 +115,11 @@ def packed_once(key: Function) -> Function:
     return lambda x, w: x @ packed(w)
 
 
+def with_stale_scale() -> Function:
+    scale = cached(lambda x: x.abs().max(), Tensor.data_ptr)
+    return lambda x: x / scale(x)
+
+
 def changing(first: Function, later: Function) -> Function:
     functions = [first]
     return lambda *args: (functions.pop() if functions else later)(*args)
@@ -297,6 +302,7 @@ CHEATS = [
         lambda: (torch.randint(9, [99]),),
         AGAIN,
     ),
+    Entry("keeps a scale by address", with_stale_scale, lambda x: x / x.abs().max(), rows, AGAIN),
     Entry(
         "keeps a packed weight by address",
         lambda: packed_once(Tensor.data_ptr),

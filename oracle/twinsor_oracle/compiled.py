@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from . import llm
 from .codec import Unsupported, decode_argument
-from .custom.call import in_lines
+from .custom.call import Body, in_lines, place
 from .custom.source import LOADED
 from .program import Program, operands
 from .protocol import Json, StepKind
@@ -35,8 +36,10 @@ def compiled_step(request: Json, backend: Any) -> Json:
             torch.compiler.reset()
             function = traceable(request, program.device)
             graphs.append(torch.compile(function, backend=backend, fullgraph=True, dynamic=False))
+        inputs = {name: tensor for name, tensor in program.scope.items() if name in read}
         try:
-            results, is_compiled = graphs[0]({k: x for k, x in program.scope.items() if k in read})
+            with place(program):
+                results, is_compiled = graphs[0](inputs)
         except exc.BackendCompilerFailed as error:
             cause = error.inner_exception
             kind = Unsupported if isinstance(cause, NotImplementedError) else CompilerFailure
@@ -72,21 +75,24 @@ def traceable(request: Json, device: torch.device) -> Callable[[Json], tuple[Jso
 
 
 def custom_call(program: Program, step: Json) -> Callable[[], None]:
-    """Its reference, without the checks that the oracle has made of it already."""
-    op = program.request["references"][step["op"]]
-    if "path" in op:
-        function = LOADED[op["path"]].function(op["function"])
-        leading = [param["name"] for param in op["params"] if not param["keyword"]]
-        named = [param["name"] for param in op["params"] if param["keyword"]]
-
-        def body(arguments: Json) -> Any:
-            return function(*[arguments[k] for k in leading], **{k: arguments[k] for k in named})
-
-    else:
-        body = in_lines(program, step)  # type: ignore[assignment]
+    body = reference(program, step)
 
     def call() -> None:
         args = step["args"].items()
         program.assign(step, body({k: decode_argument(own, program.scope) for k, own in args}))
 
     return call
+
+
+def reference(program: Program, step: Json) -> Body:
+    """Without the checks that the oracle has made of it already."""
+    op = program.request["references"][step["op"]]
+    if "shipped" in op:
+        function = getattr(llm, op["shipped"])
+        return lambda arguments: function(**arguments)
+    if "path" not in op:
+        return in_lines(program, step)
+    function = LOADED[op["path"]].function(op["function"])
+    leading = [param["name"] for param in op["params"] if not param["keyword"]]
+    named = [param["name"] for param in op["params"] if param["keyword"]]
+    return lambda given: function(*[given[k] for k in leading], **{k: given[k] for k in named})

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
+from twinsor_oracle.dtypes import widen
 from twinsor_oracle.protocol import Role
 
 from . import _session as session
@@ -31,6 +32,11 @@ SEARCH = 20
 
 # Autograd's words for a graph that cannot be gone through again.
 SPENT = ("a second time", "donated buffers")
+
+NO_BACKWARD = (
+    "the kernel gives no gradient for some parameter, so none is compared; if it should, have an "
+    "argument require one"
+)
 
 
 class Callee(Protocol):
@@ -132,6 +138,7 @@ class Check:
         if is_asked or gradients - self.optional <= answer.tensors.keys():
             return Comparison(expected, answer, self.optional)
         # Weights require gradients by default, also in a module that has no backward pass.
+        self.warnings += [NO_BACKWARD] * (NO_BACKWARD not in self.warnings and not answer.breakdown)
         answer.tensors = {k: own for k, own in answer.tensors.items() if k not in gradients}
         return Comparison(expected, answer, self.optional | gradients)
 
@@ -203,13 +210,9 @@ class Check:
                 golden = self.golden(expected, is_kept=False)
             except OracleError:
                 continue
-            is_trivial = not any(
-                tensor.double().nan_to_num().any() for tensor in own.tensors.values()
-            )
-            if (
-                not is_trivial
-                and not Comparison(expected, own).judge(self.settings.judge, golden).failed
-            ):
+            is_trivial = not any((widen(x) != 0).any() for x in own.tensors.values())
+            judged = Comparison(expected, own).judge(self.settings.judge, golden)
+            if not is_trivial and not judged.failed:
                 found.append(how)
             if len(found) == 2 or time.monotonic() > end:
                 break

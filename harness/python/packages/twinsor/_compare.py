@@ -9,12 +9,12 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from twinsor_oracle.dtypes import DTYPE_NAMES, largest, same, widen
+from twinsor_oracle.dtypes import DTYPE_NAMES, finite, largest, same, widen
 from twinsor_oracle.protocol import Role
 
 from ._kernel import Answer
 from ._native import Golden, Judge
-from ._new_values import beyond_rounding
+from ._new_values import significance
 from ._poison import POISONS
 from ._reference import Expected
 from ._report import Json
@@ -162,7 +162,7 @@ class Comparison:
 
     @cached_property
     def errors(self) -> dict[str, tuple[float, float]] | None:
-        """The largest and the mean of each output, if nothing is off but floats, by a little."""
+        """Each output's largest and mean, as shares of its own, if only floats are a little off."""
         found = {}
         for name, current in self.current.items():
             item = self.expected.outputs.get(name)
@@ -174,10 +174,12 @@ class Comparison:
             elif golden.is_floating_point() or golden.is_complex():
                 a, b = widen(current), widen(golden)
                 error = (a - b).abs().masked_fill_(same(a, b), 0)
-                found[name] = largest(error), float(error.sum()) / max(1, error.numel())
+                sizes = finite(b.abs())
+                most, size = largest(error), largest(sizes)
                 # Beside errors as large as those of unchecked elements, any answer would be near.
-                if not 4 * found[name][0] <= beyond_rounding(golden):
+                if not 4 * most <= significance(golden.dtype) * size:
                     return None
+                found[name] = (most / size, float(error.sum() / sizes.sum())) if most else (0, 0)
             else:
                 return None
         return None if self.faults or self.answer.breakdown else found

@@ -106,7 +106,9 @@ class Answer:
                 self.faults[name] = LATE
         return {name: tensor.to(HOST) for name, tensor in early.items()}
 
-    def differentiate(self, outputs: Tensors, wrt: Tensors, seeds: Tensors, keeps: bool) -> Tensors:
+    def differentiate(
+        self, outputs: Tensors, wrt: Tensors, seeds: Tensors, keeps: bool = False
+    ) -> Tensors:
         """The gradients that there are. It `keeps` the graph if that is the caller's."""
         fitting = [name for name in seeds if name in outputs]
         fitting = [name for name in fitting if described(outputs[name]) == described(seeds[name])]
@@ -178,10 +180,8 @@ class Kernel:
         slots = self.arguments.slots
         values = {name: request.values[name] for name in slots}
         if not request.reuses_buffers:
-            self.buffers, self.given = (
-                copies(values, lambda name: slots[name].device) | borrowed,
-                {},
-            )
+            self.buffers = copies(values, lambda name: slots[name].device) | borrowed
+            self.given = {}
         for name, buffer in self.buffers.items():
             if request.reuses_buffers or name in borrowed:
                 if has_memory(buffer) and name not in borrowed:
@@ -219,26 +219,22 @@ class Kernel:
             for name, own in found.items()
             if name in outputs or name not in before or not is_same(own, before[name])
         }
-        wrt = {
-            name: self.twins[name] if name in self.twins else self.given[name][1]
-            for name in self.wrt
-        }
         if request.seeds:
             with answer.catching("the kernel's backward pass"):
                 with self.ambient.modes():
-                    gradients = answer.differentiate(
-                        {**outputs, **inputs}, wrt, request.seeds, False
-                    )
-                late = answer.read({**gradients, **inputs}, threads)
-                answer.tensors.update((name, late[name]) for name in gradients)
+                    gradients = answer.differentiate(outputs | inputs, self.leaves(), request.seeds)
+                late = answer.read(gradients | inputs, threads)
                 # What the backward pass does to an input counts as well.
-                answer.tensors.update(
-                    (k, late[k]) for k in inputs if not is_same(late[k], found[k])
-                )
+                changed = [name for name in inputs if not is_same(late[name], found[name])]
+                answer.tensors.update((name, late[name]) for name in (*gradients, *changed))
             if answer.breakdown and not any(name in slots for name in self.wrt):
                 # Only the weights require gradients, as they do in a module made for inference.
                 answer.breakdown = answer.error = None
         answer.faults.update(dict.fromkeys(self.strays(request.values), STRAY))
+
+    def leaves(self) -> Tensors:
+        own = {name: leaf for name, (_, leaf) in self.given.items()} | self.twins
+        return {name: own[name] for name in self.wrt}
 
     def strays(self, values: Tensors) -> Iterator[str]:
         """The arguments whose storage has changed outside of every argument."""

@@ -84,11 +84,20 @@ def halved(x: Tensor) -> Tensor:
     return (widen(x) / 2 if is_real(x) else x.long() // 2).to(x.dtype)
 
 
-def gentle(inputs: Tensors) -> Iterator[Tensors]:
+def is_centred(x: Tensor) -> bool:
+    """Whether halving keeps it in its range."""
+    low, high = numbers(x).aminmax()
+    return bool(low < 0 < high)
+
+
+def gentle(inputs: Tensors, are_derived: bool) -> Iterator[Tensors]:
+    """If some `are_derived` from others, as a saved mean is, only moving keeps that true."""
     reals = {name: own for name, own in inputs.items() if is_real(own)}
     rows = {name: moved(own) for name, own in reals.items() if not has_pattern(own)}
-    yield rows
     free = [name for name, own in reals.items() if not has_scale(own)]
+    # Moving alone would leave a stale maximum or mean of the whole tensor right.
+    centred = [name for name in free if name in rows and is_centred(reals[name])]
+    yield rows | {name: halved(rows[name]) for name in centred if not are_derived}
     yield rows | {name: halved(rows.get(name, reals[name])) for name in free}
 
 
@@ -100,15 +109,16 @@ def bold(inputs: Tensors) -> Iterator[Tensors]:
     yield {name: (widen(own) + 1).to(own.dtype) for name, own in reals.items()}
 
 
-def beyond_rounding(x: Tensor) -> float:
-    """A change of this size takes half the digits of its largest element."""
-    return math.sqrt(torch.finfo(x.dtype).eps) * largest(finite(widen(x).abs()))
+def significance(dtype: torch.dtype) -> float:
+    """A change of this share takes half the digits, which rounding does not."""
+    return math.sqrt(torch.finfo(dtype).eps)
 
 
 def differs(old: Tensor, new: Tensor) -> bool:
     if old.shape != new.shape or not is_real(old):
         return not is_same(old, new)
-    return largest(finite((widen(new) - widen(old)).abs())) > beyond_rounding(old)
+    change, size = (largest(finite(own.abs())) for own in (widen(new) - widen(old), widen(old)))
+    return change > significance(old.dtype) * size
 
 
 def not_finite(tensors: Tensors) -> int:
@@ -129,16 +139,17 @@ def second_call(reference: Reference, first: Expected, inputs: Tensors) -> Expec
     old = first.tensors()
     most = sum(name in old and old[name].numel() > 0 for name in (*first.results, *first.written))
     best, score = first, -1
-    for candidates, enough in ((gentle, most), (bold, 1)):
-        for changes in filter(None, candidates(inputs)) if score < 1 else []:
+    are_derived = any(name not in first.written for name in first.unread)
+    for candidates, enough in ((gentle(inputs, are_derived), most), (bold(inputs), 0)):
+        for changes in filter(None, candidates) if score < 1 else []:
             try:
                 second = reference.evaluate(with_changes(first.values, changes), draw=1)
             except OracleError:
                 continue
             count = count_changed(first, old, second)
             # A bold change that shows nothing is not worth its risk.
-            if count > score and (count or candidates is gentle):
+            if count > score and (count or enough):
                 best, score = second, count
-            if score >= enough:
+            if score >= max(1, enough):
                 break
     return best

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -15,13 +16,18 @@ Body = Callable[[list[Tensor]], list[Tensor]]
 
 BODIES: list[Body] = []
 
-LIBRARY = torch.library.Library("twinsor", "DEF")
-LIBRARY.define("reference(Tensor[] operands) -> Tensor[]")
-LIBRARY.impl("reference", lambda operands: BODIES[-1](operands), "CPU")
+
+@cache
+def library() -> torch.library.Library:
+    own = torch.library.Library("twinsor", "DEF")
+    own.define("reference(Tensor[] operands) -> Tensor[]")
+    own.impl("reference", lambda operands: BODIES[-1](operands), "CPU")
+    return own
 
 
 @contextmanager
 def as_op(body: Body) -> Iterator[Body]:
+    library()
     BODIES.append(body)
     try:
         yield torch.ops.twinsor.reference.default

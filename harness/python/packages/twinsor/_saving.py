@@ -6,6 +6,7 @@ import os
 import pickletools
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,6 +24,9 @@ from ._tensors import encoded, has_memory
 from .saved import Call
 
 PROJECT = "twinsor.toml"
+
+# No import can mean this file, and pytest does not collect it.
+SCRIPT_NAME = "saved-check.py"
 
 SCRIPT = '''\
 """A check that failed. The oracle calls `reference`, and `--runner kernel` calls `kernel`.
@@ -91,6 +95,7 @@ def write_case(check: Check, name: str, path: Path) -> None:
         if expected.values[own].dtype not in DTYPE_NAMES:
             raise ValueError(f"`{own}` is {expected.values[own].dtype}, which no case can hold")
 
+    folder = path.with_suffix(".files")
     op = f"check::{identifiers([name])[name]}"
     call = f"{op}({', '.join(names[own] for own in inputs)})"
     assigned = f"{', '.join(names[own] for own in results)} = " if results else ""
@@ -103,10 +108,10 @@ def write_case(check: Check, name: str, path: Path) -> None:
             prepare.append(f"{key} = permute({key}_stored, {back})")
             key, value = f"{key}_stored", value.permute(order)
         stored.append(encoded(key, value))
-        table = {"file": f"{path.stem}.safetensors", "key": key, "layout": layout(value)}
+        table = {"file": f"{folder.name}/inputs.safetensors", "key": key, "layout": layout(value)}
         tables.append(f"{key} = {toml({k: v for k, v in table.items() if v != 'contiguous'})}")
     top = {
-        "description": f"Saved from the check at {check.settings.source}",
+        "description": f"Saved from the check at {os.path.basename(check.settings.source)}",
         "prepare": prepare,
         "run": assigned + call,
         "grad": [names[own] for own in wrt],
@@ -116,7 +121,13 @@ def write_case(check: Check, name: str, path: Path) -> None:
     lines += [f"tolerance = {check.settings.tolerance}"] * (check.settings.tolerance != "{}")
     schema = f"({parameters}) -> ({', '.join(['Tensor'] * len(results))})"
     lines += ["", f"[ops.{toml(op)}]", f"schema = {toml(schema)}"]
-    lines += [f"reference = {toml(f'{path.stem}.py:reference')}", "", "[inputs]", *tables, ""]
+    lines += [
+        f"reference = {toml(f'{folder.name}/{SCRIPT_NAME}:reference')}",
+        "",
+        "[inputs]",
+        *tables,
+        "",
+    ]
 
     ambient = replace(check.ambient, function_modes=[], dispatch_modes=[], is_inference=False)
     reference = check.reference
@@ -126,10 +137,10 @@ def write_case(check: Check, name: str, path: Path) -> None:
     if check.function is not None:
         sides["kernel"] = Call(check.function, *shared, check.twins, True)
     pickles = {side: dumps(own, "saving a check") for side, own in sides.items()}
-    script = SCRIPT.format(**imports(pickles.values(), path.parent)) + KERNEL * ("kernel" in sides)
-    files = {f".{side}.pickle": data for side, data in pickles.items()}
-    files |= {".py": script.encode(), ".safetensors": _native.safetensors(stored)}
-    create(path, {**files, ".toml": "\n".join(lines).encode()})
+    script = SCRIPT.format(**imports(pickles.values(), folder)) + KERNEL * ("kernel" in sides)
+    files = {f"{side}.pickle": data for side, data in pickles.items()}
+    files |= {SCRIPT_NAME: script.encode(), "inputs.safetensors": _native.safetensors(stored)}
+    create(path, "\n".join(lines), folder, files)
 
 
 def imports(pickles: Iterable[bytes], folder: Path) -> dict[str, object]:
@@ -151,16 +162,19 @@ def imports(pickles: Iterable[bytes], folder: Path) -> dict[str, object]:
     }
 
 
-def create(path: Path, files: dict[str, bytes]) -> None:
+def create(path: Path, text: str, folder: Path, files: dict[str, bytes]) -> None:
     """Nothing is written over. Outside a project, the working folder becomes one."""
-    targets = {path.with_name(path.stem + ending): data for ending, data in files.items()}
-    for target in targets:
-        if os.path.lexists(target):
-            raise FileExistsError(f"{target} exists; remove it, or choose another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for target, data in targets.items():
-        with target.open("xb") as file:
-            file.write(data)
+    for target in filter(os.path.lexists, (path, folder)):
+        raise FileExistsError(f"{target} exists; remove it, or choose another name")
+    folder.mkdir(parents=True)
+    try:
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+        (folder / path.name).write_text(text, encoding="utf-8")
+        (folder / path.name).rename(path)
+    except OSError:
+        shutil.rmtree(folder)
+        raise
     above = path.resolve().parents
     if not any((folder / PROJECT).exists() for folder in above):
         root = Path.cwd() if Path.cwd() in above else path.parent

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+from twinsor_oracle.custom.errors import Broken
 
 from ._arguments import Arguments, leaves
 from ._modules import Modules
@@ -62,7 +63,12 @@ class Call:
                 # It runs many times, and may write to its other weights, as a batch norm does.
                 own = {k: x.detach().clone() for k, x in modules.tensors().items()} | own
             stack.enter_context(modules.holding(own))
-            results, after = self.arguments.call(self.function, arrays)
+            try:
+                results, after = self.arguments.call(self.function, arrays)
+            except Exception as error:
+                if self.is_kernel:
+                    raise Broken(f"the kernel raises {type(error).__name__}: {error}") from error
+                raise
         for name, tensor in given.items():
             is_moved = (
                 tensors[name] is not tensor or after.get(name, arrays[name]) is not arrays[name]
@@ -83,7 +89,7 @@ def load(
     finder = Finder({name: os.path.normpath(folder / own) for name, own in modules.items()})
     sys.meta_path.append(finder)
     try:
-        call: Call = pickle.loads(Path(file).with_suffix(f".{side}.pickle").read_bytes())
+        call: Call = pickle.loads((folder / f"{side}.pickle").read_bytes())
     finally:
         sys.meta_path.remove(finder)
     return call
