@@ -28,6 +28,8 @@ class Variant:
     is_above_autograd: bool = False
     # The tags that ask for its cases, if those are opt-in.
     tags: list[str] = field(default_factory=list)
+    # Whether it must see what its target held before, so that PyTorch's kernel gets copies.
+    goes_first: bool = False
 
 
 def working(value: Any) -> Any:

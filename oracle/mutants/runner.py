@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 from twinsor_oracle.__main__ import main as serve
 from twinsor_oracle.dispatch import DispatchMode
 
@@ -22,13 +23,19 @@ def plain(value: Any) -> Any:
 def replace(variant: Variant, op: Any, args: Any, kwargs: Any) -> Any:
     kernel = variant.kernels.get(op.overloadpacket.__name__)
     # PyTorch goes first, so that it rejects what is invalid.
-    result = op(*args, **kwargs)
+    is_deferred = kernel is not None and variant.goes_first
+    given, named = (
+        tree_map_only(Tensor, Tensor.clone, (args, kwargs)) if is_deferred else (args, kwargs)
+    )
+    result = op(*given, **named)
     try:
         replaced = kernel(*map(plain, args), **kwargs) if kernel else NotImplemented
     except Exception as error:
         # Reported as an error, and not as a rejection, so that it never counts as a catch.
         raise AssertionError(f"the variant is broken: {error}") from error
-    return result if replaced is NotImplemented else replaced
+    if replaced is NotImplemented:
+        return op(*args, **kwargs) if is_deferred else result
+    return replaced
 
 
 class BelowAutograd(DispatchMode):

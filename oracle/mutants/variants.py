@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from . import core, dtypes, right, sampling, sequences, sizes, wrong
+from . import core, dtypes, generators, right, sampling, sequences, sizes, writes, wrong
 
-WRONG = {**wrong.WRONG, **sizes.WRONG, **core.WRONG, **sampling.WRONG, **sequences.WRONG}
-WRONG.update(dtypes.WRONG)
-RIGHT = {**right.RIGHT, **core.RIGHT, **sampling.RIGHT, **sequences.RIGHT, **dtypes.RIGHT}
+BOTH = (core, sampling, sequences, dtypes, writes, generators)
+
+WRONG = {name: own for module in (wrong, sizes, *BOTH) for name, own in module.WRONG.items()}
+RIGHT = {name: own for module in (right, *BOTH) for name, own in module.RIGHT.items()}

@@ -17,13 +17,15 @@ from .budget.study import study
 from .codec import Unsupported, decode_inputs, encode_output
 from .custom import source
 from .custom.errors import Broken
+from .draws.golden import random_golden
+from .draws.mode import Drawing
 from .dtypes import DTYPE_NAMES
 from .memory import TooLarge
 from .products import HOST, products
 from .program import Program
-from .protocol import Json, RequestKind
+from .protocol import Json, RequestKind, Role
 from .status import classify, first_line
-from .trace import Tracer
+from .trace import Draws, Tracer
 from .training.golden import training_golden
 from .training.loop import Loop
 
@@ -68,7 +70,15 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
     if kind is RequestKind.TRACE:
         program = Loop(request, upload(), device).program(0) if is_training else fresh()
         tracer = Tracer(program)
-        program.run(tracer)
+        try:
+            program.run(tracer)
+        except Draws:
+            if is_training:
+                raise
+            # Draws whose law is known now leave the generator alone.
+            tracer, reply["draws"] = Tracer(program := fresh()), True
+            with Drawing():
+                program.run(tracer)
         return {**reply, "trace": tracer.steps, "notes": program.notes}, []
     criteria = None
     if kind is RequestKind.BENCH:
@@ -80,13 +90,16 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         return {**reply, "files": source.files(request["references"])}, []
     elif kind is RequestKind.OPS and card.is_card(device):
         program = fresh()
-        outputs = program.run(partial(card.tried_on_host, program))
+        outputs = {**program.run(partial(card.tried_on_host, program)), **storages(program)}
     elif kind is RequestKind.OPS:
-        outputs = fresh().run()
+        program = fresh()
+        outputs = {**program.run(), **storages(program)}
     elif kind is RequestKind.TRAIN:
         outputs = Loop(request, upload(), device).run()
     elif is_training:
         outputs, criteria = training_golden(request, upload, device)
+    elif request.get("draws"):
+        outputs, criteria = random_golden(fresh, request["models"])
     else:
         outputs = {name: tensor.detach() for name, tensor in fresh().run().items()}
         criteria = study(lambda _: fresh(on_tape=True).run, outputs, request["models"])
@@ -96,6 +109,15 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         reply.update(criteria.notes())
     reply["outputs"] = [header for header, _ in encoded]
     return reply, [data for _, data in encoded]
+
+
+def storages(program: Program) -> dict[str, Tensor]:
+    """Those that the request asks for, each as a vector."""
+    inputs = {name: program.scope[name].detach() for name in program.request.get("storages", [])}
+    return {
+        Role.STORAGE.of(name): x.new_empty(0).set_(x.untyped_storage())
+        for name, x in inputs.items()
+    }
 
 
 def prepare(program: Program) -> dict[str, Tensor]:

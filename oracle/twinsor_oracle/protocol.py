@@ -46,6 +46,7 @@ class Role(Enum):
 
     VALUE = ""
     GRAD = ".grad"
+    STORAGE = ".storage"
     # An optimizer's buffers, named as in `torch.optim`.
     MOMENTUM_BUFFER = ".momentum_buffer"
     EXP_AVG = ".exp_avg"
@@ -62,6 +63,9 @@ class Role(Enum):
     HIGH = "@high"
     DECODED = "@decoded"
     FIELDS = "@fields"
+    DRAWS = "@draws"
+    # The output once more, with every Bernoulli draw the other way.
+    FLIPPED = ".flipped"
 
     def of(self, name: str, arithmetic: str = "") -> str:
         """Such as `y@budget:tf32`."""

@@ -14,8 +14,13 @@ from .dtypes import DTYPE_NAMES
 from .limits import bounded_memory, check_size
 from .memory import bytes_for_output, require
 from .program import Program
+from .program import operands as names_in
 from .protocol import Json
 from .storage import address, storage_bytes
+
+
+class Draws(Unsupported):
+    """A step has drawn from PyTorch's generator."""
 
 
 class Tracer:
@@ -42,11 +47,17 @@ class Tracer:
             for name, tensor in self.inputs.items()
             if address(tensor) in storages
         }
+        passed = [name for key in step.get("outs", []) for name in names_in(step["args"][key])]
+        outs = {name: scope[name].shape for name in passed if isinstance(scope[name], Tensor)}
         generator = torch.get_rng_state()
         with bounded_memory(step["op"]):
             yield
         if not torch.equal(generator, torch.get_rng_state()):
-            raise Unsupported(f"{step['op']} draws random numbers, which no runner can repeat")
+            raise Draws(f"{step['op']} draws random numbers, which no runner can repeat")
+        for name, shape in outs.items():
+            if scope[name].shape != shape:
+                shapes = f"has the shape {list(shape)}, and its result {list(scope[name].shape)}"
+                raise Unsupported(f"the `out` of {step['op']} {shapes}; a runner resizes nothing")
         mutates = [
             name
             for name, (version, contents) in before.items()

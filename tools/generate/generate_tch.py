@@ -141,12 +141,9 @@ def call(function: Function, schema: list[Parameter]) -> str | None:
 
 
 def schemas(table: Path) -> Iterator[Any]:
-    """Those that a case can call, which leaves out the ones with `out` arguments."""
     for line in table.read_text().splitlines():
         if not line.startswith("#"):
-            schema = torch._C.parse_schema("aten::" + line.partition("  # ")[0])
-            if not any(argument.is_out for argument in schema.arguments):
-                yield schema
+            yield torch._C.parse_schema("aten::" + line.partition("  # ")[0])
 
 
 def main() -> None:
@@ -155,12 +152,14 @@ def main() -> None:
     shims = source(found["torch-sys"], "libtch/torch_api_generated.cpp")
     overloads = defaultdict(list)
     for schema in sorted(schemas(Path(sys.argv[1])), key=lambda schema: len(schema.arguments)):
-        overloads[schema.name.removeprefix("aten::")].append(schema)
+        # C++ has the overloads with `out` arguments under a name of their own.
+        ending = "_out" if any(argument.is_out for argument in schema.arguments) else ""
+        overloads[schema.name.removeprefix("aten::") + ending].append(schema)
     entries: dict[tuple[str, str], str] = {}
     for function in functions(rust, shims):
         # Of the overloads that fit, the function is the one that it leaves the least out of.
         for schema in overloads[function.op]:
-            key = (function.op, schema.overload_name or "default")
+            key = (schema.name.removeprefix("aten::"), schema.overload_name or "default")
             if key not in entries and (body := call(function, list(parameters(schema)))):
                 entries[key] = body
                 break

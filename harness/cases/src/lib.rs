@@ -28,4 +28,3 @@ mod train;
 
 pub use matrix::Sweeps;
 pub use select::{BENCHES, Folders, Selection, custom_ops, load, parse};
-pub use steps::function_names;

@@ -5,12 +5,14 @@ mod blocks;
 mod codes;
 mod element;
 mod expected;
+mod gaps;
 mod hint;
 mod indices;
 mod inspect;
 mod model;
 mod noise;
 mod order;
+mod random;
 mod script;
 mod statistics;
 mod suspect;
@@ -25,7 +27,7 @@ pub use noise::{Noise, Scaled, slice};
 pub use tensor::compare;
 use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::element::count;
-use twinsor_core::golden::Golden;
+use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::{Comparison, Difference, NAMED, Outcome, StepName, Verdict};
 use twinsor_core::program::{Program, ProgramKind, Role, TrainingRun};
 use twinsor_core::tolerance::{JudgedOutput, Overrides, Rule, Tolerance};
@@ -121,6 +123,7 @@ impl Judge<'_> {
             outcome.add(comparison);
         }
         check_inputs(&mut outcome, program, answer, has_poison);
+        gaps::check(program, answer).into_iter().for_each(|difference| outcome.differ(difference));
         if !outcome.failed && !omitted.is_empty() {
             // An answer with no element in it is no answer.
             let is_answered =
@@ -172,6 +175,24 @@ fn check_inputs(outcome: &mut Outcome, program: &Program, answer: &Answer, has_p
 /// Compares `current` with the output `name` by all that the golden knows about it, and notes
 /// how loosely. `others` finds the other outputs of the same answer.
 pub fn against<'a>(
+    outcome: &mut Outcome,
+    golden: &Golden,
+    name: &str,
+    current: &Tensor,
+    others: impl Fn(&str) -> Option<&'a Tensor>,
+    tolerance: &Tolerance,
+    has_poison: bool,
+) -> Comparison {
+    let plain = |outcome: &mut Outcome, current: &Tensor| {
+        by_reference(outcome, golden, name, current, &others, tolerance, has_poison)
+    };
+    match golden.part(name, Part::Draws) {
+        Some(_) => random::against(outcome, golden, name, current, &others, tolerance, plain),
+        None => plain(outcome, current),
+    }
+}
+
+fn by_reference<'a>(
     outcome: &mut Outcome,
     golden: &Golden,
     name: &str,

@@ -57,6 +57,8 @@ fn label(symptom: &Symptom, outcome: &Outcome) -> &'static str {
         (Place::Update, _) => "wrong update",
         (_, Defect::Shape | Defect::DType) if is_file => "wrong name, shape or dtype",
         (_, Defect::Shape | Defect::DType) => "wrong shape or dtype",
+        (_, Defect::NotRandom) => "not random as it should be",
+        (_, Defect::Overrun) => "writes outside a view",
         (_, Defect::Accepted | Defect::Rejected) => "disagrees with PyTorch",
         (Place::Input, _) => "changes an input",
         (Place::Result, _) => "wrong values",

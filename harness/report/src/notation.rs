@@ -56,7 +56,9 @@ impl Dialect {
         for param in &schema.params {
             let arg = step.args.get(param.name).unwrap_or(&Arg::None);
             let is_default = param.default.as_ref().is_some_and(|own| is_same(own, arg));
-            is_positional &= !param.keyword_only && param.default.is_none();
+            // Python has no argument named `from`.
+            is_positional &=
+                !param.keyword_only && (param.default.is_none() || param.name == "from");
             if is_positional {
                 arguments.push(self.value(arg));
             } else if !is_default {

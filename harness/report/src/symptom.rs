@@ -3,7 +3,7 @@
 //! This is the one classification of failures. `shrink` keeps all of a symptom, `fuzz` tells bugs
 //! apart by it, and the reports group results by its coarser parts.
 
-use twinsor_core::outcome::{Difference, Elements, Outcome, Verdict};
+use twinsor_core::outcome::{Difference, Elements, Outcome, Property, Verdict};
 use twinsor_core::program::{Role, TrainingPart};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +44,8 @@ pub enum Defect {
     Shape,
     /// An outcome has this as `Shape`. It takes the tensors to tell the two apart.
     DType,
+    NotRandom,
+    Overrun,
     Rejected,
     Accepted,
     /// The verdict says it all.
@@ -103,6 +105,8 @@ impl Symptom {
             Defect::SignOfZero => format!("a zero of the wrong sign in a {noun}"),
             Defect::Shape => format!("a {noun} of the wrong shape"),
             Defect::DType => format!("a {noun} of the wrong dtype"),
+            Defect::NotRandom => format!("a {noun} that is not random as it should be"),
+            Defect::Overrun => "a write outside a view".into(),
             Defect::Rejected => "a valid program rejected".into(),
             Defect::Accepted => "an invalid program accepted".into(),
             Defect::Other if self.verdict == Verdict::Error => "an error".into(),
@@ -128,7 +132,12 @@ impl Place {
 
 impl Defect {
     fn of(difference: &Difference) -> Self {
-        let Some(Elements { worst, .. }) = &difference.elements else { return Self::Shape };
+        let worst = match (difference.property, &difference.elements) {
+            (_, Some(Elements { worst, .. })) => worst,
+            (Some(Property::NotRandom), _) => return Self::NotRandom,
+            (Some(Property::Overruns), _) => return Self::Overrun,
+            (None, None) => return Self::Shape,
+        };
         // `true` and `false` are as finite as zero.
         let [golden, current] =
             [&worst.golden, &worst.current].map(|text| text.parse::<f64>().unwrap_or(0.0));

@@ -109,7 +109,7 @@ fn a_faulty_reference_is_the_oracles_error() {
         ("f=absent", "references.py has no function `absent`"),
         ("f=unclosed", "unclosed.py cannot be loaded: SyntaxError at unclosed.py:2"),
         ("f=drawn", "gives other results each time"),
-        ("f=random_lines", "my::f draws random numbers"),
+        ("f=random_lines", "depends on the random numbers of `rand` through `add`"),
         ("f=writing_lines", "writes to `x`, which its schema does not mark"),
     ];
     for (point, message) in faults {

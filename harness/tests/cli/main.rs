@@ -18,11 +18,13 @@ mod limits;
 mod models;
 mod opinfo;
 mod ops;
+mod random;
 mod reporting;
 mod reruns;
 mod script;
 mod sdk;
 mod search;
+mod starters;
 mod training;
 mod verify;
 

@@ -20,6 +20,8 @@ class Criteria:
     orders: dict[str, Json] = field(default_factory=dict)
     picks: dict[str, Json] = field(default_factory=dict)
     flags: dict[str, str] = field(default_factory=dict)
+    # Those by which random numbers are drawn.
+    laws: list[Json] = field(default_factory=list)
 
     def add_budget(
         self, name: str, arithmetic: str, budget: Tensor, reasons: Tensor, dtype: torch.dtype
@@ -51,7 +53,8 @@ class Criteria:
         coded = [tensor for name, tensor in self.tensors.items() if Role.REASONS.value in name]
         codes = {code for tensor in coded for code in tensor.unique().tolist()}
         reasons = {own.code: own.value for own in (Reason if codes else []) if own.code in codes}
-        return {"orders": self.orders, "picks": self.picks, "flags": self.flags, "reasons": reasons}
+        own = {"orders": self.orders, "picks": self.picks, "flags": self.flags, "laws": self.laws}
+        return {**own, "reasons": reasons}
 
 
 def rounded_up(sizes: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ..dispatch import DispatchMode
 from ..dtypes import widen
+from ..outs import returning, through_twin
 from ..storage import address
 from .aliases import Aliases
 from .blocks import is_large
@@ -74,6 +75,10 @@ class Recorder(DispatchMode):
             self.note_item(args[0])
         if rule.kind is CAST:
             return self.cast(op, named)
+        if returning(op) is not None:
+            with self:
+                if (written := through_twin(op, named)) is not None:
+                    return written
         twin = rule.functional or functional(op)
         if twin is not None and isinstance(args[0], Tensor):
             with self:

@@ -1,6 +1,6 @@
 //! Runs a request's steps and its backward pass.
 
-use twinsor_protocol::{self as protocol, Answer, Failure, Request, Step};
+use twinsor_protocol::{self as protocol, Answer, Arg, Failure, Request, Step};
 use twinsor_tensor::{Tensor, can_cast, propagate};
 
 use crate::args::{Args, Read};
@@ -25,7 +25,12 @@ impl Scope {
     }
 
     pub fn run(mut self, request: &Request) -> Result<Self, Failure> {
-        self.forward(&request.steps, aten::call)?;
+        for (step, outs) in request.steps.iter().zip(&request.outs) {
+            match outs[..] {
+                [] => self.forward(std::slice::from_ref(step), aten::call)?,
+                _ => self.write_out(step, outs)?,
+            }
+        }
         let Some(backward) = &request.backward else { return Ok(self) };
         let seeds = (backward.seeds.iter())
             .map(|(result, seed)| Ok((self.get(result)?, self.get(seed)?)))
@@ -74,8 +79,33 @@ impl Scope {
         Ok(vec![value])
     }
 
+    /// An overload with `out` is its pure twin, with the results copied there.
+    fn write_out(&mut self, step: &Step, outs: &[String]) -> Result<(), Failure> {
+        let target = |key: &String| self.get(step.tensor(key)?).cloned();
+        let targets = outs.iter().map(target).collect::<Result<Vec<_>, _>>()?;
+        let mut twin = step.clone();
+        twin.args.retain(|key, _| !outs.contains(key));
+        // A sum is taken, and a new tensor made, in the dtype of `out`.
+        let is_factory = twin.args.keys().all(|key| Args::new(&twin, self).get(key).is_err());
+        if twin.args.get("dtype").map_or(is_factory, |dtype| *dtype == Arg::None) {
+            twin.args.insert("dtype".into(), Arg::DType(targets[0].dtype()));
+        }
+        self.forward(std::slice::from_ref(&twin), aten::call)?;
+        for (name, target) in step.results.iter().zip(targets) {
+            let value = self.get(name)?;
+            if value.shape() != target.shape() || !can_cast(value.dtype(), target.dtype()) {
+                return Err(Failure::Rejected(format!("cannot write {value:?} to {target:?}")));
+            }
+            target.copy_from(value)?;
+            self.set(name, target);
+        }
+        Ok(())
+    }
+
     pub fn read(&self, request: &Request) -> Result<Answer, Failure> {
-        let names = request.outputs.iter();
+        let storages: Vec<_> =
+            request.storages.iter().map(|name| format!("{name}.storage")).collect();
+        let names = request.outputs.iter().chain(&storages);
         let tensors = names.clone().map(|name| self.get(name)).collect::<Result<Vec<_>, _>>()?;
         let contents = Tensor::read_all(&self.device, &tensors)?;
         let outputs = tensors.iter().zip(contents).map(|(tensor, data)| protocol::Tensor {

@@ -19,6 +19,10 @@ impl Scope {
             let (shape, strides) = (input.shape.clone(), input.strides.clone());
             let layout = Layout { shape, strides, offset: input.offset };
             let tensor = Tensor::from_storage(device, input.dtype, layout, &input.storage)?;
+            if request.storages.contains(&input.name) {
+                let whole = tensor.storage_view(input.storage.len() / input.dtype.size())?;
+                tensors.insert(format!("{}.storage", input.name), whole);
+            }
             let tensor = if wrt.contains(&input.name) { tensor.requiring_grad() } else { tensor };
             tensors.insert(input.name.clone(), tensor);
         }

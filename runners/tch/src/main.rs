@@ -49,8 +49,14 @@ fn run(request: &Request) -> Result<Answer, Failure> {
         (_, Some(training)) => (train::run(request, training, prepare()?)?, Vec::new()),
         _ => (execute(request, prepare()?)?, Vec::new()),
     };
-    let outputs =
-        request.outputs.iter().map(|name| scope.download(name)).collect::<Result<_, _>>()?;
+    let asked = request.inputs.iter().filter(|input| request.storages.contains(&input.name));
+    let storages = asked.map(|input| {
+        let elements = (input.storage.len() / input.dtype.size()) as i64;
+        let whole = scope.get(&input.name)?.f_as_strided([elements], [1], 0).map_err(broken)?;
+        Ok((format!("{}.storage", input.name), convert::download(&whole)?))
+    });
+    let outputs = request.outputs.iter().map(|name| scope.download(name));
+    let outputs = outputs.chain(storages).collect::<Result<_, Failure>>()?;
     Ok(Answer::new(outputs).timed(seconds))
 }
 

@@ -123,7 +123,11 @@ class Program:
 
     def answer(self) -> tuple[list[Input], dict[str, str]]:
         """The outputs, and the reason for each that is left out."""
-        outputs = self._read(self._forward(self._upload()))
+        inputs = decode(self._request["inputs"], self._payload)
+        outputs = self._read(self._forward(self._upload(inputs)))
+        # A library that shares an input's memory has written there. Any other has changed nothing.
+        asked = [each for each in inputs if each.name in self._request.get("storages", [])]
+        outputs += [as_input(f"{each.name}.storage", each.storage) for each in asked]
         backward = self._request.get("backward")
         if not backward:
             return outputs, {}
@@ -161,8 +165,8 @@ class Program:
         others = self._read(self._forward(self._upload())) if has_backward else []
         return others + self._read(scope), seconds
 
-    def _upload(self) -> Scope:
-        inputs = decode(self._request["inputs"], self._payload)
+    def _upload(self, inputs: list[Input] | None = None) -> Scope:
+        inputs = inputs or decode(self._request["inputs"], self._payload)
         try:
             return {each.name: self._backend.upload(each) for each in inputs}
         except Rejected as error:

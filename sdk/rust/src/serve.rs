@@ -23,9 +23,14 @@ pub struct Request {
     /// For each step, the arguments that it leaves as they are by default. A runner must heed
     /// every other argument, or decline.
     pub defaults: Vec<Vec<String>>,
+    /// For each step, the arguments that take its results, if its overload has `out`.
+    pub outs: Vec<Vec<String>>,
     pub backward: Option<Backward>,
     /// The tensors to send back, read after the last step.
     pub outputs: Vec<String>,
+    /// The inputs whose whole storage may be sent back too, as a vector named `NAME.storage`. That
+    /// shows a write outside the view.
+    pub storages: Vec<String>,
     /// Set when the program is to be timed: see [`Timing::measure`] and [`Answer::timed`]. A
     /// runner that ignores it declines such requests.
     pub timing: Option<Timing>,
@@ -240,7 +245,7 @@ pub(crate) fn decode(
         }
         inputs.push(input);
     }
-    let RequestHeader { case, steps, backward, outputs, timing, training, .. } = header;
+    let RequestHeader { case, steps, backward, outputs, storages, timing, training, .. } = header;
     let timing = timing.filter(|_| kind == "bench");
     if kind == "bench" && timing.is_none_or(|timing| timing.threads == 0) {
         return Err(Failure::Error("`bench` needs a `timing` with at least one thread".into()));
@@ -249,8 +254,20 @@ pub(crate) fn decode(
     if kind == "train" && training.as_ref().is_none_or(|training| training.batches.is_empty()) {
         return Err(Failure::Error("`train` needs a `training` with at least one batch".into()));
     }
+    let outs = steps.iter().map(|step| step.outs.clone()).collect();
     let (steps, defaults) = steps.into_iter().map(wire::StepHeader::split).unzip();
-    Ok(Request { case, inputs, steps, defaults, backward, outputs, timing, training })
+    Ok(Request {
+        case,
+        inputs,
+        steps,
+        defaults,
+        outs,
+        backward,
+        outputs,
+        storages,
+        timing,
+        training,
+    })
 }
 
 fn reply(to: &mut impl Write, id: u64, result: Result<Answer, Failure>) -> io::Result<()> {

@@ -89,6 +89,9 @@ pub struct RequestHeader {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backward: Option<Backward>,
     pub outputs: Vec<String>,
+    /// The inputs whose whole storage may be sent back too, as `NAME.storage`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storages: Vec<String>,
     /// Only in a request of kind `bench`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Timing>,
@@ -110,15 +113,18 @@ pub struct StepHeader {
     /// The arguments that the call leaves as they are by default.
     #[serde(default)]
     pub defaults: Vec<String>,
+    /// The arguments that take the results, in an overload with `out`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outs: Vec<String>,
 }
 
 impl StepHeader {
     pub fn new(Step { op, overload, results, args, mutates }: Step, defaults: Vec<String>) -> Self {
-        Self { op, overload, results, args, mutates, defaults }
+        Self { op, overload, results, args, mutates, defaults, outs: Vec::new() }
     }
 
     pub(crate) fn split(self) -> (Step, Vec<String>) {
-        let Self { op, overload, results, args, mutates, defaults } = self;
+        let Self { op, overload, results, args, mutates, defaults, .. } = self;
         (Step { op, overload, results, args, mutates }, defaults)
     }
 }

@@ -41,7 +41,7 @@ pub use ops::{
     Attention, Bags, BatchNorm, Cell, CellWeights, Classes, Combine, Convolving, Interpolation,
     Outside, Padding, Recurrent, Reduction, Sampling, Window,
 };
-pub use random::Random;
+pub use random::{Law, Random};
 pub use tensor::Tensor;
 pub use twinsor_protocol::DType;
 pub use value::{Scalar, Value, can_cast, promote, result_type};

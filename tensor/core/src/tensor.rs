@@ -139,6 +139,15 @@ impl Tensor {
         Self { dtype, ..self.detach() }
     }
 
+    /// The first `count` elements of the storage that it is a view of, outside the graph.
+    pub fn storage_view(&self, count: usize) -> Result<Self> {
+        let elements = self.storage.bytes / self.dtype.size();
+        if count > elements {
+            refuse!("storage_view", "there are only {elements} elements");
+        }
+        Ok(self.with_layout(Layout::contiguous(&[count], self.storage.start / self.dtype.size())))
+    }
+
     pub fn shares_storage(&self, other: &Tensor) -> bool {
         Arc::ptr_eq(&self.storage, &other.storage)
     }

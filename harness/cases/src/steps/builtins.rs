@@ -2,7 +2,7 @@
 
 use twinsor_core::aten::{Kind, Literal};
 use twinsor_core::diagnostic::{Result, Span};
-use twinsor_protocol::DType;
+use twinsor_protocol::{DType, Format};
 
 use super::StepBuilder;
 use super::calls::Passed;
@@ -151,21 +151,18 @@ impl StepBuilder<'_> {
         }
         let dtype =
             if let Literal::Str(name) = dtype.literal(span)? { DType::parse(&name) } else { None };
-        let bits = dtype.map_or(0, |dtype| 8 * dtype.size() as u32);
-        let values = match dtype.map(DType::kind) {
-            Some(twinsor_protocol::Kind::Float(format)) if is_float => {
-                [-format.max(), format.max(), format.epsilon(), format.min_normal()]
-                    .map(float)
-                    .into()
+        let whole = |end: i128| end.try_into().ok().map(int);
+        let values = dtype.and_then(|dtype| match (dtype.format(), dtype.integer_range()) {
+            (Some(format), _) if is_float => {
+                let least =
+                    if format == Format::E8M0FNU { format.min_normal() } else { -format.max() };
+                Some([least, format.max(), format.epsilon(), format.min_normal()].map(float).into())
             }
-            Some(twinsor_protocol::Kind::Signed) if !is_float => {
-                vec![int(i64::MIN >> (64 - bits)), int(i64::MAX >> (64 - bits))]
-            }
-            Some(twinsor_protocol::Kind::Unsigned) if !is_float && bits < 64 => {
-                vec![int(0), int((1 << bits) - 1)]
-            }
-            _ => return Err(span.error(format!("`{name}` does not go with this dtype"))),
-        };
+            (_, Some((least, most))) if !is_float => Some(vec![whole(least)?, whole(most)?]),
+            _ => None,
+        });
+        let values =
+            values.ok_or_else(|| span.error(format!("`{name}` does not go with this dtype")))?;
         Ok(Value::Tuple(values, fields))
     }
 

@@ -61,7 +61,7 @@ pub fn fallback(typed: &str) -> Option<&'static Function> {
 }
 
 /// Those of `torch` and `F`, with their prefixes.
-pub fn function_names() -> impl Iterator<Item = &'static str> {
+fn function_names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.keys().map(String::as_str).filter(|name| exact(name).is_some())
 }
 

@@ -19,7 +19,6 @@ mod value;
 
 use std::collections::HashMap;
 
-pub use functions::function_names;
 use indexmap::{IndexMap, IndexSet};
 pub use returns::Ending;
 use twinsor_core::aten::Schema;

@@ -1,5 +1,6 @@
 //! A golden: PyTorch's answer to one case, with all that is needed to judge another answer.
 
+mod law;
 pub mod migrate;
 mod part;
 
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use twinsor_protocol::wire::InputHeader;
 use twinsor_protocol::{Input, Tensor};
 
+pub use self::law::{Family, Law};
 pub use self::part::{FIELD_COLUMNS, Part};
 use crate::answer::Tensors;
 use crate::arrays::safetensors::{self, Contents};
@@ -67,6 +69,9 @@ pub struct GoldenRecord {
     /// The outputs that hold indices, where others than PyTorch's are valid too.
     #[serde(default, rename = "picks", skip_serializing_if = "BTreeMap::is_empty")]
     pub index_orders: BTreeMap<String, IndexOrder>,
+    /// Those of the calls that draw random numbers, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub laws: Vec<Law>,
     /// What the codes of [`Part::Reasons`] mean.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reasons: BTreeMap<u8, String>,

@@ -34,10 +34,12 @@ pub enum Part {
     Prepared,
     /// Only in format 1: a rank for each element of the operand, which ties share.
     Keys,
+    /// For each element, the number of the random draw that it shows, or -1.
+    Draws,
 }
 
 impl Part {
-    const NAMES: [(&str, Self); 13] = [
+    const NAMES: [(&str, Self); 14] = [
         ("truth", Self::Truth),
         ("budget", Self::Budget),
         ("limits", Self::Limits),
@@ -51,6 +53,7 @@ impl Part {
         ("fields", Self::Fields),
         ("prepared", Self::Prepared),
         ("keys", Self::Keys),
+        ("draws", Self::Draws),
     ];
 
     /// What this part of the tensor `name` is stored as.

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::outcome::{Difference, Elements, Errors, Outcome, Verdict};
+use crate::outcome::{Difference, Elements, Errors, Outcome, Property, Verdict};
 use crate::program::Role;
 use crate::text::{counted, matches, rough};
 
@@ -32,6 +32,9 @@ pub struct Limit {
     pub max_error: f64,
     /// Whether its shape or dtype may be wrong.
     pub misshapen: bool,
+    /// Whether it may lack each [`Property`].
+    pub not_random: bool,
+    pub overruns: bool,
     pub omitted: bool,
 }
 
@@ -49,10 +52,14 @@ impl Bounds {
         for name in omitted(outcome) {
             self.outputs.entry(name.into()).or_default().omitted = true;
         }
-        for Difference { output, elements, .. } in &outcome.differences {
+        for Difference { output, elements, property, .. } in &outcome.differences {
             let limit = self.outputs.entry(output.clone()).or_default();
-            let Some(elements) = elements else {
-                limit.misshapen = true;
+            let (Some(elements), None) = (elements, property) else {
+                match property {
+                    Some(Property::NotRandom) => limit.not_random = true,
+                    Some(Property::Overruns) => limit.overruns = true,
+                    None => limit.misshapen = true,
+                }
                 continue;
             };
             let Errors { not_finite, max_finite } = errors(elements);
@@ -74,19 +81,27 @@ impl Bounds {
         if is_rejection(outcome) && !self.rejects {
             return Some("there is no result to compare".into());
         }
-        let wrong =
-            outcome.differences.iter().find_map(|Difference { output, elements, .. }| {
-                Some(format!("`{output}` {}", limit(output).excess(elements.as_ref())?))
-            });
+        let wrong = outcome.differences.iter().find_map(|difference| {
+            Some(format!(
+                "`{}` {}",
+                difference.output,
+                limit(&difference.output).excess(difference)?
+            ))
+        });
         let lost = || omitted(outcome).find(|name| !limit(name).omitted);
         wrong.or_else(|| Some(format!("`{}` is omitted", lost()?)))
     }
 }
 
 impl Limit {
-    fn excess(self, elements: Option<&Elements>) -> Option<String> {
-        let Some(elements) = elements else {
-            return (!self.misshapen).then(|| "has the wrong shape or dtype".into());
+    fn excess(self, Difference { elements, property, .. }: &Difference) -> Option<String> {
+        let (Some(elements), None) = (elements, property) else {
+            let (is_allowed, what) = match property {
+                Some(Property::NotRandom) => (self.not_random, "is not random as it should be"),
+                Some(Property::Overruns) => (self.overruns, "is written outside its view"),
+                None => (self.misshapen, "has the wrong shape or dtype"),
+            };
+            return (!is_allowed).then(|| what.into());
         };
         let Errors { not_finite, max_finite } = errors(elements);
         // A NaN that has become a number of about the right size is no worse.

@@ -29,8 +29,20 @@ pub struct Difference {
     /// The test that fails though each element passes. `elements` then has those that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub statistic: Option<Statistic>,
+    /// What is wrong, where that is not a matter of the golden's elements or form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub property: Option<Property>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Property {
+    /// It does not follow its law. How many elements show that changes from run to run.
+    NotRandom,
+    /// Its storage is written outside its view.
+    Overruns,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,6 +150,10 @@ fn size<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
 impl Difference {
     pub fn new(output: &str, message: impl Into<String>) -> Self {
         Self { output: output.into(), message: message.into(), ..Self::default() }
+    }
+
+    pub fn in_property(output: &str, property: Property, message: String) -> Self {
+        Self { property: Some(property), ..Self::new(output, message) }
     }
 
     /// In the elements of a tensor that `kind` describes.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bounds::{Bounds, Limit};
 pub use self::difference::{
-    Comparison, Difference, Elements, Errors, Moment, NAMED, Statistic, StatisticKind, StepName,
-    Worst,
+    Comparison, Difference, Elements, Errors, Moment, NAMED, Property, Statistic, StatisticKind,
+    StepName, Worst,
 };
 use crate::answer::{Cause, Fault};
 use crate::text::counted;

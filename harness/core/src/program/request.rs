@@ -1,7 +1,7 @@
 //! A program as requests.
 
 use twinsor_protocol::wire::{InputHeader, RequestHeader, StepHeader};
-use twinsor_protocol::{Arg, Step};
+use twinsor_protocol::{Arg, Input, Step};
 
 use super::{Program, ProgramKind, TrainingRun};
 use crate::answer::{Answer, Cause, Fault, Reply, Tensors};
@@ -10,7 +10,15 @@ use crate::aten::Schema;
 impl Program {
     /// The payload is the storage of each of `inputs`.
     pub fn header(&self, id: u64, kind: &str, case: &str) -> RequestHeader {
-        let step = |step: &Step| StepHeader::new(step.clone(), defaults(step, self.schema(step)));
+        let step = |step: &Step| {
+            let schema = self.schema(step);
+            let mut header = StepHeader::new(step.clone(), defaults(step, schema));
+            let outs =
+                schema.filter(|_| !step.op.contains("::")).into_iter().flat_map(Schema::outs);
+            header.outs = outs.map(|param| param.name.into()).collect();
+            header
+        };
+        let storages = self.written_with_gaps().filter(|_| kind == "ops");
         RequestHeader {
             id,
             kind: kind.into(),
@@ -20,9 +28,18 @@ impl Program {
             steps: self.steps.iter().map(step).collect(),
             backward: self.backward.clone(),
             outputs: self.outputs.iter().chain(&self.unchanged).cloned().collect(),
+            storages: storages.map(|input| input.name.clone()).collect(),
             timing: None,
             training: self.training_run().map(|run| run.training.clone()),
         }
+    }
+
+    /// The inputs that a step writes to, and whose storage has elements outside their view.
+    pub fn written_with_gaps(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(|input| {
+            input.storage.len() / input.dtype.size() > input.shape.iter().product()
+                && self.steps.iter().any(|step| step.mutates.contains(&input.name))
+        })
     }
 
     /// Has `send` make each request, given its kind, and joins the replies. `golden` has what the

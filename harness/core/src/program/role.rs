@@ -11,6 +11,10 @@ pub enum Role {
     Alone,
     /// An input with the golden's value of a result, for the steps that are taken alone.
     Golden,
+    /// An output with the whole storage of an input.
+    Storage,
+    /// In a golden, an output as it is when every Bernoulli draw falls the other way.
+    Flipped,
 }
 
 impl Role {
@@ -20,6 +24,8 @@ impl Role {
             Self::Seed => ".seed",
             Self::Alone => ".alone",
             Self::Golden => ".golden",
+            Self::Storage => ".storage",
+            Self::Flipped => ".flipped",
         }
     }
 

@@ -88,13 +88,17 @@ pub fn set_bounds(table: &mut Table, bounds: &Bounds) {
     }
 }
 
-fn inline(Limit { max_bad, max_not_finite, max_error, misshapen, omitted }: Limit) -> InlineTable {
+fn inline(limit: Limit) -> InlineTable {
+    let Limit { max_bad, max_not_finite, max_error, misshapen, not_random, overruns, omitted } =
+        limit;
     let count = |count: usize| (count > 0).then(|| Value::from(count as i64));
     let fields = [
         ("max_bad", count(max_bad)),
         ("max_not_finite", count(max_not_finite)),
         ("max_error", format!("{max_error:e}").parse().ok().filter(|_| max_error > 0.0)),
         ("misshapen", misshapen.then(|| true.into())),
+        ("not_random", not_random.then(|| true.into())),
+        ("overruns", overruns.then(|| true.into())),
         ("omitted", omitted.then(|| true.into())),
     ];
     fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()

@@ -173,7 +173,15 @@ fn study(
         Ok(mut traced) => {
             record.trace = field(&mut traced, "trace")?;
             note = field::<Vec<String>>(&mut traced, "notes")?.pop();
-            let program = program.resolve(case, &record.trace);
+            let draws = field::<Option<bool>>(&mut traced, "draws")?.unwrap_or(false);
+            let mut program = program.resolve(case, &record.trace);
+            // A step that is taken alone would draw anew.
+            if draws {
+                program.drop_optional_twins();
+            }
+            if draws && program.twins().is_some() {
+                return Err(error("`alone` is set, but a step draws random numbers"));
+            }
             if program.backward.as_ref().is_some_and(|backward| backward.seeds.is_empty()) {
                 return Err(error(
                     "`grad` is set, but no result of the last step depends on those inputs differentiably",
@@ -189,7 +197,12 @@ fn study(
             let asked = program.for_oracle();
             (
                 program,
-                oracle.ask("golden", &case.id, &asked, json!({ "models": record.arithmetics })),
+                oracle.ask(
+                    "golden",
+                    &case.id,
+                    &asked,
+                    json!({ "models": record.arithmetics, "draws": draws }),
+                ),
             )
         }
         Err(fault) => (program.resolve(case, &[]), Err(fault)),
@@ -258,6 +271,7 @@ fn study(
 fn take_notes(answer: &mut Answer, record: &mut GoldenRecord) -> std::result::Result<(), Fault> {
     record.orders.append(&mut field(answer, "orders")?);
     record.index_orders.append(&mut field(answer, "picks")?);
+    record.laws.append(&mut field(answer, "laws")?);
     record.reasons.append(&mut field(answer, "reasons")?);
     record.flags.append(&mut field(answer, "flags")?);
     Ok(())

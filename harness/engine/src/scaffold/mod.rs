@@ -5,6 +5,6 @@ mod init;
 mod setup;
 mod starter;
 
-pub use case::new_case;
+pub use case::{NewCase, new_case, starter_names};
 pub use init::NewProject;
 pub use setup::setup;

@@ -30,6 +30,7 @@ const PYTHON: Dialect = Dialect {
     callee: |step| match step.overload.as_str() {
         _ if step.op.contains("::") => step.op.replace("::", "_"),
         "default" => format!("aten.{}", step.op),
+        "from" => format!("getattr(aten.{}, \"from\")", step.op),
         overload => format!("aten.{}.{overload}", step.op),
     },
     name: |name| match TAKEN.split(' ').any(|word| word == name) {

@@ -98,6 +98,8 @@ impl Signature {
             Defect::NaN | Defect::LostNaN | Defect::Infinity => Some("special"),
             Defect::Shape => Some("shape"),
             Defect::DType => Some("dtype"),
+            Defect::NotRandom => Some("random"),
+            Defect::Overrun => Some("overrun"),
             Defect::Rejected => Some("rejected"),
             Defect::Other => Some(self.symptom.verdict.name()),
             Defect::Value | Defect::SignOfZero | Defect::Accepted => None,

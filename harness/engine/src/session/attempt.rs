@@ -1,11 +1,14 @@
 //! One case on one runner, asked again where a single answer could blame the wrong thing.
 
-use twinsor_core::answer::{Cause, Reply};
+use std::collections::BTreeMap;
+
+use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::case::Case;
-use twinsor_core::golden::Golden;
+use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::{Outcome, Verdict};
-use twinsor_core::program::Program;
+use twinsor_core::program::{Program, Role};
 use twinsor_judge::Judge;
+use twinsor_protocol::Tensor;
 
 use crate::run::Runner;
 
@@ -61,6 +64,14 @@ impl Attempts<'_> {
         JudgedReply { outcome, reply, needs_earlier: false }
     }
 
+    /// The outputs that should be the same in every run.
+    fn fixed<'r>(&self, answer: &'r Answer) -> BTreeMap<&'r String, &'r Tensor> {
+        let is_random = |name: &str| {
+            self.case.golden.part(Role::Storage.base(name).unwrap_or(name), Part::Draws).is_some()
+        };
+        answer.outputs.iter().filter(|(name, _)| !is_random(name)).collect()
+    }
+
     /// Finds out whether the case itself breaks the runner, or what came before it did.
     fn isolate(&self, runner: &mut Runner, mut first: JudgedReply) -> JudgedReply {
         runner.kill();
@@ -97,7 +108,7 @@ impl Attempts<'_> {
             let next = self.once(runner);
             let (before, now) = (first.outcome.verdict, next.outcome.verdict);
             let is_same = match (&first.reply, &next.reply) {
-                (Ok(a), Ok(b)) => a.outputs == b.outputs,
+                (Ok(a), Ok(b)) => before == now && self.fixed(a) == self.fixed(b),
                 (Err(a), Err(b)) => a.cause == b.cause,
                 _ => false,
             };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use twinsor_core::arrays::safetensors;
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::Result;
-use twinsor_core::golden::Golden;
+use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::program::Program;
 use twinsor_judge::Reference;
@@ -48,6 +48,8 @@ fn detail(
     };
     let preview = || {
         let difference = outcome.differences.iter().find(|one| one.elements.is_some())?;
+        // The golden's own draws are no measure of a runner's.
+        golden.part(&difference.output, Part::Draws).is_none().then_some(())?;
         let path = tree::path(&pipeline.project.current(&outcome.runner), &case.id);
         let (stored, name) =
             (safetensors::read(&std::fs::read(path).ok()?).ok()?, &difference.output);

@@ -122,6 +122,9 @@ impl Expectation {
             _ if outputs.values().any(|limit| limit.misshapen) => {
                 "a shape or dtype is wrong".into()
             }
+            _ if outputs.values().any(|limit| limit.not_random || limit.overruns) => {
+                "more than an element is wrong".into()
+            }
             ..=1 => return None,
             _ => format!("this has {}", counted(bad, "wrong element")),
         };

@@ -86,12 +86,22 @@ fn bounds(table: &Table, to: &mut Diagnostics) -> Option<Bounds> {
     let rejects = table.optional("rejects", Node::bool, to);
     let limits = outputs.into_iter().flat_map(Table::entries).filter_map(|output| {
         let table = to.keep(output.node.table())?;
-        let keys = ["max_bad", "max_not_finite", "max_error", "misshapen", "omitted"];
+        let keys = [
+            "max_bad",
+            "max_not_finite",
+            "max_error",
+            "misshapen",
+            "not_random",
+            "overruns",
+            "omitted",
+        ];
         table.check_keys("the bounds of an output", &keys, &[], to);
         let limit = Limit {
             max_bad: table.optional("max_bad", Node::size, to).unwrap_or(0),
             max_not_finite: table.optional("max_not_finite", Node::size, to).unwrap_or(0),
             max_error: table.optional("max_error", Node::amount, to).unwrap_or(0.0),
+            not_random: table.optional("not_random", Node::bool, to).unwrap_or(false),
+            overruns: table.optional("overruns", Node::bool, to).unwrap_or(false),
             misshapen: table.optional("misshapen", Node::bool, to).unwrap_or(false),
             omitted: table.optional("omitted", Node::bool, to).unwrap_or(false),
         };

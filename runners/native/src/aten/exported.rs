@@ -2,7 +2,7 @@
 
 use twinsor_tensor::{Scalar, Tensor, resolve_shape};
 
-use super::{Args, Found, one, reject};
+use super::{Args, Found, one};
 
 pub(super) fn call(op: &str, args: &Args) -> Found {
     let filled = |value: Scalar| {
@@ -13,12 +13,6 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
         "new_zeros" => filled(0.into()),
         "new_ones" => filled(1.into()),
         "new_full" => filled(args.scalar("fill_value")?),
-        "dropout" if op == args.op => match args.number("p")? {
-            p if !(0.0..=1.0).contains(&p) => reject(format!("{p} is no probability")),
-            1.0 if args.flag("train")? => one(args.get("input")?.mul(0)),
-            p if p > 0.0 && args.flag("train")? => args.decline("train"),
-            _ => one(Ok(args.get("input")?.clone())),
-        },
         _ => Ok(None),
     }
 }

@@ -9,6 +9,7 @@ mod images;
 mod indexing;
 mod layers;
 mod norms;
+mod random;
 mod recurrent;
 mod reductions;
 mod shapes;
@@ -30,13 +31,14 @@ const FAMILIES: &[fn(&str, &Args) -> Found] = &[
     images::call,
     recurrent::call,
     storage::call,
+    random::call,
     exported::call,
 ];
 
 /// The results of `op`, which is the step's own or the pure twin of an in-place one.
 pub(super) fn call(op: &str, args: &Args) -> Read<Vec<Tensor>> {
-    // These write to an `out` argument, or compute in another dtype.
-    let is_plain = !args.overload.contains("out") && !args.has("out") && !args.has("out_dtype");
+    // These compute in another dtype.
+    let is_plain = !args.has("out_dtype");
     for family in FAMILIES {
         if is_plain && let Some(results) = family(op, args)? {
             return Ok(results);

@@ -57,10 +57,11 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
         "bmm" => one(args.this()?.strict_matmul("bmm", [3, 3], args.get("mat2")?)),
         "mv" => one(args.this()?.strict_matmul("mv", [2, 1], args.get("vec")?)),
         "dot" => one(args.this()?.strict_matmul("dot", [1, 1], args.get("tensor")?)),
-        "addmm" | "baddbmm" => {
+        "addmm" | "addmv" | "baddbmm" => {
             let (this, beta, alpha) = (args.this()?, args.scalar("beta")?, args.scalar("alpha")?);
             one(match op {
                 "addmm" => this.addmm(args.get("mat1")?, args.get("mat2")?, beta, alpha),
+                "addmv" => this.addmv(args.get("mat")?, args.get("vec")?, beta, alpha),
                 _ => this.baddbmm(args.get("batch1")?, args.get("batch2")?, beta, alpha),
             })
         }

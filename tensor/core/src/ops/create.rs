@@ -60,7 +60,7 @@ impl Tensor {
     pub(crate) fn table(
         device: &Device,
         count: usize,
-        at: impl Fn(usize) -> i64,
+        at: impl FnMut(usize) -> i64,
     ) -> Result<Tensor> {
         upload(device, DType::I64, count, at)
     }

@@ -35,6 +35,14 @@ impl Tensor {
         self.add_product("addmm", [a, b], beta, alpha)
     }
 
+    /// [`Self::addmm`] for a matrix and a vector.
+    pub fn addmv(&self, a: &Tensor, v: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        a.check_ranks("addmv", [2, 1], v)?;
+        let column =
+            self.unsqueeze(-1)?.add_product("addmv", [a, &v.unsqueeze(-1)?], beta, alpha)?;
+        column.select(1, 0)
+    }
+
     /// [`Self::addmm`] for batches of matrices.
     pub fn baddbmm(&self, a: &Tensor, b: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
         a.check_ranks("baddbmm", [3, 3], b)?;
