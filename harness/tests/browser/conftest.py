@@ -86,6 +86,10 @@ class Page:
         at = next(at for at, own in enumerate(self.texts(selector)) if text in own)
         self.driver.find_elements(By.CSS_SELECTOR, selector)[at].click()
 
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()
 
@@ -106,6 +110,8 @@ def driver():
 @pytest.fixture
 def page(driver):
     yield Page(driver)
+    driver.execute_script("localStorage.clear()")
+    driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     # An exception shows here, and so does a request, which the page's policy blocks.
     assert driver.get_log("browser") == []
 
@@ -142,5 +148,7 @@ def compared(tmp_path_factory):
         (tree / "log.txt").write_text("\n".join(lines))
         (tree / "<img src=x onerror=alert(1)>&+#%.txt").write_text(side)
         write_png(tree / "flat.png", 4, bytes([200 * is_off, 0, 0] * 16))
+        write_png(tree / "tall.png", 20, bytes([200 * is_off, 0, 0] * 20 * 2000))
+        (tree / "long.txt").write_text("1.0 " * 200 + ("7.5" if is_off else "0.25") + " 2" * 200)
         write_png(tree / "large.png", 600, noise[:-1] + bytes([noise[-1] ^ 128 * is_off]))
     return twinsor(folder, "compare", "g", "c", "--atol", "1", "--rtol", "0")

@@ -6,6 +6,7 @@ import time
 
 from conftest import AWKWARD, twinsor, write_npy
 from selenium.webdriver import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 SMALLEST = "a/scale/dtype=f16,layout=contiguous,shape=[2,3]"
 
@@ -99,6 +100,19 @@ def test_text_has_a_line_diff(page, compared):
     assert page.texts(".diff td.bad") == ["2", "loss 7.5 at 3", "3", AWKWARD]
 
 
+def test_a_long_line_is_shown_where_it_differs(page, compared):
+    page.open(compared, case="long.txt")
+    assert [mark[:3] for mark in page.texts(".diff mark")] == ["0.2", "7.5"]
+
+
+def test_a_tall_image_is_not_blown_up(page, compared):
+    page.open(compared, case="tall.png")
+    for view in ["Side by side", "Slider", "Diff"]:
+        page.click("main button", view)
+        WebDriverWait(page.driver, 60).until(lambda _: all(page.each("main img", "node.complete")))
+        assert page.each("main", "node.scrollHeight")[0] < 3000
+
+
 def test_images_have_three_views(page, compared):
     page.open(compared, case="flat.png")
     assert page.each("main img", "[node.alt, node.naturalWidth]") == [["golden", 4], ["current", 4]]
@@ -142,6 +156,9 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, verified):
         assert is_dark() == (scheme == "dark")
         page.press("t")
         assert is_dark() != (scheme == "dark")
+        page.driver.refresh()
+        assert is_dark() != (scheme == "dark")
+        page.press("t")
 
 
 def test_50000_results_with_1000_pictured_failures_fit_in_10_mb(page, tmp_path):

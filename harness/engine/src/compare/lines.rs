@@ -11,9 +11,11 @@ use super::tensors::FILE;
 use super::tokens::{Line, Test, Token, numbers};
 use super::{AdapterSettings, Compared, FileResult, Side, ellipsis, series};
 
-/// How much of a diff is kept, and how long the search for the shortest one may take.
+/// How much of a diff is kept, how many tokens of a long line on either side of its first
+/// difference, and how long the search for the shortest diff may take.
 const DIFF_LINES: usize = 40;
 const DIFF_WIDTH: usize = 200;
+const DIFF_TOKENS: usize = 12;
 const DIFF_TIME: Duration = Duration::from_secs(2);
 
 pub(super) fn compare(
@@ -70,8 +72,7 @@ fn differences(golden: &[Line], current: &[Line], test: &Test) -> Option<Outcome
     let old: Vec<_> = golden.iter().map(|line| line.text.as_str()).collect();
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
     let diff = diff.unified_diff().context_radius(2).header("golden", "current").to_string();
-    let mut lines: Vec<_> =
-        diff.lines().take(DIFF_LINES).map(|line| clipped(line, DIFF_WIDTH)).collect();
+    let mut lines = excerpts(&Vec::from_iter(diff.lines()), golden, current, test);
     lines.extend(diff.lines().nth(DIFF_LINES).map(|_| "...".into()));
 
     let place = golden.get(first).or(current.get(first))?.place(first);
@@ -104,4 +105,40 @@ fn differences(golden: &[Line], current: &[Line], test: &Test) -> Option<Outcome
         );
     }
     Some(Outcome { diff: lines.join("\n"), ..Outcome::new(Verdict::Different, message) })
+}
+
+/// The first lines of a unified diff. Of one that is too long, the part where it differs.
+fn excerpts(diff: &[&str], golden: &[Line], current: &[Line], test: &Test) -> Vec<String> {
+    fn find<'a>(lines: &'a [Line], marked: &str) -> Option<&'a Line> {
+        lines.iter().find(|line| line.text == marked[1..])
+    }
+    // The removed lines of a change are paired in order with the added ones that follow.
+    let around_difference = |at: usize| {
+        let run = |from: usize| diff[from..].iter().take_while(|own| own.starts_with('-')).count();
+        let before = diff[..at].iter().rev().take_while(|own| own.starts_with(['-', '+'])).count();
+        let removed = run(at - before);
+        let is_removed = before < removed;
+        let (old, new) = if is_removed { (at, at + removed) } else { (at - removed, at) };
+        diff.get(new).filter(|new| diff[old].starts_with('-') && new.starts_with('+'))?;
+        let (old, new) = (find(golden, diff[old])?, find(current, diff[new])?);
+        let same = old.tokens.iter().zip(&new.tokens).take_while(|(a, b)| a.matches(b, test));
+        Some(window(if is_removed { old } else { new }, same.count()))
+    };
+    let excerpt = |(at, line): (usize, &&str)| {
+        let is_cut = line.starts_with(['-', '+']) && line.chars().count() > DIFF_WIDTH;
+        let own = is_cut.then(|| around_difference(at)).flatten();
+        own.map_or_else(|| clipped(line, DIFF_WIDTH), |own| format!("{}{own}", &line[..1]))
+    };
+    diff.iter().enumerate().take(DIFF_LINES).map(excerpt).collect()
+}
+
+/// The text around the token `at`.
+fn window(line: &Line, at: usize) -> String {
+    let [lead, own, end] = [at.saturating_sub(DIFF_TOKENS), at, at + 1 + DIFF_TOKENS]
+        .map(|count| line.end_of_tokens(count));
+    let near = line.text[lead..own].char_indices().nth_back(DIFF_WIDTH / 2);
+    let start = lead + near.map_or(0, |(at, _)| at);
+    let mark = |is_cut: bool| if is_cut { "..." } else { "" };
+    let text = clipped(&line.text[start..end], DIFF_WIDTH);
+    format!("{}{text} {}", mark(start > 0), mark(end < line.text.len())).trim_end().into()
 }

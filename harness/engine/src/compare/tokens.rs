@@ -30,6 +30,17 @@ impl Line {
             && self.tokens.iter().zip(&current.tokens).all(|(a, b)| a.matches(b, test))
     }
 
+    /// Where in the text the first `count` tokens end.
+    pub fn end_of_tokens(&self, count: usize) -> usize {
+        self.tokens.iter().take(count).fold(0, |end, token| {
+            let own = match token {
+                Token::Word(word) => word,
+                Token::Number(number) => &number.text,
+            };
+            self.text[end..].find(own.as_str()).map_or(end, |at| end + at + own.len())
+        })
+    }
+
     pub fn place(&self, at: usize) -> String {
         self.place.clone().unwrap_or(format!("line {}", at + 1))
     }

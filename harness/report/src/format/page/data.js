@@ -61,11 +61,15 @@ function openResult() {
   return own.find((result) => result.failed) ?? own[0];
 }
 
-/** Those that have every word of the search. */
+const searchWords = () => (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+
+/** Those that have every word of the search. Cases of an op that it names come first. */
 function searched() {
-  const words = (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const words = searchWords();
   if (words.length === 0) return ordered;
-  return ordered.filter((result) => {
+  const isNamed = (op) => words.includes(op.toLowerCase());
+  const rank = ({ case: { ops } }) => (!ops.some(isNamed) ? 2 : ops.every(isNamed) ? 0 : 1);
+  const found = ordered.filter((result) => {
     result.text ??= [
       result.case.id,
       ...result.case.ops,
@@ -73,11 +77,13 @@ function searched() {
       result.verdict,
       result.note,
       result.finding?.title,
+      ...(details[result.at]?.[0].differences.flatMap(({ hints }) => hints ?? []) ?? []),
     ]
       .join(" ")
       .toLowerCase();
     return words.every((word) => result.text.includes(word));
   });
+  return found.sort((a, b) => rank(a) - rank(b));
 }
 
 function narrowed(found) {

@@ -75,8 +75,13 @@ function lineDiff(diff) {
 let imageMode = "Side by side";
 
 function imageViewer({ golden, current, diff, bounds, reduced }) {
-  const load = ({ target }) =>
-    target.classList.toggle("small", target.naturalWidth < target.width / 2);
+  // An image is enlarged to fill its column, but not past the height of the window.
+  const load = ({ target }) => {
+    const { naturalWidth: width, naturalHeight: height } = target;
+    const frame = target.closest(".slider, .boxed") ?? target;
+    frame.style.maxWidth = `max(${width}px, ${(75 * width) / height}vh)`;
+    target.classList.toggle("small", width < target.width / 2);
+  };
   const image = (data, alt) => h("img", { src: `data:image/png;base64,${data}`, alt, load });
   const slider = () => {
     const input = ({ target }) => target.parentNode.style.setProperty("--at", `${target.value}%`);

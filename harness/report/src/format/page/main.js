@@ -5,11 +5,36 @@ const PAGE = 100;
 
 let [found, listed, drawn, filterKey, open] = [[], [], { from: 0, to: 0 }, undefined, undefined];
 
-/** Typing and paging replace the address, so that Back skips over them. */
+/** Typing on and paging replace the address, so that Back skips over them. */
 function go(target, isStep = false) {
-  if (isStep) location.replace(target);
-  else location.hash = target;
+  const isSame = (location.hash || "#") === target;
+  history[isStep || isSame ? "replaceState" : "pushState"](null, "", target);
   render();
+}
+
+/** The browser would scroll before the page could note where the reader was. */
+function followLink(event) {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(link.getAttribute("href"));
+  // After a click, and not Enter, the arrows belong to what has been opened.
+  if (event.detail > 0) $("main").focus({ preventScroll: true });
+}
+
+/** How far each view was scrolled when the reader left it, by its address. */
+const places = new Map();
+
+const currentPlace = () => ({
+  page: scrollY,
+  main: $("main").scrollTop,
+  list: { ...drawn, top: $("list").scrollTop },
+});
+
+function restoreList({ from, to, top }) {
+  drawList(from);
+  while (drawn.to < to) extendList();
+  $("list").scrollTop = top;
 }
 
 function drawChips(scope) {
@@ -130,9 +155,11 @@ function markOpenRow() {
 }
 
 let rendered;
-function render() {
+function render(isReturn = false) {
   if (rendered === location.hash) return;
+  places.set(rendered, currentPlace());
   [rendered, state] = [location.hash, readAddress()];
+  const place = (isReturn || state.case === undefined) && places.get(rendered);
   const key = JSON.stringify(FILTERS.map((name) => state[name]));
   if (key !== filterKey) {
     [filterKey, found] = [key, searched()];
@@ -143,6 +170,7 @@ function render() {
     drawChips(scope);
     drawList(0);
   }
+  if (place) restoreList(place.list);
   open = state.case === undefined ? undefined : openResult();
   const isLost = state.case !== undefined && !open;
   replace(
@@ -151,8 +179,9 @@ function render() {
       callout("warn", "Not in this run", [state.case, state.runner].filter(Boolean).join(" on ")),
     open ? resultPage(open) : overviewPage(found, listed),
   );
-  $("main").scrollTop = 0;
-  scrollTo(0, 0);
+  document.body.classList.toggle("searching", !open && FILTERS.some((name) => state[name]));
+  $("main").scrollTop = place?.main ?? 0;
+  scrollTo(0, place?.page ?? 0);
   document.title = `${open ? open.case.id : overview.status} · Twinsor`;
   markOpenRow();
 }
@@ -163,21 +192,34 @@ function step(by) {
 }
 
 function stepFinding(by) {
-  const firsts = listed.filter(
-    (result, at) => result.finding && result.finding !== listed[at - 1]?.finding,
-  );
+  const seen = new Set([undefined]);
+  const firsts = listed.filter(({ finding }) => !seen.has(finding) && seen.add(finding));
   const next =
     firsts[Math.max(0, firsts.findIndex((first) => first.finding === open?.finding) + by)];
   if (next) go(addressOf(next), open !== undefined);
 }
 
+const THEME_KEY = "twinsor-theme";
+
+/** A browser may refuse a local file its storage. The theme then lasts until a reload. */
+function stored(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+/** Switching back to the system's theme follows the system again. */
 function switchTheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.theme
-    ? dataset.theme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (dataset.theme || system) === "dark" ? "light" : "dark";
+  dataset.theme = next === system ? "" : next;
+  stored((storage) => storage.setItem(THEME_KEY, dataset.theme));
 }
+
+const SCROLL_KEYS = ["ArrowDown", "ArrowUp", "PageDown", "PageUp", "Home", "End", " "];
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -205,7 +247,12 @@ function onKey(event) {
           },
           ...(isInList && { ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
         };
-  if (!Object.hasOwn(keys, event.key)) return;
+  if (!Object.hasOwn(keys, event.key)) {
+    // The browser scrolls whatever has the focus once this handler returns.
+    const isTaken = event.target.closest?.("main, input, button");
+    if (SCROLL_KEYS.includes(event.key) && !isTaken) $("main").focus({ preventScroll: true });
+    return;
+  }
   event.preventDefault();
   keys[event.key]();
   if (isInList && event.key !== "/") $("list").querySelector("[aria-current]")?.focus();
@@ -215,13 +262,17 @@ $("state").classList.add(overview.passes ? "good" : "bad");
 $("state").textContent = overview.passes ? "passed" : "failed";
 $("line").textContent = overview.line;
 $("theme").addEventListener("click", switchTheme);
-$("search").addEventListener("input", ({ target }) =>
-  go(address({ q: target.value, case: "", runner: "" }), true),
-);
+$("search").addEventListener("input", ({ target }) => {
+  const isUnderWay = Boolean(state.q) && state.case === undefined;
+  go(address({ q: target.value, case: "", runner: "" }), isUnderWay);
+});
 $("list").addEventListener("scroll", ({ target }) => {
   if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight && drawn.to < listed.length)
     extendList();
 });
-addEventListener("hashchange", render);
+document.documentElement.dataset.theme = stored((storage) => storage.getItem(THEME_KEY)) ?? "";
+history.scrollRestoration = "manual";
+addEventListener("hashchange", () => render(true));
+addEventListener("click", followLink);
 addEventListener("keydown", onKey);
 render();

@@ -15,10 +15,17 @@ function tally(own) {
   return sums;
 }
 
+/** The nouns of the lists that the reader has asked for in full. They stay so on the way back. */
+const unabridged = new Set();
+
 /** `draw` of the first `limit` items, and a button that draws them all. */
 function abridged(items, limit, noun, draw) {
+  if (unabridged.has(noun)) return h("div", {}, draw(items));
   const holder = h("div", {}, draw(items.slice(0, limit)));
-  const click = () => replace(holder, draw(items));
+  const click = () => {
+    unabridged.add(noun);
+    replace(holder, draw(items));
+  };
   if (items.length > limit) {
     holder.append(
       h("p", {}, h("button", { type: "button", click }, `Show all ${counted(items.length, noun)}`)),
@@ -74,6 +81,32 @@ function findingCard({ number, title, extent, gist, isNew, example }) {
   );
 }
 
+/** A card for each runner and reason. Such results need not fail, and are then in no finding. */
+function newDeclines(listed) {
+  const own = listed.filter(({ change, finding }) => change === "newly unsupported" && !finding);
+  const groups = [...Map.groupBy(own, ({ runner, note }) => `${runner}\n${note}`).values()];
+  const card = (group) => {
+    const { runner, change, verdict, note } = group[0];
+    const ops = [...new Set(group.flatMap((result) => result.case.ops))];
+    const more = ops.length > 3 ? ` and ${ops.length - 3} more` : "";
+    const title = `${ops.slice(0, 3).join(", ")}${more} on ${runner}: ${verdict}`;
+    return h(
+      "a.finding",
+      { href: addressOf(group[0], { ...state, change, on: runner }) },
+      h("span"),
+      h("b", {}, h("span.badge.warn", {}, "new"), " ", title),
+      h("span.extent", {}, counted(group.length, "case")),
+      h("span.gist.faint", {}, note),
+    );
+  };
+  return (
+    groups.length > 0 && [
+      heading("Newly unsupported", "since the baseline"),
+      abridged(groups, FIRST_FINDINGS, "decline", (some) => some.map(card)),
+    ]
+  );
+}
+
 const excuseOf = (own) =>
   ["known", "inconclusive"].find((name) => own.some(({ verdict }) => verdict === name)) ??
   "declined";
@@ -116,12 +149,16 @@ function grid(found) {
       row.cells.get(result.runner).push(result);
     }
   }
-  const sorted = [...rows.values()].sort((a, b) => b.failed - a.failed || (a.op < b.op ? -1 : 1));
+  const words = searchWords();
+  const isNamed = ({ op }) => words.includes(op.toLowerCase());
+  const sorted = [...rows.values()].sort(
+    (a, b) => isNamed(b) - isNamed(a) || b.failed - a.failed || (a.op < b.op ? -1 : 1),
+  );
   const row = ({ op, cells }) =>
     h(
       "tr",
       {},
-      h("th", { scope: "row" }, op),
+      h("th", { scope: "row", title: op }, op),
       [...runners].map((runner) => gridCell(op, runner, cells.get(runner))),
     );
   const head = () =>
@@ -160,6 +197,8 @@ function overviewPage(found, listed) {
   const { status, changes, caveats, provenance, runners, removed } = overview;
   const findings = [...new Set(listed.map((result) => result.finding).filter(Boolean))];
   const remark = "identical of all; a bar is the most that any element uses of its allowance";
+  // A cell that has been clicked narrows the list, and leaves the grid whole.
+  const gridded = filtered(found);
   const isSelection = ([name]) => name === "selection";
   return [
     h("h2", {}, status[0].toUpperCase() + status.slice(1)),
@@ -180,6 +219,7 @@ function overviewPage(found, listed) {
       heading("Findings", "failures grouped by their likely cause"),
       abridged(findings, FIRST_FINDINGS, "finding", (some) => some.map(findingCard)),
     ],
+    newDeclines(listed),
     caveats.length > 0 && [
       heading("Loosened or left out"),
       abridged(caveats, FIRST_CAVEATS, "line", (some) =>
@@ -190,7 +230,7 @@ function overviewPage(found, listed) {
         ),
       ),
     ],
-    found.length > 0 && [heading(runners.length > 0 ? "Ops" : "Files", remark), grid(found)],
+    gridded.length > 0 && [heading(runners.length > 0 ? "Ops" : "Files", remark), grid(gridded)],
     removed?.length > 0 && [
       heading("Removed", "in the baseline, and not in this run"),
       removedTable(removed),
