@@ -11,9 +11,9 @@ from twinsor_oracle.storage import address
 from . import _variants as variants
 from ._check import Callee, Check
 from ._compare import Comparison, Judged
+from ._expected import Expected
 from ._native import Golden
 from ._new_values import count_changed, second_call, with_changes
-from ._reference import Expected
 from ._report import OracleError
 from ._tensors import Tensors, is_same
 

@@ -16,11 +16,12 @@ from . import _trees as trees
 from . import _variants as variants
 from ._arguments import RESULT, capture, leaves
 from ._compare import Comparison, Judged
+from ._expected import Expected
 from ._kernel import Answer, Kernel, Request, in_hand
 from ._modules import Modules, owner
 from ._native import Golden
 from ._new_values import changeable, with_changes
-from ._reference import Expected, Reference
+from ._reference import Reference
 from ._report import OracleError
 from ._settings import Settings
 from ._state import Ambient, preserved

@@ -12,11 +12,11 @@ from torch import Tensor
 from twinsor_oracle.dtypes import DTYPE_NAMES, finite, largest, same, widen
 from twinsor_oracle.protocol import Role
 
+from ._expected import Expected
 from ._kernel import Answer
 from ._native import Golden, Judge
 from ._new_values import significance
 from ._poison import POISONS
-from ._reference import Expected
 from ._report import Json
 from ._tensors import Tensors, bits, decoded, described, encoded, is_same
 

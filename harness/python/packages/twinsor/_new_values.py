@@ -15,7 +15,8 @@ from torch import Tensor
 from twinsor_oracle.dtypes import DTYPE_NAMES, finite, largest, widen
 from twinsor_oracle.storage import address
 
-from ._reference import Expected, Reference
+from ._expected import Expected
+from ._reference import Reference
 from ._report import OracleError
 from ._tensors import Tensors, copies, has_memory, is_same, write
 

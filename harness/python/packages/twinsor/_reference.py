@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +26,7 @@ from twinsor_oracle.storage import address
 
 from . import _goldens as goldens
 from ._arguments import Arguments, Slot, leaves
+from ._expected import Expected, as_golden
 from ._modules import Modules
 from ._native import Golden
 from ._opaque import as_op
@@ -41,41 +40,12 @@ from ._tensors import (
     as_result,
     as_tensor,
     copies,
-    decoded,
     dtype_name,
     encoded,
     is_array,
     is_same,
 )
 from ._watch import Exits, OnHost, Watch, put_back
-
-
-@dataclass
-class Expected:
-    """What the reference gives for some inputs. It holds no tensor that a kernel could find."""
-
-    values: Tensors
-    # The results, then the inputs that it writes to, then the gradients.
-    outputs: dict[str, Encoded]
-    # The names of all results. Those that are no arrays are here as text, or named as numbers.
-    results: list[str]
-    others: dict[str, str]
-    numbers: set[str]
-    written: list[str]
-    # Whether it returns nothing but None or an argument that it has written to.
-    is_in_place: bool
-    seeds: Tensors
-    draw: int
-    # The arguments that it has no use for.
-    unread: list[str]
-    # None unless equal digests prove equal goldens.
-    digest: str | None
-    is_opaque: bool
-    needs_host: bool
-    captured: list[tuple[Tensor, Tensor]]
-
-    def tensors(self) -> Tensors:
-        return {name: decoded(item) for name, item in self.outputs.items()}
 
 
 class Returned(NamedTuple):
@@ -348,17 +318,3 @@ def seed(result: Tensor, key: str) -> Tensor:
     drawn = torch.rand(shape, generator=torch.Generator().manual_seed(number)).mul_(3).sub_(1.5)
     drawn += torch.full_like(drawn, 0.5).copysign(drawn)
     return (torch.view_as_complex(drawn) if result.is_complex() else drawn).to(result.dtype)
-
-
-def as_golden(
-    expected: Expected,
-    criteria: Criteria,
-    arithmetics: Collection[str],
-    content: str,
-    inconclusive: str | None,
-) -> Golden:
-    record = {"case": "", "content": content, "provenance": goldens.provenance(), "trace": []}
-    record |= {"outputs": list(expected.outputs), "models": sorted(arithmetics)}
-    parts = [encoded(name, tensor) for name, tensor in criteria.tensors.items()]
-    text = json.dumps({**record, "inconclusive": inconclusive, **criteria.notes()})
-    return Golden(text, [*expected.outputs.values(), *parts])

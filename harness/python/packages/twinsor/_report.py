@@ -48,7 +48,7 @@ class Report:
         return list(self.outcome.get("warnings", []))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Writes the inputs that failed as a case file, and beside it a folder with what it names."""
+        """Writes the inputs that failed as a case file, with a folder beside it for the rest."""
         if self._write_case is None:
             raise ValueError("only a check that has failed in this process can be saved")
         file = Path(path) if Path(path).suffix == ".toml" else Path(f"{os.fspath(path)}.toml")
