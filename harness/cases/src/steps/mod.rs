@@ -9,6 +9,7 @@ mod builtins;
 mod calls;
 mod constants;
 mod evaluate;
+mod facts;
 mod functions;
 mod indexing;
 mod late;
@@ -27,7 +28,7 @@ use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Result, Span, suggest};
 use twinsor_core::document::Node;
 use twinsor_protocol::Step;
 
-use self::shapes::Facts;
+use self::facts::Facts;
 use self::value::{Value, int, tensor};
 use super::matrix::Point;
 use super::ops::Ops;

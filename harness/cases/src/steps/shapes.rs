@@ -1,27 +1,14 @@
-//! What is known of a result without a run, so that a line can ask for `x.shape[0]` or `x.dtype`.
-//! Whatever no rule covers stays unknown, and asking for that is an error. A rule need only be right
-//! where PyTorch accepts the step.
+//! The shape and the dtype of a step's result. A rule need only be right where PyTorch accepts the step.
 
-use twinsor_core::aten::{Kind, Schema};
-use twinsor_core::case::{ALL_ITEMS, operands};
-use twinsor_core::diagnostic::{Result, Span};
+use twinsor_core::aten::Schema;
+use twinsor_core::case::operands;
 use twinsor_protocol::{Arg, DType, Step};
 
 use super::StepBuilder;
-use super::value::Value;
+use super::facts::Facts;
 
 /// Each size, where it is known.
-type Shape = Vec<Option<i64>>;
-
-#[derive(Clone, Debug, Default)]
-pub struct Facts {
-    pub shape: Option<Shape>,
-    pub dtype: Option<DType>,
-    /// Whether Python has a view here, and the step makes a copy.
-    pub stands_for_view: bool,
-    /// Whether Python has a number here, and the step makes a tensor.
-    pub stands_for_number: bool,
-}
+pub type Shape = Vec<Option<i64>>;
 
 /// Pointwise ops that PyTorch does not tag so.
 const POINTWISE: &str = "where floor_divide hardswish log_sigmoid negative absolute isclose";
@@ -45,76 +32,12 @@ fn lists(names: &str, op: &str) -> bool {
     names.split(' ').any(|name| name == op)
 }
 
-impl StepBuilder<'_> {
-    pub(super) fn facts_of(&self, value: &Value) -> Facts {
-        value.as_tensor().and_then(|name| self.known(name)).cloned().unwrap_or_default()
-    }
-
-    fn known(&self, name: &str) -> Option<&Facts> {
-        let of_list = || self.facts.get(&format!("{}{ALL_ITEMS}", name.rsplit_once('.')?.0));
-        self.facts.get(name).or_else(of_list)
-    }
-
-    /// Notes what follows from `step`.
-    pub(super) fn learn(&mut self, step: &Step, schema: &Schema, span: &Span) -> Result<()> {
-        let of = |key: &str| self.known(step.tensor(key).ok()?);
-        let written = schema.params.iter().filter(|param| param.is_written);
-        let written: Vec<_> =
-            written.map(|param| of(param.name).cloned().unwrap_or_default()).collect();
-        if written.iter().any(|facts| facts.stands_for_view) {
-            let error = span.error("this writes through an index that is a tensor with no axes");
-            return Err(error.help("write an integer for it, or assign to the index: `x[i] = ...`"));
-        }
-        let is_custom = step.op.contains("::");
-        let mut found = Vec::new();
-        if schema.has_tag("inplace_view") || step.op.starts_with("resize") || step.op == "set_data"
-        {
-            // Any name may stand for the tensor that has changed.
-            self.facts.values_mut().for_each(|facts| facts.shape = None);
-        } else if !written.is_empty() && !is_custom {
-            if schema.results.iter().all(|result| result.alias.is_some()) {
-                found = written;
-            }
-        } else if !is_custom && schema.results.iter().all(|result| result.ty.kind == Kind::Tensor) {
-            let tensors = schema.params.iter().filter(|param| param.ty.kind == Kind::Tensor);
-            let first =
-                tensors.filter_map(|param| step.args.get(param.name)).find_map(first_tensor);
-            let first = first.and_then(|name| self.known(name)).cloned().unwrap_or_default();
-            let rules = Rules { builder: self, step, schema, first: &first };
-            let shape = rules.shape();
-            let dtype = rules.dtype(shape.is_some());
-            let stands_for_view = first.stands_for_view && schema.returns_view();
-            found.push(Facts {
-                shape: shape.clone(),
-                dtype,
-                stands_for_view,
-                stands_for_number: false,
-            });
-            if schema.results.get(1).is_some_and(|second| second.name == Some("indices")) {
-                found.push(Facts { shape, dtype: Some(DType::I64), ..Facts::default() });
-            }
-        }
-        // The name of a temporary may have been in use before.
-        found.resize(step.results.len(), Facts::default());
-        self.facts.extend(step.results.iter().cloned().zip(found));
-        Ok(())
-    }
-}
-
-fn first_tensor(arg: &Arg) -> Option<&str> {
-    match arg {
-        Arg::Tensor(name) => Some(name),
-        Arg::List(items) => items.iter().find_map(first_tensor),
-        _ => None,
-    }
-}
-
-struct Rules<'a> {
-    builder: &'a StepBuilder<'a>,
-    step: &'a Step,
-    schema: &'a Schema,
+pub struct Rules<'a> {
+    pub builder: &'a StepBuilder<'a>,
+    pub step: &'a Step,
+    pub schema: &'a Schema,
     /// Of its first tensor.
-    first: &'a Facts,
+    pub first: &'a Facts,
 }
 
 impl Rules<'_> {
@@ -126,7 +49,7 @@ impl Rules<'_> {
         self.builder.known(self.step.tensor(key).ok()?)?.shape.clone()
     }
 
-    fn dtype(&self, has_shape: bool) -> Option<DType> {
+    pub fn dtype(&self, has_shape: bool) -> Option<DType> {
         let (step, op) = (self.step, self.step.op.as_str());
         let is_plain = |arg: &Arg| matches!(arg, Arg::None | Arg::Int(_) | Arg::Tensor(_));
         let shared = || {
@@ -170,7 +93,7 @@ impl Rules<'_> {
     }
 
     /// Of the first result, or of each item of a list.
-    fn shape(&self) -> Option<Shape> {
+    pub fn shape(&self) -> Option<Shape> {
         let (step, op) = (self.step, self.step.op.as_str());
         let sizes = |key| {
             Some(
@@ -342,15 +265,12 @@ impl Rules<'_> {
                     .ok()
                     .and_then(|all| all.get(at).or(all.first()).copied().or(default)),
             };
-            let places = || {
-                let reach =
-                    i128::from(option("dilation", Some(1))?) * (i128::from((*width)?) - 1) + 1;
-                let room = i128::from((*size)?) + 2 * i128::from(option("padding", None)?) - reach;
-                i64::try_from(room.checked_div(option("stride", *width)?.into())? + 1)
-                    .ok()
-                    .filter(|_| room >= 0)
-            };
-            *size = places();
+            *size = size.zip(*width).and_then(|(size, width)| {
+                let reach = i128::from(option("dilation", Some(1))?) * (i128::from(width) - 1) + 1;
+                let room = i128::from(size) + 2 * i128::from(option("padding", None)?) - reach;
+                let steps = room.checked_div(option("stride", Some(width))?.into())?;
+                i64::try_from(steps + 1).ok().filter(|_| room >= 0)
+            });
         }
         Some(())
     }
