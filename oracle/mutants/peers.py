@@ -25,9 +25,11 @@ def stored_as(name: str) -> torch.dtype:
 def load(path: Path) -> dict[str, Tensor]:
     data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(data[8:start]).items():
-        if name != "__metadata__" and "@" not in name and 0 not in entry["shape"]:
+    tensors, header = {}, json.loads(data[8:start])
+    for name, entry in header.items():
+        # No rule that compares elements is meant for a random output.
+        is_plain = name != "__metadata__" and "@" not in name and f"{name}@draws" not in header
+        if is_plain and 0 not in entry["shape"]:
             begin, end = entry["data_offsets"]
             own = bytearray(data[start + begin : start + end])
             stored = torch.frombuffer(own, dtype=stored_as(entry["dtype"])).view(entry["shape"])
@@ -60,7 +62,9 @@ def ggml(golden: Tensor, current: Tensor, limit: float) -> bool:
 def refusals(golden_file: Path, current_file: Path, ops: list[str]) -> list[bool]:
     """Whether each of RULES fails one case."""
     golden, current = load(golden_file), load(current_file)
-    pairs = [(tensor, current[name]) for name, tensor in golden.items() if ".alone" not in name]
+    pairs = [
+        (golden[name], current[name]) for name in golden.keys() & current if ".alone" not in name
+    ]
     if any(a.shape != b.shape for a, b in pairs):
         return [True] * len(RULES)
     # ggml is looser for products of matrices and for softmax.
