@@ -5,6 +5,9 @@ use crate::error::ensure;
 use crate::layout::resolve_axis;
 use crate::{DType, Result, Tensor};
 
+/// Positions take 8 bytes for each element, so those of a long axis are made in parts.
+const LOCATED_AT_ONCE: usize = 1 << 20;
+
 impl Tensor {
     /// The position of the largest element along `dim`, or among all in row-major order.
     pub fn argmax(&self, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
@@ -38,8 +41,16 @@ impl Tensor {
         if self.dtype().is_float() {
             found = found.logical_or(self.isnan()?)?;
         }
-        let candidates = found.choose(self.positions_along(axis)?, i64::MAX)?;
-        candidates.fold(name, ReduceOp::Min, &[axis], DType::I64)
+        let length = self.shape()[axis];
+        let first_from = |start: usize| {
+            let part = found.part(axis, start, LOCATED_AT_ONCE.min(length - start));
+            let candidates = part.choose(part.positions_along(axis)?, (length - start) as i64)?;
+            candidates.fold(name, ReduceOp::Min, &[axis], DType::I64)
+        };
+        let mut later = (LOCATED_AT_ONCE..length).step_by(LOCATED_AT_ONCE);
+        later.try_fold(first_from(0)?, |first, start| {
+            first.minimum(first_from(start)?.add(start as i64)?)
+        })
     }
 
     /// Each element's position along `axis`, in this tensor's shape.
