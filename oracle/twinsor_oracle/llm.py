@@ -117,7 +117,7 @@ def linear_cross_entropy(
 def in_blocks(x: Tensor, block: int) -> Tensor:
     if block < 1 or x.shape[-1] % block:
         raise ValueError(f"{x.shape[-1]} columns are not whole blocks of {block}")
-    return x.float().unflatten(-1, (-1, block))
+    return torch.unflatten(x.float(), -1, (-1, block))
 
 
 def divided(blocks: Tensor, scales: Tensor) -> Tensor:
@@ -163,7 +163,7 @@ def scaled_mm(
     parts = (x.float().split(block if count > 1 else max(x.shape[1], 1), 1) for x in (a, b))
     scales = (own.expand(-1, count).split(1, 1) for own in (a_scales, b_scales))
     terms = [left @ right.T * down * across.T for left, right, down, across in zip(*parts, *scales)]
-    total = sum(terms[1:], terms[0])
+    total: Tensor = sum(terms[1:], terms[0])
     return (total if bias is None else total + bias).to(out_dtype)
 
 

@@ -62,7 +62,7 @@ def layout(call: Call, found: dict[int, Layout], known: dict[int, Tensor]) -> La
         if isinstance(value, Ref):
             is_known = not value.state and value.storage in known
             return known[value.storage].unique().tolist() if is_known else []
-        return [value] if isinstance(value, (int, float)) else []
+        return [value] if isinstance(value, int) else []
 
     packing, joined = call.rule.packing, Layout()
     for ref in call.refs:
