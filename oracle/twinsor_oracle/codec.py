@@ -76,13 +76,21 @@ def encode_output(name: str, tensor: Tensor) -> tuple[dict[str, Any], Tensor]:
         raise Unsupported(
             f"`{name}` is {kind}, which cannot be compared; leave it out of `outputs`"
         )
-    dense = tensor.detach()
+    dense = unwrapped(tensor.detach())
     # A lazily negated, conjugated or all-zero tensor has no bytes of its own.
     is_lazy = dense.is_neg() or dense.is_conj() or dense._is_zerotensor()
     if is_lazy or not (dense.is_cpu and dense.is_contiguous()):
         dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(dense.cpu())
     dtype = DTYPE_NAMES[tensor.dtype]
     return {"name": name, "dtype": dtype, "shape": list(tensor.shape), "bytes": dense.nbytes}, dense
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """Where an older `lazy` falls back to the CPU, it hands out a wrapper that has no bytes."""
+    if not (tensor.is_cpu and torch._is_functional_tensor(tensor)):
+        return tensor
+    torch._functionalize_sync(tensor)
+    return torch._from_functional_tensor(tensor)
 
 
 def bytes_of(dense: Tensor) -> memoryview:

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 SETTINGS = """
 [runners.registered]
@@ -95,9 +94,6 @@ def test_each_is_judged_like_any_runner(project):
         for own in summary["results"]
         if own["verdict"] not in ("exact", "close")
     }
-    if torch.__version__ < "2.15":
-        # There `lazy` itself may crash on this one, as it does in 2.8.
-        others.pop(("registered", "written"), None)
     broken = {("failing", name): "error" for name in ("softmax", "written", "custom")}
     assert others == {("wrong", "softmax"): "different", **broken}, summary["results"]
 

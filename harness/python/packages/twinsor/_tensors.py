@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
-from twinsor_oracle.codec import bytes_of, encode_output
+from twinsor_oracle.codec import bytes_of, encode_output, unwrapped
 from twinsor_oracle.dtypes import DTYPE_NAMES, DTYPES
 from twinsor_oracle.storage import address
 
@@ -166,7 +166,7 @@ def dense(tensor: Tensor) -> Tensor:
     """A row-major copy on its own device, made by none of a subclass's code but its kernels."""
     with torch._C.DisableTorchFunctionSubclass():
         own = tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense()
-        return torch.empty(own.shape, dtype=own.dtype, device=own.device).copy_(own)
+        return torch.empty(own.shape, dtype=own.dtype, device=own.device).copy_(unwrapped(own))
 
 
 def row_major(tensor: Tensor) -> Tensor:
