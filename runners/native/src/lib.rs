@@ -34,6 +34,14 @@ pub fn serve(
     })
 }
 
+pub fn serve_cpu() -> ExitCode {
+    serve("cpu", |_| Ok((Identity::new("cpu"), Device::cpu())))
+}
+
+pub fn serve_cuda_sim() -> ExitCode {
+    serve("cuda-sim", |index| Ok(twinsor_cuda::sim::open(index)))
+}
+
 fn verify(device: &Device, request: &Request) -> Result<Answer, Failure> {
     let run = |scope: Scope| match &request.training {
         Some(training) => train::run(request, training, scope),

@@ -1,5 +1,5 @@
 //! The runner `cuda-sim`.
 
 fn main() -> std::process::ExitCode {
-    twinsor_native_runners::serve("cuda-sim", |index| Ok(twinsor_cuda::sim::open(index)))
+    twinsor_native_runners::serve_cuda_sim()
 }
