@@ -47,7 +47,7 @@ build: setup
 [group('develop')]
 test *args: build test-packages
     cargo test {{ cargo_flags }} "$@"
-    @test $# -gt 0 || {{ module_python }} -m pytest
+    @test $# -gt 0 || {{ module_python }} -m pytest -n 2 --dist loadfile
 
 # Check generated files, formatting, lints and types.
 [group('develop')]

@@ -93,7 +93,11 @@ fn a_missing_package_or_a_wrong_name_is_explained() {
 fn the_library_is_excused_only_from_ops_that_it_lacks() {
     let suite = Project::bare().shell(&format!("cd {:?} && twinsor list --json", repository()));
     let suite = suite.expect(0, &[]).json();
+    // The library declines these as a whole.
+    let is_complex =
+        |id: &str| ["linalg/fft", "dtypes/complex"].iter().any(|own| id.starts_with(own));
     let has: BTreeSet<_> = (suite.as_array().unwrap().iter())
+        .filter(|case| !is_complex(case["case"].as_str().unwrap()))
         .flat_map(|case| case["ops"].as_array().unwrap())
         .map(|op| op.as_str().unwrap())
         .collect();

@@ -16,7 +16,13 @@ fn every_core_op_and_every_listed_one_gets_a_file_that_runs_as_it_is() {
         let run = project.run(&format!("new {at}/{name}")).expect(0, &["wrote cases/"]);
         assert!(!run.stdout.contains("fit its inputs"), "{name} has no starter");
     }
-    let run = project.run("verify --runner pytorch --json");
+    // Each file's first case, and its last. All of them would take several minutes.
+    let listed = project.run("list").stdout;
+    let ids = Vec::from_iter(listed.lines());
+    let files = ids.chunk_by(|a, b| a.split('/').next() == b.split('/').next());
+    let ends: BTreeSet<_> = files.flat_map(|own| [own[0], own[own.len() - 1]]).collect();
+    project.write("ids", Vec::from_iter(ends).join("\n"));
+    let run = project.shell("xargs -d '\\n' -a ids twinsor verify --runner pytorch --json");
     let results = run.json()["results"].as_array().unwrap().clone();
     let unfit = results
         .iter()

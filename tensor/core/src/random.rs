@@ -66,6 +66,9 @@ impl Random {
             Law::Geometric(p) => 0.0 < p && p < 1.0,
             Law::Integers(low, high) => low < high && holds(dtype, low) && holds(dtype, high - 1),
         };
+        if let Law::Uniform(low, high) = law {
+            ensure!(low <= high, "random", "there is no range from {low} to {high}");
+        }
         let is_whole = matches!(law, Law::Geometric(_) | Law::Integers(..));
         ensure!(
             is_sound && (is_whole || dtype.is_float()),

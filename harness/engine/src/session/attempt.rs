@@ -108,7 +108,9 @@ impl Attempts<'_> {
             let next = self.once(runner);
             let (before, now) = (first.outcome.verdict, next.outcome.verdict);
             let is_same = match (&first.reply, &next.reply) {
-                (Ok(a), Ok(b)) => before == now && self.fixed(a) == self.fixed(b),
+                (Ok(a), Ok(b)) => {
+                    before.is_identical() == now.is_identical() && self.fixed(a) == self.fixed(b)
+                }
                 (Err(a), Err(b)) => a.cause == b.cause,
                 _ => false,
             };

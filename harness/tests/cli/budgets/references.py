@@ -38,6 +38,12 @@ def scaled(x):
 
 def hidden(x):
     y = x.exp()
+    y.numpy()[:] *= 2
+    return y * 3
+
+
+def power_of_two(x):
+    y = x.exp()
     y.view(torch.int32).bitwise_and_(0x7F800000)
     return y * 3
 
