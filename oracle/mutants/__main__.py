@@ -114,7 +114,7 @@ def main() -> int:
         subject
         for is_wrong in (True, False)
         for subject in [own for own in suite.subjects() if own.is_wrong == is_wrong][::step]
-        if options.part in subject.name and not (options.quick and subject.tags)
+        if options.part in subject.name and not (options.quick and "huge" in subject.tags)
     ]
     if not subjects:
         parser.error(f"no variant's name has {options.part!r}")

@@ -26,9 +26,10 @@ class Variant:
     ops: list[str]
     # Whether it replaces the program's own calls, so that autograd differentiates its formula.
     is_above_autograd: bool = False
-    # The tags that ask for its cases, if those are opt-in.
+    # With any, only the cases that have one of these tags are run.
     tags: list[str] = field(default_factory=list)
     # Whether it must see what its target held before, so that PyTorch's kernel gets copies.
+    # Only such a one replaces the overloads with `out`.
     goes_first: bool = False
 
 

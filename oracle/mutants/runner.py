@@ -22,6 +22,8 @@ def plain(value: Any) -> Any:
 
 def replace(variant: Variant, op: Any, args: Any, kwargs: Any) -> Any:
     kernel = variant.kernels.get(op.overloadpacket.__name__)
+    if not variant.goes_first and any(arg.is_out for arg in op._schema.arguments):
+        kernel = None
     # PyTorch goes first, so that it rejects what is invalid.
     is_deferred = kernel is not None and variant.goes_first
     given, named = (
