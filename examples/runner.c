@@ -95,7 +95,8 @@ static const char *run(Json request, const char *payload) {
         Json op = field(step, "op");
         float (*kernel)(float) = is(op, "exp") ? expf : is(op, "neg") ? neg : is(op, "relu") ? relu : NULL;
         if (!kernel) return "no such op";
-        // These ops have no other argument. One that has must heed it, unless `defaults` lists it.
+        // These overloads have no other argument. One that has must heed it, unless `defaults` lists it.
+        if (!is(field(step, "overload"), "default")) return "no such overload";
         Tensor *x = find(field(field(field(step, "args"), "self"), "tensor"));
         if (!x) return "no such form of argument";
         Tensor *y = create(first(field(step, "results")), x->shape);

@@ -54,6 +54,8 @@ def floats(names: str, formula: Formula, ops: str = "") -> Variant:
         tensors = [arg for arg in args if isinstance(arg, Tensor) and arg.dtype != torch.int64]
         if not tensors or tensors[0] is not args[0] or kwargs.get("dtype"):
             return NotImplemented
+        if any(isinstance(arg, complex) for arg in args):
+            return NotImplemented
         dtype = tensors[0].dtype
         if not dtype.is_floating_point or any(t.dtype != dtype or not t.numel() for t in tensors):
             return NotImplemented

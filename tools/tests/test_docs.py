@@ -51,6 +51,9 @@ NEAR = 0.4
 # The text around the worked budget calculates with its numbers.
 NEARER = {"concepts.md": 0.005}
 
+# The blocks that a reader saves start with these paths.
+SAVED = ("cases/", "mine.py", "test_mine.py", "swiglu.py")
+
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -150,7 +153,7 @@ def follow(page: Path, shell: Shell) -> None:
             commands = [one.split("\n", 1) for one in re.split(r"(?m)^\$ ", block.text)[1:]]
         elif block.language == "sh" and page in (README, TUTORIAL):
             commands = [(line.split("  #")[0].strip(), "") for line in block.text.splitlines()]
-        elif block.path and block.path.startswith(("cases/", "mine.py", "test_mine.py")):
+        elif block.path and block.path.startswith(SAVED):
             shell.write(block.path, block.text)
         for command, shown in commands:
             code, output = shell.run(command)

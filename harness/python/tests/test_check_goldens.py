@@ -2,11 +2,13 @@
 
 import pytest
 import torch
-from twinsor import Mismatch, _reference, check
+from twinsor import Mismatch, _reference, _session, check
 
 
 @pytest.fixture
 def studies(monkeypatch):
+    # Those that an earlier run of these tests has kept would spare a study.
+    monkeypatch.setattr(_session, "current", None)
     found, study = [], _reference.study
     monkeypatch.setattr(_reference, "study", lambda *args: found.append(1) or study(*args))
     return found
