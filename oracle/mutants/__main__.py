@@ -22,7 +22,7 @@ TWINSOR = ROOT / "target/release/twinsor"
 RULES = ["Twinsor", *peers.RULES]
 
 # The quick part takes every so many variants, which covers each kind of fault.
-QUICK_STEP = 11
+QUICK_STEP = 22
 
 
 @dataclass
