@@ -14,6 +14,7 @@ mod formats;
 mod goldens;
 mod huge;
 mod install;
+mod libraries;
 mod limits;
 mod models;
 mod opinfo;

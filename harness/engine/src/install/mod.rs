@@ -34,6 +34,21 @@ pub fn sdk() -> Result<Files> {
     Files::shipped("sdk/python", "twinsor_runner")
 }
 
+/// The script that starts a runner, in the files of `library_runner`.
+pub const RUNNER_SCRIPT: &str = "runner.py";
+
+/// The package of the runner in `runners/FOLDER`, with all of ours that it imports.
+pub fn library_runner(folder: &str) -> Result<Files> {
+    let package = format!("twinsor_{folder}");
+    let mut files = Files::shipped(&format!("runners/{folder}"), &package)?;
+    files.0.extend(Files::shipped("runners/shared", "twinsor_shared")?.0);
+    files.0.extend(sdk()?.0);
+    let script = format!("from {package}.__main__ import main\n\nmain()\n");
+    files.0.push((RUNNER_SCRIPT.into(), script.into()));
+    files.0.sort();
+    Ok(files)
+}
+
 /// The case files, and the data files beside them.
 pub fn suite() -> Result<Files> {
     Files::shipped("cases", "")

@@ -11,6 +11,7 @@ use twinsor_core::document::{self, Entry, Node, Table, Value};
 use twinsor_core::tolerance::{ADAPTERS, CONFIG, Overrides};
 
 use super::Pattern;
+use super::libraries::{LIBRARIES, Library};
 use super::torch_backend::TorchBackend;
 use crate::install;
 
@@ -45,6 +46,8 @@ pub struct RunnerConfig {
     pub device: Option<usize>,
     pub env: Vec<(String, String)>,
     pub timeout: Option<Duration>,
+    /// The Python, or its environment, for the shipped runner of an outside library.
+    pub python: Option<String>,
     /// What makes it PyTorch itself, if anything does.
     pub torch: TorchBackend,
 }
@@ -178,7 +181,7 @@ fn named<T>(
 fn runner(entry: &Entry, table: &Table, to: &mut Diagnostics) -> RunnerConfig {
     table.check_keys(
         &format!("[runners.{}]", entry.key),
-        &["command", "device", "env", "timeout", "compile", "import"],
+        &["command", "device", "env", "timeout", "compile", "import", "python"],
         &KEYS,
         to,
     );
@@ -193,8 +196,20 @@ fn runner(entry: &Entry, table: &Table, to: &mut Diagnostics) -> RunnerConfig {
     let torch = TorchBackend::parse(table, to);
     let index =
         |node: &Node| if node.as_str().is_some() { Ok(None) } else { node.size().map(Some) };
+    let is_shipped =
+        Library::named(&entry.key).is_some() && table.get("command").is_none() && !torch.is_set();
+    let python = |node: &Node| match node.str()? {
+        _ if !is_shipped => {
+            let names: Vec<_> = LIBRARIES.iter().map(|library| library.name).collect();
+            let error = format!("`python` is for the shipped runners: {}", names.join(", "));
+            Err(node.span.error(error).help("a runner of your own names its Python in `command`"))
+        }
+        "" => Err(node.expected("the path of a Python or of its environment")),
+        path => Ok(path.to_owned()),
+    };
     RunnerConfig {
         torch,
+        python: to.keep(table.read("python", python)).flatten(),
         command: to.keep(table.read("command", command)).flatten(),
         device: to.keep(table.read("device", index)).flatten().flatten(),
         env: to.keep(env).flatten().unwrap_or_default(),

@@ -3,6 +3,7 @@
 mod cases;
 mod config;
 mod expected;
+mod libraries;
 mod patterns;
 mod runners;
 mod torch;

@@ -10,6 +10,7 @@ use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Notify, suggest};
 use twinsor_core::text::quoted;
 
 use super::config::RunnerConfig;
+use super::libraries::{LIBRARIES, Library};
 use super::{Project, Torch};
 use crate::install;
 use crate::run::{Candidate, Launch, RunnerSet, not_installed};
@@ -77,6 +78,12 @@ impl RunnerSelection {
 
     /// The names that `twinsor verify --runner` takes in this project, less those only on PATH.
     pub fn known(project: &Project) -> IndexSet<&str> {
+        let libraries = LIBRARIES.iter().map(|library| library.name);
+        Self::usual(project).into_iter().chain(libraries).collect()
+    }
+
+    /// Those that are tried when neither the command line nor the settings name any.
+    fn usual(project: &Project) -> IndexSet<&str> {
         OURS.into_iter().chain(project.config.runners.keys().map(String::as_str)).collect()
     }
 
@@ -92,7 +99,7 @@ impl RunnerSelection {
         let mut names: Vec<_> = match &config.default_runners {
             _ if is_named => self.names.iter().map(|name| (name.as_str(), None)).collect(),
             Some(names) => names.iter().map(|(name, span)| (name.as_str(), Some(span))).collect(),
-            None => known.iter().map(|name| (*name, None)).collect(),
+            None => Self::usual(project).into_iter().map(|name| (name, None)).collect(),
         };
         let mut seen = IndexSet::new();
         names.retain(|(name, _)| seen.insert(*name));
@@ -117,8 +124,10 @@ impl RunnerSelection {
                     .map_err(|error| error.message),
                 (None, None) if is_pytorch => Err(format!("no PyTorch found in {}", Torch::PLACES)),
                 _ => Launch::installed(name)
-                    .filter(|_| is_safe_name(name))
-                    .ok_or_else(|| not_installed(name)),
+                    .filter(|_| is_safe_name(name) && own.python.is_none())
+                    .map(Ok)
+                    .or_else(|| Some(Library::named(name)?.launch(&own, &project.root, torch)))
+                    .unwrap_or_else(|| Err(not_installed(name))),
             };
             if launch.is_err() && !known.contains(name) && !is_pytorch {
                 let help = format!(

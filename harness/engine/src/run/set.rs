@@ -132,7 +132,9 @@ impl RunnerSet {
             let error =
                 Diagnostic::new(format!("the runner `{name}` is unavailable: {}", fault.message));
             let is_unprovided = fault.log.contains("No module named 'twinsor_runner'")
-                || (fault.log.is_empty() && fault.message.contains(".venv/bin/python"));
+                || (fault.log.is_empty()
+                    && fault.message.contains(".venv/bin/python")
+                    && fault.cause != Cause::Unsupported);
             to.push(
                 error.help(match fault.log.as_str() {
                     _ if is_unprovided => {
