@@ -13,6 +13,8 @@ pub struct Answer {
     pub omitted: Vec<Omitted>,
     /// Whether the steps were not taken alone, as when they are timed.
     pub lacks_twins: bool,
+    /// The outputs that a trial has shown to depend on the storage outside an input's view.
+    pub poisoned: Vec<String>,
     /// The time of each run, if it was timed.
     pub seconds: Vec<f64>,
     /// The header's fields beyond the protocol's, which the oracle uses.

@@ -31,7 +31,7 @@ use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::{Comparison, Difference, NAMED, Outcome, StepName, Verdict};
 use twinsor_core::program::{Program, ProgramKind, Role, TrainingRun};
 use twinsor_core::tolerance::{JudgedOutput, Overrides, Rule, Tolerance};
-use twinsor_protocol::{DType, Input, Tensor};
+use twinsor_protocol::{DType, Tensor};
 pub use unchecked::{count_unchecked, near_zero};
 
 use self::indices::Indices;
@@ -93,9 +93,6 @@ impl Judge<'_> {
         golden: &Golden,
         answer: &Answer,
     ) -> Result<Outcome, String> {
-        let has_gaps =
-            |input: &Input| input.storage.len() / input.dtype.size() > input.shape.iter().product();
-        let has_poison = program.inputs.iter().any(has_gaps);
         let (mut outcome, mut omitted) = (Outcome::default(), Vec::new());
         let is_asked = |name: &&String| !answer.lacks_twins || !Role::Alone.is(name);
         for name in golden.record.outputs.iter().filter(is_asked) {
@@ -112,6 +109,7 @@ impl Judge<'_> {
             }
             let tolerance = self.tolerance(program, name, current);
             let others = |name: &str| answer.outputs.get(name);
+            let has_poison = answer.poisoned.contains(name);
             let mut comparison =
                 against(&mut outcome, golden, name, current, others, &tolerance, has_poison);
             if Role::Alone.is(name) && program.twins().is_some_and(|twins| twins.are_optional) {
@@ -122,7 +120,7 @@ impl Judge<'_> {
             }
             outcome.add(comparison);
         }
-        check_inputs(&mut outcome, program, answer, has_poison);
+        check_inputs(&mut outcome, program, answer);
         gaps::check(program, answer).into_iter().for_each(|difference| outcome.differ(difference));
         if !outcome.failed && !omitted.is_empty() {
             // An answer with no element in it is no answer.
@@ -135,7 +133,11 @@ impl Judge<'_> {
             let rest = format!("and {} more", omitted.len() - NAMED);
             omitted.splice(NAMED.., [rest]);
         }
-        outcome.message = omitted.join("; ");
+        // As the message, they would read as the cause of the differences.
+        match outcome.failed {
+            true => outcome.omitted = omitted,
+            false => outcome.message = omitted.join("; "),
+        }
         outcome.conclude(golden.record.inconclusive.as_deref());
         outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
         Ok(outcome)
@@ -144,6 +146,7 @@ impl Judge<'_> {
 
 /// Names the step that has made `current`, or should have written to it.
 fn attribute(difference: &mut Difference, program: &Program, current: &Tensor) {
+    hint::discount_special_ends(&mut difference.hints, program);
     let name = &difference.output;
     let is_written = program.steps.iter().any(|step| step.mutates.contains(name));
     if is_written && program.input(name).as_ref() == Some(current) {
@@ -158,13 +161,13 @@ fn attribute(difference: &mut Difference, program: &Program, current: &Tensor) {
 }
 
 /// Adds a difference for each input that comes back changed, though PyTorch leaves it alone.
-fn check_inputs(outcome: &mut Outcome, program: &Program, answer: &Answer, has_poison: bool) {
+fn check_inputs(outcome: &mut Outcome, program: &Program, answer: &Answer) {
     let strict = Tolerance { signed_zeros: true, ..Tolerance::of(Rule::Budget(1.0)) };
     for name in &program.unchanged {
         let (Some(after), Some(before)) = (answer.outputs.get(name), program.input(name)) else {
             continue;
         };
-        let comparison = compare(name, (&before).into(), after, &strict, has_poison);
+        let comparison = compare(name, (&before).into(), after, &strict, false);
         if let Comparison::Different(mut difference) = comparison {
             difference.hints.insert(0, "this is an input, which PyTorch leaves unchanged".into());
             outcome.differ(*difference);

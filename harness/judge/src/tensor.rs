@@ -11,7 +11,7 @@ use super::element::{Distance, Reference, Test};
 use super::hint;
 use super::statistics::{Excess, Statistics};
 
-/// `has_poison` says whether the inputs had poison in their storage, which a NaN may come from.
+/// `has_poison` says that a trial has shown `current` to depend on the storage outside a view.
 pub fn compare(
     name: &str,
     reference: Reference,
@@ -83,7 +83,7 @@ pub fn compare(
             ..Difference::new(name, message)
         }));
     }
-    let hints = hint::for_elements(golden, current, &bad, has_poison);
+    let hints = hint::for_elements(reference, tolerance, current, &bad, has_poison);
     let difference = Difference::of(name, &describe(golden), elements);
     Comparison::Different(Box::new(Difference { hints, ..difference }))
 }

@@ -12,6 +12,7 @@ mod faults;
 mod files;
 mod formats;
 mod goldens;
+mod hints;
 mod huge;
 mod install;
 mod libraries;

@@ -7,21 +7,21 @@ use crate::{Project, Run, python, repository};
 
 impl Project {
     /// A project whose runner `planted` has these faults.
-    fn planted(faults: &str) -> Self {
+    pub fn planted(faults: &str) -> Self {
         let project = Self::bare();
         project.write("planted.py", include_str!("search/planted.py"));
         project.plant(faults);
         project
     }
 
-    fn plant(&self, faults: &str) {
+    pub fn plant(&self, faults: &str) {
         let (python, sdk) = (python(), repository().join("sdk/python"));
         let command = format!("exec {python} planted.py {faults}");
         let runner = format!("command = {command:?}\nenv.PYTHONPATH = {sdk:?}");
         self.write("twinsor.toml", format!("[runners.planted]\n{runner}"));
     }
 
-    fn on_planted(&self, arguments: &str) -> Run {
+    pub fn on_planted(&self, arguments: &str) -> Run {
         self.run(&format!("{arguments} --runner planted"))
     }
 

@@ -143,10 +143,12 @@ fn is_rejection(outcome: &Outcome) -> bool {
     outcome.verdict == Verdict::Different && outcome.differences.is_empty()
 }
 
-/// The outputs that the judge's message names as omitted, which is all that a summary has of them.
+/// The outputs that the judge's words name as omitted, which is all that a summary has of them.
 fn omitted(outcome: &Outcome) -> impl Iterator<Item = &str> {
-    let ends = outcome.message.match_indices("` is omitted: ");
-    ends.filter_map(|(end, _)| Some(outcome.message[..end].rsplit_once('`')?.1))
+    outcome.omitted.iter().chain([&outcome.message]).flat_map(|text| {
+        let ends = text.match_indices("` is omitted: ");
+        ends.filter_map(|(end, _)| Some(text[..end].rsplit_once('`')?.1))
+    })
 }
 
 #[cfg(test)]

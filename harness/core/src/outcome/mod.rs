@@ -103,6 +103,9 @@ pub struct Outcome {
     /// In execution order, so the first is where the runner diverges.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
+    /// What a result with differences leaves out, and why. Any other says so in its message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<Unchecked>,
     /// Each tolerance but the default that an output was judged by, with where it was set.

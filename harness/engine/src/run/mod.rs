@@ -5,6 +5,7 @@ mod fingerprint;
 mod group;
 mod launch;
 mod loaded;
+mod poison;
 mod process;
 mod reply;
 mod runner;

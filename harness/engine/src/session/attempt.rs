@@ -59,8 +59,12 @@ impl Attempts<'_> {
     }
 
     fn once(&self, runner: &mut Runner) -> JudgedReply {
-        let reply = self.case.run(runner);
-        let outcome = self.judge.judge(&self.case.program, &self.case.golden, &reply);
+        let ReadyCase { id, program, golden, .. } = self.case;
+        let mut reply = self.case.run(runner);
+        let mut outcome = self.judge.judge(program, golden, &reply);
+        if runner.trace_poison((id, program, &golden.tensors), &outcome, &mut reply) {
+            outcome = self.judge.judge(program, golden, &reply);
+        }
         JudgedReply { outcome, reply, needs_earlier: false }
     }
 

@@ -7,39 +7,55 @@ use super::{EVIDENCE, Pair};
 
 impl Pair<'_> {
     pub(super) fn complex(&self) -> Option<String> {
-        let holds = |change: fn(f64, f64) -> [f64; 2]| {
-            self.bad.iter().all(|&at| {
-                let (right, found) = (Number::at(self.golden, at), Number::at(self.current, at));
-                let ([re, im], [x, y]) = (right.parts(), found.parts());
-                let [re, im] = change(re, im);
-                right != found && (re - x).hypot(im - y) <= self.closeness() * right.abs()
-            })
+        let parts = |at: usize| Number::at(self.current, at).parts();
+        let fits = |at: usize, undo: fn([f64; 2], [f64; 2]) -> [f64; 2]| {
+            let [re, im] = undo(parts(at), self.right(at).parts());
+            self.distance(at, Number::Complex(re, im)) <= 1.0
         };
+        let holds = |undo| self.bad.iter().all(|&at| fits(at, undo));
+        let conjugate = |[re, im]: [f64; 2], _| [re, -im];
         let hint = match () {
-            _ if holds(|re, im| [re, im]) => return None,
-            _ if holds(|re, im| [re, -im]) => "the result is the golden's conjugate",
-            _ if holds(|re, _| [re, 0.0]) => "the imaginary parts are lost",
-            _ if holds(|re, im| [im, re]) => "the real and imaginary parts are swapped",
+            _ if !self.is_gross() => return None,
+            _ if holds(conjugate) && self.passing().all(|at| fits(at, conjugate)) => {
+                "the result is the golden's conjugate"
+            }
+            _ if holds(conjugate) => "the wrong elements are the golden's conjugates",
+            _ if self.current_is_real() && holds(|[re, _], [_, im]| [re, im]) => {
+                "the imaginary parts are lost"
+            }
+            _ if holds(|[re, im], _| [im, re]) => "the real and imaginary parts are swapped",
             _ => return None,
         };
         Some(hint.into())
     }
 
+    fn current_is_real(&self) -> bool {
+        self.bad.iter().all(|&at| Number::at(self.current, at).parts()[1] == 0.0)
+    }
+
     /// What the parts of the bad elements show, as reals.
-    pub(super) fn in_parts(&self, has_poison: bool) -> Option<String> {
-        let [golden, current] = [self.golden, self.current].map(|own| as_real(own.clone()));
-        let mut bad: Vec<_> = self.bad.iter().flat_map(|at| [2 * at, 2 * at + 1]).collect();
-        let differs = |at: &usize| Number::at(&golden, *at) != Number::at(&current, *at);
-        if bad.iter().any(differs) {
-            bad.retain(differs);
-        }
-        Pair { golden: &golden, current: &current, bad: &bad }.cause(has_poison)
+    pub(super) fn in_parts(&self) -> Option<String> {
+        let right = if self.right.dtype.is_complex() { self.right } else { self.golden };
+        let [golden, current, right] =
+            &[self.golden, self.current, right].map(|own| as_real(own.clone()));
+        let all: Vec<_> = self.bad.iter().flat_map(|at| [2 * at, 2 * at + 1]).collect();
+        let pair = Pair { golden, current, right, budget: &|at| (self.budget)(at / 2), bad: &all };
+        // Each part has a budget of its own, which may be far below that of the whole.
+        let differs = |at: &usize| Number::at(golden, *at) != Number::at(current, *at);
+        let bad: Vec<_> = all.iter().copied().filter(differs).collect();
+        let pair = if bad.is_empty() { pair } else { Pair { bad: &bad, ..pair } };
+        (pair.flushed().or_else(|| pair.not_finite()).or_else(|| pair.factor_or_offset()))
+            .or_else(|| pair.rounding())
+            .or_else(|| self.transposed())
+            .or_else(|| Pair { bad: &all, ..pair }.zeros())
     }
 
     pub(super) fn fp8(&self) -> Option<String> {
         let format = self.golden.dtype.format().filter(|_| self.golden.dtype.is_fp8())?;
-        let limit = self.values().next()?.1.abs();
-        let is_clamped = |(g, c): (f64, f64)| c.abs() == limit && (g.is_nan() || g.abs() > limit);
+        let limit = self.current.values().fold(0.0, |most, value| value.abs().max(most));
+        // Where an overflow is no NaN, a NaN in the golden comes from another.
+        let is_beyond = |g: f64| g.abs() > limit || (g.is_nan() && format.overflow().is_nan());
+        let is_clamped = |(g, c): (f64, f64)| c.abs() == limit && is_beyond(g);
         let steps = |(g, c): (f64, f64)| (c.abs() - g.abs()) / format.ulp(g.abs().min(c.abs()));
         let is_clear = self.bad.len() >= EVIDENCE;
         match () {
@@ -55,17 +71,19 @@ impl Pair<'_> {
                 Some("the wrong elements are one code nearer to zero, as if truncated".into())
             }
             _ if is_clear && self.values().all(|pair| steps(pair) == 1.0) => {
-                Some("the wrong elements are one code further from zero: ties go to even".into())
+                Some("the wrong elements are one code further from zero, as if rounded away".into())
             }
             _ => None,
         }
     }
 
+    /// A small error in large values is more likely one of going through a float.
     pub(super) fn signed(&self) -> Option<String> {
         let dtype = self.golden.dtype;
         let (_, most) = dtype.integer_range().filter(|_| dtype.kind() == Kind::Unsigned)?;
         let half = (most / 2) as f64;
-        (self.bad.len() >= EVIDENCE && !dtype.is_basic() && self.values().all(|(g, _)| g >= half))
+        let is_lost = |(g, c): (f64, f64)| g >= half && c <= half && g != c;
+        (self.bad.len() >= EVIDENCE && !dtype.is_basic() && self.values().all(is_lost))
             .then(|| "only values with the top bit set are wrong, as if they were signed".into())
     }
 }

@@ -151,12 +151,18 @@ class Comparison:
         is_fresh = (
             (bits(current) == own).all(-1) & (bits(golden) != own).any(-1) for own in POISONS
         )
-        count = sum(int(mask.sum()) for mask in is_fresh)
+        counts = [int(mask.sum()) for mask in is_fresh]
+        count = sum(counts)
+        # A cast to bf16 gives any NaN the first pattern, and so does much vector code.
+        is_nan = count == counts[0] and golden.is_floating_point()
+        if is_nan and not (current.isnan() & ~golden.isnan()).any():
+            return None
         # A wrong integer may well be -1.
         if count and (golden.is_floating_point() or count >= difference.get("bad", 0)):
             return (
                 f"{count} of its elements hold the bytes that fresh memory was filled with: they "
                 "were never written, or were computed from memory that was not"
+                + (", unless an invalid step such as 0 / 0 has made the same NaN" if is_nan else "")
             )
         return None
 

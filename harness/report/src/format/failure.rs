@@ -53,9 +53,14 @@ pub(super) fn account(outcome: &Outcome) -> Vec<String> {
         let names: Vec<_> = rest.iter().map(|difference| difference.output.as_str()).collect();
         lines.push(clipped(&format!("also wrong: {}", names.join(", ")), 300));
     }
+    lines.extend(not_compared(outcome));
     lines.extend(outcome.diff.lines().map(String::from));
     lines.extend(outcome.stderr.lines().map(|line| format!("stderr: {line}")));
     lines
+}
+
+pub(super) fn not_compared(outcome: &Outcome) -> Option<String> {
+    (!outcome.omitted.is_empty()).then(|| format!("not compared: {}", outcome.omitted.join("; ")))
 }
 
 /// At most `limit` characters of the account, and then the command that gives the failure again.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::text::{clipped, one_line, visible};
 
-use super::failure::headline;
+use super::failure::{headline, not_compared};
 use crate::analysis::{Analysis, caveats};
 use crate::grouping::subjects;
 use crate::record::summary::Change;
@@ -189,7 +189,7 @@ fn details(analysis: &Analysis, mut room: usize) -> String {
             "differences": first,
             "others": clipped(&others.join(", "), 300),
             "diff": diff,
-            "warnings": warnings,
+            "warnings": Vec::from_iter(warnings.iter().cloned().chain(not_compared(&entry.outcome))),
             "stderr": stderr,
             "source": source,
             "rerun": rerun,

@@ -17,6 +17,8 @@ def tanh(self):
     right = np.tanh(self)
     if "value" in FAULTS:
         return np.where(self > 0.5, right * np.float32(1.01), right)
+    if "grows" in FAULTS:
+        return right * np.float32(1 + 0.57 * (self.size / 64) ** 3)
     return right
 
 
@@ -53,11 +55,13 @@ def mm(self, mat2):
 def upload(input):
     uploaded.append(input.name)
     view = input.view()
+    if "dense" in FAULTS:
+        return np.lib.stride_tricks.as_strided(view, strides=np.empty(view.shape, "f4").strides)
     return view.ravel("K").reshape(view.shape) if "strides" in FAULTS else view
 
 
 OPS = {
-    "abs": lambda self: np.abs(self),
+    "abs": lambda self: np.abs(self) * np.float32(np.nan if "invalid" in FAULTS else 1),
     "mm": mm,
     "mul.Tensor": lambda self, other: self * other,
     "my::scaled": lambda x, by: tanh(x) * np.float32(by),
