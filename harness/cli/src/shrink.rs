@@ -14,7 +14,6 @@ use crate::args::{Exit, RunnerArgs, ToleranceArgs, parse_seconds};
 const PRINTED_LINES: usize = 40;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("backend").args(["names", "commands"]).required(true))]
 pub struct Args {
     /// The case's id, or a part of it or a file that no other case has
     case: String,

@@ -158,7 +158,16 @@ impl ScratchSession {
     ) -> Result<std::result::Result<Trial, Fault>> {
         Ok(self.prepare(case)?.map(|(program, golden)| {
             let reply = self.ask(runner, case, &program, &golden);
-            self.judged(runner, case, program, golden, reply)
+            let mut trial = self.judged(runner, case, program, golden, reply);
+            let Trial { program, golden, reply, outcome } = &mut trial;
+            match self.runners[runner].trace_poison(
+                (&case.id, program, &golden.tensors),
+                outcome,
+                reply,
+            ) {
+                true => self.judged(runner, case, trial.program, trial.golden, trial.reply),
+                false => trial,
+            }
         }))
     }
 
@@ -180,6 +189,12 @@ impl ScratchSession {
     /// Lets the runners exit. Tells for each if it died or hung in doing so.
     pub fn stop(&mut self) -> Vec<Option<Fault>> {
         crate::run::stop_all(&mut self.runners)
+    }
+
+    /// Ends the other runners, and makes this one the first.
+    pub fn keep_only(&mut self, runner: usize) {
+        self.available = vec![self.available.swap_remove(runner)];
+        self.runners = vec![self.runners.swap_remove(runner)];
     }
 
     /// The runner's next case is the first of a new process.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use indexmap::IndexSet;
 use twinsor_cases::Selection;
 use twinsor_core::case::{Case, CaseKind, Layout};
 use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Notify, Result};
@@ -123,23 +124,40 @@ fn check_case(typed: &str, cases: &[Case]) -> Result<()> {
     }
 }
 
+/// That of the one runner that fails `case`, which is then the only one in `session`.
 fn failure(session: &mut ScratchSession, case: &Case) -> Result<(Trial, Symptom)> {
     session.borrow_golden(case);
-    let trial = session.trial(0, case)?.map_err(|fault| {
-        Diagnostic::new(format!("PyTorch has no answer to {}: {}", case.id, fault.message))
-    })?;
-    let Some(symptom) = trial.symptom() else {
-        let (runner, said) = (&trial.outcome.runner, &trial.outcome.message);
-        let how = match trial.outcome.verdict {
-            Verdict::Unsupported => format!("{runner} declines {} ({said})", case.id),
-            Verdict::Partial => format!("{} passes on {runner} as far as it is answered", case.id),
-            Verdict::Inconclusive => format!("{} is inconclusive", case.id),
-            _ => format!("{} passes on {runner}", case.id),
-        };
+    let (mut failures, mut others) = (Vec::new(), IndexSet::new());
+    for runner in 0..session.available.len() {
+        let trial = session.trial(runner, case)?.map_err(|fault| {
+            Diagnostic::new(format!("PyTorch has no answer to {}: {}", case.id, fault.message))
+        })?;
+        match trial.symptom() {
+            Some(symptom) => failures.push((runner, trial, symptom)),
+            None => drop(others.insert(why_not(&trial.outcome))),
+        }
+    }
+    if failures.len() > 1 {
+        let names: Vec<_> = failures.iter().map(|own| own.1.outcome.runner.as_str()).collect();
+        let error = Diagnostic::new(format!("{} fails on {}", case.id, names.join(", ")));
+        return Err(error.help(format!("choose one, as in `--runner {}`", names[0])));
+    }
+    let Some((runner, trial, symptom)) = failures.pop() else {
+        let how = Vec::from_iter(others).join("; ");
         let error = Diagnostic::new(format!("{how}, so there is nothing to shrink"));
         return Err(error.help("`twinsor verify` lists the cases that fail"));
     };
+    session.keep_only(runner);
     Ok((trial, symptom))
+}
+
+fn why_not(Outcome { case, runner, message, verdict, .. }: &Outcome) -> String {
+    match verdict {
+        Verdict::Unsupported => format!("{runner} declines {case} ({message})"),
+        Verdict::Partial => format!("{case} passes on {runner} as far as it is answered"),
+        Verdict::Inconclusive => format!("{case} is inconclusive"),
+        _ => format!("{case} passes on {runner}"),
+    }
 }
 
 /// The cases to start from, the most telling first. The last is the case as it is.

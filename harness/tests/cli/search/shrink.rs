@@ -62,6 +62,36 @@ fn lengths_and_layouts_that_matter_are_kept() {
 }
 
 #[test]
+fn a_gross_error_stays_gross() {
+    // It is 57% for 64 elements, and 2e-6, which still fails, for one. 8 are the least with 0.1%.
+    let project = Project::planted("grows");
+    let case = project.shrunk("a", "run = 'y = tanh(x)'\ninputs.x.shape = [64]", "");
+    let result = project.on_planted("verify small/a.toml --json").expect(1, &[]).json();
+    let elements = &result["results"][0]["differences"][0];
+    assert!(elements["passing_rtol"].as_f64().unwrap() > 5e-4, "{case}");
+    assert!(elements["count"].as_u64().unwrap() <= 10, "{case}");
+}
+
+#[test]
+fn the_one_runner_that_fails_needs_no_name() {
+    let project = Project::planted("value");
+    let planted = project.read("twinsor.toml");
+    let other = planted.replace("runners.planted", "runners.other");
+    let configure = |planted: &str, other: &str| {
+        let runners = "default_runners = ['other', 'planted']";
+        project.write("twinsor.toml", format!("{runners}\n{planted}\n{other}"));
+    };
+    let sound = |runner: &str| runner.replace(".py value", ".py");
+    project.write("cases/a.toml", "run = 'y = tanh(x)'\ninputs.x.values = [0.1, 2.0]");
+    configure(&planted, &other);
+    project.run("shrink a --out b.toml").expect(2, &["fails on other, planted", "--runner other"]);
+    configure(&sound(&planted), &sound(&other));
+    project.run("shrink a --out b.toml").expect(2, &["passes on other; a passes on planted"]);
+    configure(&planted, &sound(&other));
+    project.run("shrink a --out b.toml").expect(0, &["shrinking a on planted", "--runner planted"]);
+}
+
+#[test]
 fn crashes_errors_and_timeouts_are_shrunk_and_stay_what_they_are() {
     let text = "run = 'y = abs(neg(relu(x)))'\ninputs.x = { shape = [4], last = 500.0 }";
     let faults = [("crash", "", 1), ("error other_error", "", 3), ("hang", "--timeout 0.4", 2)];
@@ -131,6 +161,5 @@ fn what_cannot_be_shrunk_is_refused_and_nothing_is_written() {
     ] {
         project.on_planted(&format!("shrink {arguments}")).expect(2, parts);
     }
-    project.run("shrink a --out b.toml").expect(2, &["--runner"]);
     assert_eq!((project.all_files(), project.read("taken.toml")), (before, "mine".into()));
 }

@@ -1,6 +1,7 @@
 //! Makes a failing case smaller, one edit at a time, while it fails in the same way.
 
 mod arguments;
+mod magnitude;
 mod shapes;
 mod steps;
 mod values;
@@ -13,10 +14,8 @@ use twinsor_core::outcome::Verdict;
 use twinsor_protocol::DType;
 use twinsor_report::symptom::{Place, Symptom};
 
+use self::magnitude::Magnitude;
 use super::{EditableCase, ScratchSession, Trial};
-
-/// An error of this many budgets is not traded for one that barely fails, which may be noise.
-const CLEAR_ERROR: f64 = 2.0;
 
 /// Other seeds of the gradients that are tried, where a failure needs some and not others.
 pub const SEEDS: u64 = 8;
@@ -43,7 +42,7 @@ pub struct Shrinker<'a> {
     pub tries: usize,
     /// Whether the failure shows with other seeds of the gradients too, as it then must go on doing.
     pub suits_any_seed: bool,
-    least_error: f64,
+    least_error: Magnitude,
     tried: HashSet<blake3::Hash>,
     limit: ShrinkLimit,
 }
@@ -73,7 +72,7 @@ impl<'a> Shrinker<'a> {
             runner,
             culprit: None,
             tried: HashSet::from([best.digest()]),
-            least_error: budgets(&trial).map_or(0.0, |size| CLEAR_ERROR.min(0.8 * size)),
+            least_error: Magnitude::floor(&trial),
             symptom,
             best,
             earlier: Vec::new(),
@@ -119,8 +118,12 @@ impl<'a> Shrinker<'a> {
             || self.limit.deadline.is_some_and(|end| Instant::now() > end)
     }
 
-    /// Whether `trial` fails in the same way.
+    /// Whether `trial` fails in the same way, and about as grossly.
     pub fn is_same(&self, trial: &Trial) -> bool {
+        self.has_symptom(trial) && self.least_error.is_reached_by(trial)
+    }
+
+    fn has_symptom(&self, trial: &Trial) -> bool {
         let has_culprit = |op: &String| trial.program.steps.iter().any(|step| step.op == *op);
         trial.symptom().is_some_and(|found| {
             // After a write in place, the step that made a tensor is not the one that spoilt it.
@@ -139,11 +142,7 @@ impl<'a> Shrinker<'a> {
         if self.is_spent() || !self.tried.insert(editable.digest()) {
             return false;
         }
-        let is_clear = |trial: &Trial, least| budgets(trial).is_none_or(|size| size >= least);
-        match self
-            .failure(&editable)
-            .filter(|trial| is_clear(trial, self.least_error) && also(trial))
-        {
+        match self.failure(&editable).filter(|trial| self.is_same(trial) && also(trial)) {
             Some(trial) if !self.suits_any_seed || self.fails_with_other_seeds(&editable) => {
                 self.earlier.push(std::mem::replace(&mut self.best, editable));
                 self.trial = trial;
@@ -161,7 +160,7 @@ impl<'a> Shrinker<'a> {
         self.tries += 1;
         let trial = self.session.trial(self.runner, &editable.case(ID)?).ok()?.ok()?;
         self.tries += TIMEOUT_TRIES * usize::from(trial.outcome.verdict == Verdict::Timeout);
-        self.is_same(&trial).then_some(trial)
+        self.has_symptom(&trial).then_some(trial)
     }
 
     /// The seeds of the gradients change with the id, and so with the place of the file.
@@ -210,8 +209,4 @@ impl<'a> Shrinker<'a> {
             }
         }
     }
-}
-
-fn budgets(trial: &Trial) -> Option<f64> {
-    trial.bad_elements()?.worst.budgets
 }
