@@ -146,7 +146,7 @@ impl Judge<'_> {
 
 /// Names the step that has made `current`, or should have written to it.
 fn attribute(difference: &mut Difference, program: &Program, current: &Tensor) {
-    hint::discount_special_ends(&mut difference.hints, program);
+    hint::weigh_against(program, &mut difference.hints);
     let name = &difference.output;
     let is_written = program.steps.iter().any(|step| step.mutates.contains(name));
     if is_written && program.input(name).as_ref() == Some(current) {

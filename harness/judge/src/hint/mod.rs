@@ -9,10 +9,10 @@ mod special;
 mod tests;
 
 use twinsor_core::element::{Number, difference};
+use twinsor_core::program::Program;
 use twinsor_core::tolerance::{Rule, Tolerance};
 use twinsor_protocol::Tensor;
 
-pub use self::place::discount_special_ends;
 use crate::element::{Reference, Test};
 
 /// Fewer elements than this fit a pattern by chance.
@@ -56,6 +56,14 @@ pub fn for_elements(
         false => pair.fp8().or_else(|| pair.signed()).or_else(|| pair.cause()),
     };
     what.into_iter().chain(pair.place()).collect()
+}
+
+/// Takes back the hints that `program` gives reason to doubt.
+pub fn weigh_against(program: &Program, hints: &mut Vec<String>) {
+    place::discount_special_ends(hints, program);
+    // After a few steps, a wrong formula errs as evenly as rounding. Only a trial of the arithmetic
+    // tells them apart, and a program can have one.
+    hints.retain(|hint| !hint.starts_with(ROUNDING) || hint.contains(rounding::FITS));
 }
 
 pub fn for_shapes(golden: &Tensor, current: &Tensor) -> Option<String> {

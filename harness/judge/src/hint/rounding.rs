@@ -12,6 +12,8 @@ const SAMPLES: std::ops::RangeInclusive<usize> = 16..=128;
 /// rounding, and 6 in sums that cancel.
 const SPREAD: f64 = 10.0;
 
+pub const FITS: &str = "and every value fits in";
+
 impl Pair<'_> {
     pub(super) fn rounding(&self) -> Option<String> {
         let total = count(self.golden);
@@ -34,7 +36,7 @@ impl Pair<'_> {
             _ => return None,
         };
         if self.is_stored_in(format) {
-            return Some(format!("{ROUNDING} {kind} rounding, and every value fits in {name}"));
+            return Some(format!("{ROUNDING} {kind} rounding, {FITS} {name}"));
         }
         // A wrong formula or constant errs to one side, smoothly, and in some ranges far more.
         let above = errors.iter().filter(|own| own.1 > 0.0).count() as f64 / errors.len() as f64;
