@@ -65,7 +65,7 @@ impl ReportArgs {
         &self,
         publisher: &Publisher,
         mut record: RunRecord,
-        terminal: Terminal,
+        mut terminal: Terminal,
     ) -> Exit {
         let Published { analysis, summary, root, page, is_optional } =
             publisher.publish(&mut record)?;

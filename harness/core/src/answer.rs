@@ -7,7 +7,7 @@ use twinsor_protocol::wire::Omitted;
 
 pub type Tensors = IndexMap<String, Tensor>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub outputs: Tensors,
     pub omitted: Vec<Omitted>,

@@ -5,6 +5,7 @@ pub mod answer;
 pub mod arrays;
 pub mod aten;
 pub mod case;
+pub mod convention;
 pub mod diagnostic;
 pub mod document;
 pub mod element;

@@ -1,12 +1,15 @@
 //! Overrides of the default judgement: where they are typed, and which one wins.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use twinsor_protocol::DType;
 
+use crate::convention::Convention;
 use crate::diagnostic::{Diagnostics, Result, suggest};
 use crate::document::{Entry, Node, Table};
 use crate::element::dtype_names;
 
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 13] = [
     "rtol",
     "atol",
     "ulps",
@@ -19,6 +22,7 @@ const SETTINGS: [&str; 12] = [
     "profile",
     "signed_zeros",
     "pixels",
+    "convention",
 ];
 
 /// From the weakest to the strongest.
@@ -43,6 +47,8 @@ pub struct Settings {
     pub signed_zeros: Option<bool>,
     /// The share of an image's pixels that may differ.
     pub pixels: Option<f64>,
+    /// Those that are declared, or taken back.
+    pub conventions: BTreeMap<Convention, bool>,
 }
 
 /// Settings, and the outputs that they hold for.
@@ -99,6 +105,7 @@ pub struct Tolerance {
     pub arithmetic: String,
     pub signed_zeros: bool,
     pub pixels: f64,
+    pub conventions: BTreeSet<Convention>,
     /// Where the settings that count were typed.
     pub sources: Vec<String>,
 }
@@ -159,6 +166,7 @@ impl Tolerance {
             arithmetic: String::new(),
             signed_zeros: false,
             pixels: 0.0,
+            conventions: BTreeSet::new(),
             sources: Vec::new(),
         }
     }
@@ -203,9 +211,18 @@ impl Tolerance {
     /// The arithmetic for each choice among the ops of `output`, since an output may depend on only some.
     pub fn arithmetics(overrides: &[&Overrides], output: JudgedOutput) -> Vec<String> {
         let layers = || overrides.iter().flat_map(|overrides| &overrides.0);
-        let is_named = |op: &&str| layers().any(|layer| layer.scope[3].as_deref() == Some(op));
-        let mut choices = vec![Vec::new()];
-        for op in output.ops.iter().copied().filter(is_named) {
+        // Ops that are named in the same places are one choice.
+        let places = |op: &str| -> Vec<_> {
+            let own = layers().filter(|layer| layer.scope[3].as_deref() == Some(op));
+            let own = own.filter(|layer| layer.settings.has_more_than_conventions());
+            own.map(|layer| (&layer.source, &layer.scope[..3], &layer.settings)).collect()
+        };
+        let (mut choices, mut seen) = (vec![Vec::new()], vec![Vec::new()]);
+        for op in output.ops.iter().copied() {
+            if seen.contains(&places(op)) {
+                continue;
+            }
+            seen.push(places(op));
             choices.extend(choices.clone().into_iter().map(|choice| [choice, vec![op]].concat()));
         }
         let arithmetic = |ops: &Vec<&str>| {
@@ -282,18 +299,29 @@ impl Tolerance {
         }
         let signed_zeros = last(&layers, &mut sources, |s| s.signed_zeros).unwrap_or(false);
         let pixels = last(&layers, &mut sources, |s| s.pixels).unwrap_or(0.0);
-        Self { rule, extra, arithmetic: arithmetic.join("+"), signed_zeros, pixels, sources }
+        // A convention may be about integers, whatever else its table sets.
+        let all = overrides.iter().flat_map(|overrides| &overrides.0);
+        let declared: BTreeMap<_, _> = (all.filter(|layer| layer.is_in_scope(output)))
+            .flat_map(|layer| &layer.settings.conventions)
+            .collect();
+        let conventions = declared.into_iter().filter(|own| *own.1).map(|own| *own.0).collect();
+        let arithmetic = arithmetic.join("+");
+        Self { rule, extra, arithmetic, signed_zeros, pixels, conventions, sources }
     }
 }
 
 impl Override {
     fn holds_for(&self, output: JudgedOutput) -> bool {
-        let [adapter, dtype, runner, op] = self.scope.each_ref().map(Option::as_deref);
         // A tolerance meant for floats must not let a wrong index through.
-        (dtype.is_some()
+        (self.scope[1].is_some()
             || output.dtype.is_none_or(|dtype| dtype.format().is_some())
             || self.settings.sets_no_bound())
-            && adapter.is_none_or(|name| name == output.adapter)
+            && self.is_in_scope(output)
+    }
+
+    fn is_in_scope(&self, output: JudgedOutput) -> bool {
+        let [adapter, dtype, runner, op] = self.scope.each_ref().map(Option::as_deref);
+        adapter.is_none_or(|name| name == output.adapter)
             && dtype.is_none_or(|name| Some(name) == output.dtype.map(DType::name))
             && runner.is_none_or(|name| Some(name) == output.runner)
             && op.is_none_or(|name| output.ops.contains(&name))
@@ -301,6 +329,10 @@ impl Override {
 }
 
 impl Settings {
+    fn has_more_than_conventions(&self) -> bool {
+        *self != Self { conventions: self.conventions.clone(), ..Self::default() }
+    }
+
     fn sets_no_bound(&self) -> bool {
         [self.rtol, self.atol, self.ulps, self.scale, self.extra_rtol, self.extra_atol]
             .iter()
@@ -346,8 +378,22 @@ impl Settings {
             profile,
             signed_zeros,
             pixels,
+            conventions: table
+                .get("convention")
+                .map(|own| conventions(own, to))
+                .unwrap_or_default(),
         }
     }
+}
+
+fn conventions(node: &Node, to: &mut Diagnostics) -> BTreeMap<Convention, bool> {
+    let help = "declare each in a line of its own, as `convention.kinks = true`";
+    let Some(table) = to.keep(node.table().map_err(|error| error.help(help))) else {
+        return BTreeMap::new();
+    };
+    table.check_keys("`convention`", &Convention::ALL.map(|(_, name, _)| name), &[], to);
+    let read = |(convention, name, _)| Some((convention, table.optional(name, Node::bool, to)?));
+    Convention::ALL.into_iter().filter_map(read).collect()
 }
 
 fn read_layers(
@@ -380,14 +426,23 @@ fn read_layers(
         });
     }
     for (at, entry) in inner {
-        let mut scope = scope.clone();
-        scope[at] = to.keep(scope_name(SCOPES[at], entry));
-        read_layers(&entry.node, scope, top_level, layers, to);
+        let (mut scope, mut inside) = (scope.clone(), Vec::new());
+        scope[at] = Some(String::new());
+        read_layers(&entry.node, scope, top_level, &mut inside, to);
+        // One key may have several names, as in `op."erf elu"`.
+        let names = entry.key.split([' ', ',']).filter(|name| !name.is_empty());
+        let names: Vec<_> = names.collect();
+        for typed in if names.is_empty() { vec![entry.key.as_str()] } else { names } {
+            let Some(name) = to.keep(scope_name(SCOPES[at], typed, entry)) else { continue };
+            for mut layer in inside.iter().cloned() {
+                layer.scope[at] = Some(name.clone());
+                layers.push(layer);
+            }
+        }
     }
 }
 
-fn scope_name(scope: &str, entry: &Entry) -> Result<String> {
-    let typed = entry.key.as_str();
+fn scope_name(scope: &str, typed: &str, entry: &Entry) -> Result<String> {
     let name = match scope {
         "adapter" => ADAPTERS
             .into_iter()

@@ -11,7 +11,7 @@ use twinsor_protocol::wire::Omitted;
 
 use crate::oracle::GoldenResult;
 use crate::project::RunnerSelection;
-use crate::session::{Options, Pipeline, Session, Worker, oracle_error};
+use crate::session::{Options, Pipeline, Processes, Session, Worker, oracle_error};
 use crate::tree::stored_answers;
 
 pub struct OneCase {
@@ -64,7 +64,10 @@ impl OneCase {
         let (Self { case, pipeline, worker }, mut answers) = (self, Vec::new());
         for (at, runner) in worker.runners.iter_mut().enumerate() {
             let reply = runner.run(&case.id, program, &golden.tensors);
-            answers.push((pipeline.outcome(at, case, (program, golden, &reply))?, reply));
+            let processes =
+                Processes::new(&pipeline.goldens, case, &mut worker.oracle, Some(runner));
+            answers
+                .push((pipeline.outcome(at, case, (program, golden, &reply), processes)?, reply));
         }
         let Pipeline { project, options, .. } = &*pipeline;
         let is_named = !options.runners.as_ref().is_some_and(RunnerSelection::is_default);
@@ -79,7 +82,10 @@ impl OneCase {
                 };
                 let omitted = program.compared().map(omit).collect();
                 let reply = Ok(Answer { outputs, omitted, ..Answer::default() });
-                let outcome = pipeline.judge(case, &runner).judge(program, golden, &reply);
+                let mut processes =
+                    Processes::new(&pipeline.goldens, case, &mut worker.oracle, None);
+                let outcome =
+                    processes.judge(pipeline.judge(case, &runner), (program, golden, &reply))?;
                 let (case, runner) = (case.id.clone(), format!("{runner} (last run)"));
                 answers.push((Outcome { case, runner, ..outcome }, reply));
             }

@@ -1,8 +1,8 @@
 //! The judge: from a golden and an answer to a verdict.
 
-mod advice;
 mod blocks;
 mod codes;
+mod convention;
 mod element;
 mod expected;
 mod gaps;
@@ -15,20 +15,24 @@ mod order;
 mod random;
 mod script;
 mod statistics;
-mod suspect;
 mod tensor;
 mod training;
+mod trial;
 mod unchecked;
 
 pub use blocks::BlockComparison;
 pub use element::{Reference, assert_close};
-pub use expected::{Expectation, Expectations, Selector};
+pub use expected::{Expectation, Expectations, Selector, lacks_only_gradients};
 pub use noise::{Noise, Scaled, slice};
 pub use tensor::compare;
+pub use trial::{Trial, Variant, Witness};
 use twinsor_core::answer::{Answer, Cause, Reply};
+use twinsor_core::convention::Convention;
 use twinsor_core::element::count;
 use twinsor_core::golden::{Golden, Part};
-use twinsor_core::outcome::{Comparison, Difference, NAMED, Outcome, StepName, Verdict};
+use twinsor_core::outcome::{
+    Comparison, Difference, NAMED, Outcome, POISON, Severity, StepName, Verdict,
+};
 use twinsor_core::program::{Program, ProgramKind, Role, TrainingRun};
 use twinsor_core::tolerance::{JudgedOutput, Overrides, Rule, Tolerance};
 use twinsor_protocol::{DType, Tensor};
@@ -101,7 +105,13 @@ impl Judge<'_> {
                     || format!("the reply lacks `{name}`, and does not list it as omitted");
                 let note =
                     answer.omitted.iter().find(|note| note.name == *name).ok_or_else(lacking)?;
-                omitted.push(format!("`{name}` is omitted: {}", note.reason));
+                let declared = self.tolerance(program, name, &golden.tensors[name]).conventions;
+                let has_results = golden.record.outputs.iter().any(|own| !Role::Gradient.is(own));
+                let is_excused = has_results && declared.contains(&Convention::ForwardOnly);
+                match is_excused && Role::Gradient.is(name) {
+                    true => outcome.rely_on(Convention::ForwardOnly),
+                    false => omitted.push(format!("`{name}` is omitted: {}", note.reason)),
+                }
                 continue;
             };
             if name == twinsor_protocol::script::FORM {
@@ -117,11 +127,18 @@ impl Judge<'_> {
             }
             if let Comparison::Different(difference) = &mut comparison {
                 attribute(difference, program, current);
+                if has_poison {
+                    (outcome.severity, outcome.cause) =
+                        (Some(Severity::Broken), Some(POISON.into()));
+                }
             }
             outcome.add(comparison);
         }
         check_inputs(&mut outcome, program, answer);
-        gaps::check(program, answer).into_iter().for_each(|difference| outcome.differ(difference));
+        for difference in gaps::check(program, answer) {
+            outcome.differ(difference);
+            outcome.severity = Some(Severity::Broken);
+        }
         if !outcome.failed && !omitted.is_empty() {
             // An answer with no element in it is no answer.
             let is_answered =
@@ -171,6 +188,7 @@ fn check_inputs(outcome: &mut Outcome, program: &Program, answer: &Answer) {
         if let Comparison::Different(mut difference) = comparison {
             difference.hints.insert(0, "this is an input, which PyTorch leaves unchanged".into());
             outcome.differ(*difference);
+            outcome.severity = Some(Severity::Broken);
         }
     }
 }

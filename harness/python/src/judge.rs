@@ -12,7 +12,7 @@ use twinsor_core::golden;
 use twinsor_core::outcome::Outcome;
 use twinsor_core::program::Program;
 use twinsor_core::tolerance::Overrides;
-use twinsor_judge::Reference;
+use twinsor_judge::{Reference, Trial, Witness};
 use twinsor_protocol::{DType, Input, Step, Tensor, contiguous_strides};
 use twinsor_report::TensorPreview;
 
@@ -68,19 +68,14 @@ impl Judge {
         let reply = Ok(Answer { outputs, ..Answer::default() });
         let mut outcome = judge.judge(&program, golden, &reply);
         let advised = more.map(|more| {
-            judge.advise((&program, golden, &reply), &mut outcome, |judge| {
-                let dtypes = program.outputs.iter().map(|name| golden.tensors[name].dtype);
-                let made = more.call1((arithmetics(judge, dtypes),))?;
-                let made = made.extract::<Option<PyRef<Golden>>>()?.map(|made| made.0.clone());
-                let narrowed = |mut made: golden::Golden| {
-                    made.record.outputs = program.outputs.clone();
-                    made
-                };
-                PyResult::Ok(made.map(narrowed))
-            })
+            let mut witness = MoreBudgets { more, golden, failure: Ok(()) };
+            Trial::new(judge, (&program, golden, &reply), &mut witness).explain(&mut outcome);
+            witness.failure
         });
         golden.record.outputs = all;
         advised.transpose()?;
+        // Those are lines of twinsor.toml, which a check does not read.
+        outcome.declarations.clear();
         // A check has one step, which needs no name.
         outcome.differences.iter_mut().for_each(|difference| difference.step = None);
         let preview = reply.ok().and_then(|own| preview(&judge, &program, golden, &own, &outcome));
@@ -91,6 +86,27 @@ impl Judge {
 impl Judge {
     fn inner(&self) -> twinsor_judge::Judge<'_> {
         twinsor_judge::Judge { overrides: [&self.none, &self.own, &self.none], runner: "" }
+    }
+}
+
+/// Makes `golden` anew for other arithmetics.
+struct MoreBudgets<'a, 'py> {
+    more: Bound<'py, PyAny>,
+    golden: &'a golden::Golden,
+    failure: PyResult<()>,
+}
+
+impl Witness for MoreBudgets<'_, '_> {
+    fn golden(&mut self, judge: &twinsor_judge::Judge) -> Option<golden::Golden> {
+        let golden::Golden { record, tensors } = self.golden;
+        let dtypes = record.outputs.iter().map(|name| tensors[name].dtype);
+        self.failure.as_ref().ok()?;
+        let made = self.more.call1((arithmetics(judge, dtypes),)).and_then(|made| {
+            Ok(made.extract::<Option<PyRef<Golden>>>()?.map(|made| made.0.clone()))
+        });
+        let mut made = made.map_err(|error| self.failure = Err(error)).ok()??;
+        made.record.outputs = record.outputs.clone();
+        Some(made)
     }
 }
 

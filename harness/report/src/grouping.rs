@@ -1,6 +1,6 @@
 //! Which failures belong together, as far as each one's outcome tells.
 
-use twinsor_core::outcome::{Outcome, Verdict};
+use twinsor_core::outcome::{Outcome, Severity, Verdict};
 use twinsor_core::text::clipped;
 
 use crate::symptom::{Defect, Place, Symptom, words};
@@ -11,6 +11,8 @@ pub const EXIT: &str = "(at exit)";
 
 pub const WRONG_GRADIENT: &str = "wrong gradient";
 
+pub const DISAGREES: &str = "disagrees with PyTorch";
+
 /// The suspect in a training case, where the optimizer may be at fault as well as any op.
 pub const TRAINING: &str = "training";
 
@@ -19,6 +21,9 @@ pub const TRAINING: &str = "training";
 pub struct GroupKey {
     /// Empty for the failures that blame the case, which are no runner's fault.
     pub runner: String,
+    pub severity: Severity,
+    /// Failures with one cause belong together, whatever their ops and symptoms.
+    pub cause: Option<String>,
     pub suspects: Vec<String>,
     pub label: &'static str,
     /// The first clause of the symptom. The others are circumstance, such as the case that ran
@@ -28,7 +33,21 @@ pub struct GroupKey {
 
 impl GroupKey {
     pub fn of(outcome: &Outcome) -> Self {
-        let (symptom, first) = (Symptom::of(outcome), outcome.differences.first());
+        let key = Self::by_symptom(outcome);
+        match &outcome.cause {
+            None => key,
+            cause => Self {
+                cause: cause.clone(),
+                suspects: Vec::new(),
+                label: "",
+                gist: String::new(),
+                ..key
+            },
+        }
+    }
+
+    pub fn by_symptom(outcome: &Outcome) -> Self {
+        let (symptom, first) = (Symptom::of(outcome), outcome.telling());
         let is_training = first.is_some_and(|first| first.training.is_some());
         let mut suspects = if is_training { vec![TRAINING.into()] } else { subjects(outcome) };
         // The step that diverges points at an op, and so does a message such as "no topk.default".
@@ -42,6 +61,8 @@ impl GroupKey {
         }
         Self {
             runner: if outcome.verdict.blames_the_case() { "" } else { &outcome.runner }.into(),
+            severity: outcome.severity(),
+            cause: None,
             suspects,
             label: label(&symptom, outcome),
             gist: symptom.clauses.first().map(|first| clipped(first, 100)).unwrap_or_default(),
@@ -59,7 +80,7 @@ fn label(symptom: &Symptom, outcome: &Outcome) -> &'static str {
         (_, Defect::Shape | Defect::DType) => "wrong shape or dtype",
         (_, Defect::NotRandom) => "not random as it should be",
         (_, Defect::Overrun) => "writes outside a view",
-        (_, Defect::Accepted | Defect::Rejected) => "disagrees with PyTorch",
+        (_, Defect::Accepted | Defect::Rejected) => DISAGREES,
         (Place::Input, _) => "changes an input",
         (Place::Result, _) => "wrong values",
         (Place::Whole, _) => match symptom.verdict {

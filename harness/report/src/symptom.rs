@@ -55,7 +55,7 @@ pub enum Defect {
 impl Symptom {
     pub fn of(outcome: &Outcome) -> Self {
         let Outcome { verdict, message, stderr, .. } = outcome;
-        let first = outcome.differences.first();
+        let first = outcome.telling();
         let mut symptom = Self {
             verdict: *verdict,
             place: first.map_or(Place::Whole, |first| Place::of(first, outcome)),

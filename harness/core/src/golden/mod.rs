@@ -60,6 +60,9 @@ pub struct GoldenRecord {
     /// The kinds of arithmetic that there are budgets for.
     #[serde(rename = "models")]
     pub arithmetics: BTreeSet<String>,
+    /// The kinds of [`Part::Variants`] that were asked for. PyTorch may have given none.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub variants: BTreeSet<String>,
     /// PyTorch's message, if it refuses the program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected: Option<String>,
@@ -265,6 +268,10 @@ impl Golden {
                     let rows = own.map(|own| count(own) / own.shape.last().unwrap_or(&1));
                     let fits = |rows| tensor.shape == [1, 4] || tensor.shape == [1 + rows, 4];
                     Some(tensor).filter(|_| rows.is_some_and(fits))
+                }
+                Some(Part::Variants) => {
+                    let fits = |own: &&Tensor| tensor.shape.get(1..) == Some(&own.shape);
+                    self.tensors.get(output).filter(fits).and(Some(tensor))
                 }
                 Some(Part::Low | Part::High) => self.part_under(output, Part::Low, arithmetic),
                 Some(Part::Labels) => self.part(output, Part::Low),

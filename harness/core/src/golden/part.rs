@@ -36,10 +36,13 @@ pub enum Part {
     Keys,
     /// For each element, the number of the random draw that it shows, or -1.
     Draws,
+    /// In f64, along one more first axis: PyTorch's results for slightly other programs. The kind
+    /// of those stands in place of an arithmetic.
+    Variants,
 }
 
 impl Part {
-    const NAMES: [(&str, Self); 14] = [
+    const NAMES: [(&str, Self); 15] = [
         ("truth", Self::Truth),
         ("budget", Self::Budget),
         ("limits", Self::Limits),
@@ -54,6 +57,7 @@ impl Part {
         ("prepared", Self::Prepared),
         ("keys", Self::Keys),
         ("draws", Self::Draws),
+        ("variants", Self::Variants),
     ];
 
     /// What this part of the tensor `name` is stored as.
@@ -61,7 +65,7 @@ impl Part {
         self.key_under(name, "")
     }
 
-    pub(super) fn key_under(self, name: &str, arithmetic: &str) -> String {
+    pub fn key_under(self, name: &str, arithmetic: &str) -> String {
         let (part, _) = Self::NAMES[self as usize];
         format!("{name}@{part}:{arithmetic}").trim_end_matches(':').into()
     }

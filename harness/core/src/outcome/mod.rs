@@ -1,6 +1,7 @@
 //! The result of one case on one runner: what the terminal and every report are made from.
 
 mod bounds;
+mod cause;
 mod difference;
 
 use std::collections::BTreeMap;
@@ -8,11 +9,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::bounds::{Bounds, Limit};
+pub use self::cause::{Declaration, FLUSH, POISON, Severity, causes, describe_cause};
 pub use self::difference::{
     Comparison, Difference, Elements, Errors, Moment, NAMED, Property, Statistic, StatisticKind,
     StepName, Worst,
 };
 use crate::answer::{Cause, Fault};
+use crate::convention::Convention;
 use crate::text::counted;
 use crate::tolerance::Tolerance;
 
@@ -91,6 +94,21 @@ pub struct Outcome {
     /// Whether it fails the run.
     #[serde(default)]
     pub failed: bool,
+    /// Of a failure. Where no trial has set it, [`Self::severity`] goes by the verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// The name of the least that explains a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The settings under which it would pass, or under which only `unexplained` would be left.
+    #[serde(default, rename = "settings", skip_serializing_if = "Vec::is_empty")]
+    pub declarations: Vec<Declaration>,
+    /// What no setting explains, where that is not the first of the differences.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unexplained: Option<Box<Difference>>,
+    /// The declared conventions that it relies on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conventions: Vec<String>,
     /// The reason that the expectations file gives, or the case for being inconclusive. A listed
     /// result leaves the count of N/N.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -178,6 +196,23 @@ impl Outcome {
             Cause::Timeout => Verdict::Timeout,
         };
         Self { stderr: fault.log.clone(), ..Self::new(verdict, &fault.message) }
+    }
+
+    /// How serious it is, given that it fails.
+    pub fn severity(&self) -> Severity {
+        let is_wrong = self.verdict == Verdict::Different;
+        self.severity.unwrap_or(if is_wrong { Severity::Wrong } else { Severity::Broken })
+    }
+
+    pub fn rely_on(&mut self, convention: Convention) {
+        if self.conventions.iter().all(|own| own != convention.name()) {
+            self.conventions.push(convention.name().into());
+        }
+    }
+
+    /// The difference that a failure is known by.
+    pub fn telling(&self) -> Option<&Difference> {
+        self.unexplained.as_deref().or(self.differences.first())
     }
 
     /// The largest error of any element, which is infinite where there are no elements to compare.

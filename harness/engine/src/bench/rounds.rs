@@ -12,8 +12,7 @@ use twinsor_report::timings::{Timed, Times};
 
 use super::{load, times};
 use crate::project::BenchSetup;
-use crate::run::Runner;
-use crate::session::{Pipeline, Worker, oracle_error};
+use crate::session::{Pipeline, Processes, Worker, oracle_error};
 
 /// The runners take turns, each round in the order opposite to the last. With an even number of
 /// rounds, a steady drift of the machine's speed is the same for all.
@@ -44,7 +43,7 @@ impl Timer<'_> {
     /// One result for each runner, the peer's first.
     pub fn case(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Timed>> {
         let all = match self.pipeline.golden(worker, case)? {
-            Ok((program, golden)) => self.take_turns(&mut worker.runners, case, &program, &golden),
+            Ok((program, golden)) => self.take_turns(worker, case, &program, &golden)?,
             Err(fault) => {
                 let failure = Rounds { outcome: oracle_error(&fault), seconds: vec![] };
                 vec![failure; worker.runners.len()]
@@ -61,11 +60,11 @@ impl Timer<'_> {
 
     fn take_turns(
         &self,
-        runners: &mut [Runner],
+        Worker { runners, oracle, .. }: &mut Worker,
         case: &Case,
         program: &Program,
         golden: &Golden,
-    ) -> Vec<Rounds> {
+    ) -> Result<Vec<Rounds>> {
         let duration = self.setup.duration.as_secs_f64() / ROUNDS as f64;
         let warmup = duration * WARMUP;
         let timing = Timing { threads: self.setup.threads, warmup, duration, max_runs: MAX_RUNS };
@@ -78,14 +77,21 @@ impl Timer<'_> {
                 let reply = runners[at].time(&case.id, program, &golden.tensors, timing);
                 let waited = began.elapsed();
                 let judge = self.pipeline.judge(case, &self.pipeline.runners[at].name);
+                let mut processes =
+                    Processes::new(&self.pipeline.goldens, case, oracle, Some(&mut runners[at]));
                 let seconds = reply.as_ref().map_or(&[][..], |answer| &answer.seconds);
-                all[at].add(round, judge.judge(program, golden, &reply), seconds, waited);
+                all[at].add(
+                    round,
+                    processes.judge(judge, (program, golden, &reply))?,
+                    seconds,
+                    waited,
+                );
             }
             order.retain(|&at| all[at].outcome.verdict.is_identical());
             order.reverse();
         }
         all[PEER].outcome.warnings.extend(crowded);
-        all
+        Ok(all)
     }
 
     fn result(&self, at: usize, case: &Case, Rounds { mut outcome, seconds }: Rounds) -> Timed {

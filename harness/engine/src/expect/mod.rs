@@ -1,5 +1,6 @@
 //! Writes the runners' expectations files from what they do now.
 
+mod declined;
 mod edit;
 mod update;
 

@@ -1,19 +1,20 @@
 //! Brings an expectations file in line with a run. What a person typed in it stays as it is
 //! wherever it still holds.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use toml_edit::{DocumentMut, Table, value};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Result};
 use twinsor_core::files::read_text;
-use twinsor_core::outcome::{Bounds, Outcome, Verdict};
+use twinsor_core::outcome::{Bounds, Outcome, Verdict, describe_cause};
 use twinsor_judge::{Expectation, Selector};
 use twinsor_protocol::wire::Hello;
 use twinsor_report::is_compared;
 
+use super::declined;
 use super::edit::{self, table, tables};
 
 /// A case, and what the runner made of it before any expectation was applied.
@@ -86,19 +87,18 @@ impl<'a> Update<'a> {
         let new: Vec<_> =
             self.seen.iter().filter(|(case, _)| !listed.contains(&case.id)).copied().collect();
         for verdict in [Verdict::Unsupported, Verdict::Partial] {
-            for table in self.declined(
-                verdict,
-                new.iter().filter(|seen| seen.1.verdict == verdict).copied().collect(),
-            ) {
+            let left = new.iter().filter(|seen| seen.1.verdict == verdict).copied().collect();
+            for table in declined::entries(verdict, left, self.is_whole.then_some(self.seen)) {
                 tables(&mut document, verdict.name()).push(table);
                 changes.added += 1;
             }
         }
-        let failures = new.into_iter().filter(|seen| seen.1.failed);
+        let mut failures: Vec<_> = new.into_iter().filter(|seen| seen.1.failed).collect();
         match self.reason {
-            None => changes.unlisted = failures.map(|seen| seen.1).collect(),
+            None => changes.unlisted = failures.iter().map(|seen| seen.1).collect(),
             Some(reason) => {
-                for table in known(failures, reason) {
+                let shared = self.is_whole.then(|| by_cause(&mut failures, reason));
+                for table in shared.into_iter().flatten().chain(known(failures, reason)) {
                     tables(&mut document, "known").push(table);
                     changes.added += 1;
                 }
@@ -129,7 +129,7 @@ impl<'a> Update<'a> {
         let is_due = has_all || failures().any(|(case, outcome)| !entry.excuses(case, outcome));
         let mut bounds = Bounds::default();
         failures().for_each(|(_, outcome)| bounds.widen(outcome));
-        let is_lacking = entry.is_known() && entry.bounds.is_none();
+        let is_lacking = entry.is_known() && entry.bounds.is_none() && entry.causes.is_empty();
         Some(bounds).filter(|bounds| is_lacking && is_due && *bounds != Bounds::default())
     }
 
@@ -140,7 +140,8 @@ impl<'a> Update<'a> {
         entry: &Expectation,
         selected: &[Observed],
     ) -> Option<(&'static str, Vec<String>)> {
-        let refutes = |(_, outcome): &Observed| match entry.verdict {
+        let refutes = |(case, outcome): &Observed| match entry.verdict {
+            Verdict::Partial if !entry.causes.is_empty() && case.grad.is_empty() => false,
             Verdict::Unsupported => is_compared(outcome),
             _ => outcome.verdict.is_identical(),
         };
@@ -157,12 +158,37 @@ impl<'a> Update<'a> {
         let (key, before, kept): (_, _, Vec<String>) = if !self.is_whole {
             let is_gone = |id| selected.iter().any(|seen| seen.0.id == id && refutes(seen));
             ("id", ids.clone(), ids.iter().filter(|id| !is_gone(id.as_str())).cloned().collect())
+        } else if entry.is_known() && !entry.causes.is_empty() {
+            // It holds for an op until some of its cases pass, and none has that cause.
+            let holds = |op: Option<&String>| {
+                let has_op = |case: &Case| op.is_none_or(|op| case.ops().contains(&op.as_str()));
+                let own = || selected.iter().filter(|(case, _)| has_op(case));
+                own().any(|(_, outcome)| entry.explains(outcome)) || !own().any(refutes)
+            };
+            if ops.is_empty() {
+                return (!holds(None)).then(|| ("op", Vec::new()));
+            }
+            ("op", ops.clone(), ops.iter().filter(|op| holds(Some(op))).cloned().collect())
         } else if entry.is_known() && ids.is_empty() {
             // Every case that it selects must fail.
             return Some(("id", left(Selector::default())?));
         } else if entry.is_known() {
             let kept = ids.iter().flat_map(|id| left(by_id(id)).unwrap_or(vec![id.clone()]));
             ("id", ids.clone(), kept.collect())
+        } else if !entry.causes.is_empty() {
+            // Any gradient that is there now must stay.
+            let has_gradient = |op: &String| {
+                selected
+                    .iter()
+                    .any(|own| refutes(own) && !own.0.raises && own.0.ops().contains(&op.as_str()))
+            };
+            let all = || BTreeSet::from_iter(selected.iter().flat_map(|own| own.0.ops()));
+            let before = if ops.is_empty() {
+                all().into_iter().map(String::from).collect()
+            } else {
+                ops.clone()
+            };
+            ("op", before.clone(), before.into_iter().filter(|op| !has_gradient(op)).collect())
         } else if !ops.is_empty() {
             let by_op = |op: &String| Selector { ops: vec![op.clone()], ..Selector::default() };
             ("op", ops.clone(), ops.iter().filter(|op| holds(by_op(op))).cloned().collect())
@@ -178,71 +204,36 @@ impl<'a> Update<'a> {
         };
         (kept != before).then_some((key, kept))
     }
+}
 
-    /// Entries for `left`: by dtype or op where every case of it is declined so, else by id.
-    fn declined(&self, verdict: Verdict, mut left: Vec<Observed>) -> Vec<Table> {
-        let is_total = |selector: &Selector| {
-            self.seen.iter().all(|(case, outcome)| {
-                !selector.selects(case)
-                    || outcome.verdict == verdict
-                    || outcome.verdict == Verdict::Unsupported
-            })
-        };
-        let mut tables = Vec::new();
-        // A part of the cases says nothing about a whole dtype or op.
-        for key in ["dtype", "op"].into_iter().filter(|_| self.is_whole) {
-            let options = |case: &Case| -> Vec<(String, Selector)> {
-                match key {
-                    "dtype" => Selector::dtypes_of(case)
-                        .map(|dtype| {
-                            (
-                                dtype.to_string(),
-                                Selector { dtypes: vec![dtype], ..Selector::default() },
-                            )
-                        })
-                        .collect(),
-                    _ => case
-                        .ops()
-                        .into_iter()
-                        .map(|op| {
-                            (op.into(), Selector { ops: vec![op.into()], ..Selector::default() })
-                        })
-                        .collect(),
-                }
-            };
-            let mut chosen: IndexMap<_, _> =
-                left.iter().flat_map(|(case, _)| options(case)).collect();
-            chosen.retain(|_, selector| is_total(selector));
-            chosen.sort_keys();
-            let (covered, rest): (Vec<Observed>, _) = left
-                .into_iter()
-                .partition(|(case, _)| chosen.values().any(|selector| selector.selects(case)));
-            left = rest;
-            let messages: IndexSet<_> =
-                covered.iter().map(|(_, outcome)| outcome.message.as_str()).collect();
-            let reason = if messages.len() == 1 {
-                messages[0].into()
-            } else {
-                format!(
-                    "the runner declines every case with such a{}",
-                    if key == "op" { "n op" } else { " dtype" }
-                )
-            };
-            tables.extend(
-                (!chosen.is_empty()).then(|| table(&reason, key, chosen.into_keys().collect())),
-            );
-        }
-        let mut by_message = IndexMap::<_, Vec<_>>::new();
-        for (case, outcome) in left {
-            by_message.entry(&outcome.message).or_default().push(case.id.clone());
-        }
-        tables.extend(by_message.into_iter().map(|(message, ids)| table(message, "id", ids)));
-        tables
+/// An entry for each cause that a trial has found for many failures that are no bugs. Takes those.
+fn by_cause(failures: &mut Vec<Observed>, reason: &str) -> Vec<Table> {
+    let cause = |outcome: &Outcome| outcome.cause.clone().filter(|_| !outcome.severity().is_bug());
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (case, outcome) in failures.iter() {
+        cause(outcome).into_iter().for_each(|own| groups.entry(own).or_default().push(*case));
     }
+    groups.retain(|_, cases| cases.len() >= declined::MANY);
+    failures.retain(|(_, outcome)| cause(outcome).is_none_or(|own| !groups.contains_key(&own)));
+    let entry = |(cause, mut cases): (String, Vec<&Case>)| {
+        // A chain adds an op only if none of its own is listed.
+        cases.sort_by_key(|case| case.ops().len());
+        let mut ops = BTreeSet::new();
+        for own in cases.iter().map(|case| case.ops()) {
+            if !own.iter().any(|op| ops.contains(op)) {
+                ops.extend(own);
+            }
+        }
+        let reason = format!("{reason}: {}", describe_cause(&cause));
+        let mut table = table(&reason, "op", ops.into_iter().map(String::from).collect());
+        table["cause"] = value(cause);
+        table
+    };
+    groups.into_iter().map(entry).collect()
 }
 
 /// Entries by id. Cases share one only if they have the same bounds.
-fn known<'a>(failures: impl Iterator<Item = Observed<'a>>, reason: &str) -> Vec<Table> {
+fn known(failures: Vec<Observed>, reason: &str) -> Vec<Table> {
     let mut groups = IndexMap::new();
     for (case, outcome) in failures {
         let mut rest = Table::new();

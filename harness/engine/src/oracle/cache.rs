@@ -57,6 +57,12 @@ impl GoldenCache {
         Ok(Some(generate(oracle.started(process)?, case, program, record, wanted)))
     }
 
+    pub fn store(&self, golden: &Golden) -> Result<()> {
+        let path = tree::path(&self.tree, &golden.record.case);
+        let bytes = golden.to_bytes().map_err(|cause| Diagnostic::io("write", &path, cause))?;
+        write_below(&self.tree, &path, &bytes)
+    }
+
     /// The golden of `case` with the budgets that are `wanted`, from the tree if it is fresh there.
     /// `process` is the caller's own oracle, started here when first needed.
     pub fn get(
@@ -136,8 +142,7 @@ impl GoldenCache {
         };
         let made = generate(runner, case, program, record, wanted);
         if let Ok((_, golden)) = &made {
-            let bytes = golden.to_bytes().map_err(|cause| Diagnostic::io("write", &path, cause))?;
-            write_below(&self.tree, &path, &bytes)?;
+            self.store(golden)?;
             self.generated.fetch_add(1, Ordering::Relaxed);
         }
         Ok(made)

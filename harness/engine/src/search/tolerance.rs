@@ -52,6 +52,12 @@ fn overlaid(earlier: &Settings, later: &Settings) -> Settings {
         profile: later.profile.or(earlier.profile),
         signed_zeros: later.signed_zeros.or(earlier.signed_zeros),
         pixels: None,
+        conventions: earlier
+            .conventions
+            .clone()
+            .into_iter()
+            .chain(later.conventions.clone())
+            .collect(),
     }
 }
 
@@ -73,5 +79,8 @@ fn table(scope: &[Option<String>; 4], settings: &Settings) -> String {
         ("signed_zeros", settings.signed_zeros.map(Into::into)),
     ];
     let lines = values.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?)));
+    let conventions = settings.conventions.iter();
+    let lines = lines
+        .chain(conventions.map(|(own, is_on)| format!("convention.{} = {is_on}\n", own.name())));
     format!("\n[tolerance{path}]\n{}", lines.collect::<String>())
 }

@@ -26,6 +26,8 @@ pub struct Attempts<'a> {
     /// The case that the runner had last.
     pub earlier: Option<&'a ReadyCase>,
     pub repeat: usize,
+    /// Applies the runner's conventions to the judge's verdict.
+    pub excuse: &'a dyn Fn(&mut Runner, &Reply, Outcome) -> Outcome,
 }
 
 pub struct JudgedReply {
@@ -60,11 +62,14 @@ impl Attempts<'_> {
 
     fn once(&self, runner: &mut Runner) -> JudgedReply {
         let ReadyCase { id, program, golden, .. } = self.case;
-        let mut reply = self.case.run(runner);
+        let reply = self.case.run(runner);
+        let forward = |own: &Program| runner.run(id, own, &golden.tensors);
+        let mut reply = self.judge.ask_forward((program, golden, &reply), forward).unwrap_or(reply);
         let mut outcome = self.judge.judge(program, golden, &reply);
         if runner.trace_poison((id, program, &golden.tensors), &outcome, &mut reply) {
             outcome = self.judge.judge(program, golden, &reply);
         }
+        let outcome = (self.excuse)(runner, &reply, outcome);
         JudgedReply { outcome, reply, needs_earlier: false }
     }
 

@@ -1,11 +1,11 @@
 //! What all work on cases shares: the checks before a case runs, the processes, and the pipeline.
 
 mod admission;
-mod advice;
 mod attempt;
 mod options;
 mod pipeline;
 mod shard;
+mod witness;
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
@@ -19,6 +19,7 @@ use twinsor_core::files::{Lock, check_below};
 use twinsor_core::outcome::Outcome;
 use twinsor_core::tolerance::Overrides;
 use twinsor_report::{RunnerInfo, Shard};
+pub(crate) use witness::Processes;
 
 use crate::oracle::{GoldenCache, Oracle};
 use crate::parallel::{default_jobs, in_order};
@@ -178,7 +179,7 @@ impl Session {
     ) -> Result<usize, Diagnostic> {
         let pipeline = &self.pipeline;
         let work = |worker: &mut Worker, case: &Case| {
-            let fault = pipeline.golden(worker, case)?.err();
+            let fault = pipeline.portable_golden(worker, case)?.err();
             Ok(fault.map(|fault| pipeline.label(oracle_error(&fault), case, None)))
         };
         let workers = std::mem::take(&mut self.workers);

@@ -1,5 +1,6 @@
 //! The pipeline: each case through the oracle, the runners and the judge.
 
+use std::cell::{Cell, RefCell};
 use std::num::NonZero;
 
 use twinsor_core::answer::{Fault, Reply};
@@ -10,11 +11,11 @@ use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::program::Program;
 use twinsor_core::text::quoted;
 use twinsor_core::tolerance::Overrides;
-use twinsor_judge::{Expectations, Judge};
+use twinsor_judge::{Expectations, Judge, Variant};
 use twinsor_report::EXIT;
 
-use super::Options;
 use super::attempt::{Attempts, ReadyCase};
+use super::{Options, Processes};
 use crate::oracle::{GoldenCache, GoldenResult};
 use crate::project::Project;
 use crate::run::{AvailableRunner, Runner, stop_all};
@@ -77,6 +78,22 @@ impl Pipeline {
         self.goldens.get(case, &wanted, &mut worker.oracle)
     }
 
+    /// The same, with what the declared conventions need where there is no PyTorch.
+    pub(super) fn portable_golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
+        let mut made = self.golden(worker, case)?;
+        if let Ok((program, golden)) = &mut made {
+            let named = self.project.config.tolerance.runners().chain(case.tolerance.runners());
+            let judges = named.map(|(name, _)| name).chain([""]).map(|name| self.judge(case, name));
+            let conventions: Vec<_> = judges.flat_map(|judge| judge.conventions(program)).collect();
+            let mut processes = Processes::new(&self.goldens, case, &mut worker.oracle, None);
+            if Variant::store(&conventions, program, golden, &mut processes) {
+                processes.finish()?;
+                self.goldens.store(golden)?;
+            }
+        }
+        Ok(made)
+    }
+
     /// One outcome for each runner.
     pub(super) fn verify(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Outcome>> {
         let ready = match self.golden(worker, case)? {
@@ -90,11 +107,23 @@ impl Pipeline {
             (worker.earlier.as_ref(), self.options.repeat.map_or(1, NonZero::get));
         let one = |(at, runner): (usize, &mut Runner)| {
             let judge = self.judge(case, &self.runners[at].name);
-            let attempts = Attempts { judge, case: &ready, earlier, repeat };
+            let (oracle, failure) = (RefCell::new(&mut worker.oracle), Cell::new(Ok(())));
+            let excuse = |runner: &mut Runner, reply: &Reply, outcome: Outcome| {
+                let (oracle, seen) =
+                    (&mut **oracle.borrow_mut(), (&ready.program, &ready.golden, reply));
+                let excused = Processes::new(&self.goldens, case, oracle, Some(runner))
+                    .excuse(judge, seen, outcome);
+                excused.map_err(|error| failure.set(Err(error))).unwrap_or_default()
+            };
+            let attempts = Attempts { judge, case: &ready, earlier, repeat, excuse: &excuse };
             let is_excused = |outcome: &Outcome| !self.excuse(at, case, outcome.clone()).failed;
             let mut judged = attempts.run(runner, is_excused);
+            failure.into_inner()?;
             if judged.outcome.verdict == Verdict::Different && !is_excused(&judged.outcome) {
-                self.advise(at, case, &ready, &mut judged, &mut worker.oracle)?;
+                let seen = (&ready.program, &ready.golden, &judged.reply);
+                let mut processes =
+                    Processes::new(&self.goldens, case, oracle.into_inner(), Some(runner));
+                processes.explain(judge, seen, &mut judged.outcome)?;
             }
             let mut outcome =
                 self.store(at, case, Some((&ready.program, &judged.reply)), judged.outcome)?;
@@ -124,13 +153,16 @@ impl Pipeline {
     }
 
     /// Stores and judges the reply of the runner at `at`.
-    pub fn outcome(
+    pub(crate) fn outcome(
         &self,
         at: usize,
         case: &Case,
-        (program, golden, reply): (&Program, &Golden, &Reply),
+        seen @ (program, _, reply): (&Program, &Golden, &Reply),
+        mut processes: Processes,
     ) -> Result<Outcome> {
-        let outcome = self.judge(case, &self.runners[at].name).judge(program, golden, reply);
+        let judge = self.judge(case, &self.runners[at].name);
+        let mut outcome = processes.judge(judge, seen)?;
+        processes.explain(judge, seen, &mut outcome)?;
         self.store(at, case, Some((program, reply)), outcome)
     }
 
@@ -148,7 +180,10 @@ impl Pipeline {
 
     /// `outcome` as the expectations file of the runner at `at` sees it.
     pub(crate) fn excuse(&self, at: usize, case: &Case, mut outcome: Outcome) -> Outcome {
-        if let Some(expectations) = &self.expectations[at] {
+        // What a convention has excused needs no entry.
+        if let Some(expectations) =
+            self.expectations[at].as_ref().filter(|_| outcome.verdict != Verdict::Known)
+        {
             expectations.apply(case, &self.runners[at].hello, &mut outcome);
         }
         outcome

@@ -5,6 +5,7 @@ mod parse;
 use twinsor_core::case::{Case, Layout};
 use twinsor_core::diagnostic::Span;
 use twinsor_core::outcome::{Bounds, Outcome, Verdict};
+use twinsor_core::program::Role;
 use twinsor_core::text::{counted, matches, rough};
 use twinsor_protocol::wire::Hello;
 use twinsor_protocol::{Arg, DType};
@@ -27,6 +28,8 @@ pub struct Expectation {
     driver: Option<String>,
     /// Patterns, one of which the runner's own words must match.
     pub messages: Vec<String>,
+    /// One of which a trial must find. It is no claim that every selected case fails.
+    pub causes: Vec<String>,
     /// For every element of every output.
     max_error: Option<f64>,
     pub bounds: Option<Bounds>,
@@ -94,7 +97,16 @@ impl Expectation {
     /// Whether `outcome` is of the kind that it describes, given that it selects the case.
     pub fn explains(&self, outcome: &Outcome) -> bool {
         let said = |pattern: &String| matches(pattern, &outcome.message);
+        let has_cause = match self.verdict {
+            _ if self.causes.is_empty() => true,
+            Verdict::Partial => lacks_only_gradients(outcome),
+            _ => {
+                !outcome.severity().is_bug()
+                    && outcome.cause.iter().any(|own| self.causes.contains(own))
+            }
+        };
         self.verdict == outcome.verdict
+            && has_cause
             && (self.messages.is_empty() || self.messages.iter().any(said))
             && self.max_error.is_none_or(|bound| outcome.max_error() <= bound)
     }
@@ -117,7 +129,7 @@ impl Expectation {
         let Bounds { outputs, rejects } = Bounds::of(outcome);
         let bad: usize = outputs.values().map(|limit| limit.max_bad).sum();
         let found = match bad {
-            _ if self.max_error.is_some() => return None,
+            _ if self.max_error.is_some() || !self.causes.is_empty() => return None,
             _ if rejects && self.messages.is_empty() => "there is no result to compare".into(),
             _ if outputs.values().any(|limit| limit.misshapen) => {
                 "a shape or dtype is wrong".into()
@@ -135,6 +147,12 @@ impl Expectation {
     }
 }
 
+/// Whether `outcome` is partial, and has every result.
+pub fn lacks_only_gradients(outcome: &Outcome) -> bool {
+    outcome.verdict == Verdict::Partial
+        && Bounds::of(outcome).outputs.keys().all(|name| Role::Gradient.is(name))
+}
+
 impl Expectations {
     /// Excuses what is listed, and fails what should be listed or should no longer be.
     pub fn apply(&self, case: &Case, hello: &Hello, outcome: &mut Outcome) {
@@ -143,7 +161,7 @@ impl Expectations {
                 .iter()
                 .filter(|entry| entry.holds_for(hello) && entry.selector.selects(case))
         };
-        let known = selecting().find(|entry| entry.is_known());
+        let known = selecting().find(|entry| entry.is_known() && entry.causes.is_empty());
         let note = match (selecting().find(|entry| entry.excuses(case, outcome)), known) {
             _ if outcome.verdict.blames_the_case() => return,
             (Some(entry), _) => {

@@ -2,9 +2,10 @@
 
 use twinsor_core::aten::op_name;
 use twinsor_core::case::LAYOUTS;
+use twinsor_core::convention::Convention;
 use twinsor_core::diagnostic::{Diagnostics, Result};
 use twinsor_core::document::{Node, Table};
-use twinsor_core::outcome::{Bounds, Limit, Verdict};
+use twinsor_core::outcome::{Bounds, Limit, POISON, Verdict, causes};
 
 use super::{Expectation, Expectations, Selector};
 
@@ -39,11 +40,19 @@ impl Expectations {
 fn entry(kind: Verdict, position: usize, node: &Node, to: &mut Diagnostics) -> Option<Expectation> {
     let (table, is_known) = (to.keep(node.table())?, kind == Verdict::Known);
     let own: &[&str] = if is_known { &["max_error", "verdict", "outputs", "rejects"] } else { &[] };
-    let keys = [&SELECTORS[..], &["reason", "driver", "message"], own].concat();
+    let names = causes().map(|(name, _)| (name, name));
+    let is_gap = |name: &str| name == Convention::ForwardOnly.name();
+    let names: Vec<_> =
+        names.filter(|(name, _)| is_gap(name) != is_known && *name != POISON).collect();
+    let cause: &[&str] = if kind == Verdict::Unsupported { &[] } else { &["cause"] };
+    let keys = [&SELECTORS[..], &["reason", "driver", "message"], own, cause].concat();
     table.check_keys(&format!("[[{}]]", kind.name()), &keys, &[INCLUDE], to);
     // A known failure must also fail once it passes, and then there is no message to find it by.
     let is_by_message = !is_known && table.get("message").is_some();
-    if !is_by_message && SELECTORS.iter().all(|key| table.get(key).is_none()) {
+    if !is_by_message
+        && table.get("cause").is_none()
+        && SELECTORS.iter().all(|key| table.get(key).is_none())
+    {
         let error = node.span.error("this entry would list every case");
         to.push(error.help(format!("narrow it by {}", SELECTORS.join(", "))));
     }
@@ -69,6 +78,7 @@ fn entry(kind: Verdict, position: usize, node: &Node, to: &mut Diagnostics) -> O
         selector,
         driver: table.optional("driver", text, to),
         messages: list(table, "message", text, to),
+        causes: list(table, "cause", |node| node.choice("cause", &names).map(String::from), to),
         max_error: table.optional("max_error", Node::amount, to),
         bounds: bounds(table, to),
         reason: to.keep(reason)?,

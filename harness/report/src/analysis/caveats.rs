@@ -20,6 +20,7 @@ const WIDTH: usize = 200;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Override,
+    Convention,
     Ignored,
     Soft,
     Unchecked,
@@ -40,14 +41,23 @@ pub struct Caveat {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["override", "ignored", "soft", "unchecked", "inconclusive", "declined", "known"]
-            [self as usize]
+        [
+            "override",
+            "convention",
+            "ignored",
+            "soft",
+            "unchecked",
+            "inconclusive",
+            "declined",
+            "known",
+        ][self as usize]
     }
 
     /// Such as "3 files ignored".
     pub fn counted(self, count: usize) -> String {
         match self {
             Self::Override => format!("{} judged by an override", counted(count, "result")),
+            Self::Convention => format!("{} by a convention", counted(count, "result")),
             Self::Ignored | Self::Soft => format!("{} {}", counted(count, "file"), self.name()),
             Self::Unchecked => format!("{} unchecked", counted(count, "element")),
             _ => format!("{count} {}", self.name()),
@@ -72,10 +82,15 @@ pub fn of_results<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<Ca
         for (reason, count) in outcome.unchecked.iter().flat_map(|output| &output.reasons) {
             add((Kind::Unchecked, "", reason), *count);
         }
+        for name in outcome.conventions.iter().filter(|_| !outcome.failed) {
+            add((Kind::Convention, &outcome.runner, name), 1);
+        }
         let reason = outcome.listed.as_ref().unwrap_or(&outcome.message);
         match outcome.verdict {
             _ if outcome.failed => {}
             Verdict::Inconclusive => add((Kind::Inconclusive, "", reason), 1),
+            Verdict::Known if outcome.differences.is_empty() && !outcome.conventions.is_empty() => {
+            }
             Verdict::Known => add((Kind::Known, &outcome.runner, reason), 1),
             verdict if verdict.is_declined() => add((Kind::Declined, &outcome.runner, reason), 1),
             _ => {}
@@ -119,7 +134,11 @@ pub fn lines(caveats: &[Caveat], limit: usize) -> Vec<String> {
     }
     let mut lines = Vec::new();
     for ((kind, runner), group) in groups {
-        let (shown, rest) = group.split_at(limit.min(group.len()));
+        let (shown, rest) = group.split_at(if kind == Kind::Convention {
+            group.len()
+        } else {
+            limit.min(group.len())
+        });
         let rest = (!rest.is_empty()).then(|| Caveat {
             kind,
             count: rest.iter().map(|one| one.count).sum(),

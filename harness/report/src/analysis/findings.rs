@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
-use twinsor_core::outcome::Outcome;
+use serde::Serialize;
+use twinsor_core::convention::Convention;
+use twinsor_core::outcome::{Outcome, Severity, describe_cause};
 
 use super::conditions::{self, Traits};
-use crate::grouping::{GroupKey, TRAINING, WRONG_GRADIENT, subjects};
+use crate::grouping::{DISAGREES, GroupKey, TRAINING, WRONG_GRADIENT, subjects};
 use crate::phrases::on_runner;
 use crate::record::run::RunRecord;
 
@@ -19,6 +21,8 @@ const NAMED: usize = 3;
 
 pub struct Finding {
     pub runner: String,
+    pub severity: Severity,
+    pub cause: Option<String>,
     /// Ops, or patterns of files; those with the most failures first.
     pub subjects: Vec<String>,
     pub label: &'static str,
@@ -34,7 +38,31 @@ pub struct Finding {
     pub is_new: bool,
 }
 
+/// A finding as `summary.json` has it.
+#[derive(Serialize)]
+pub struct StoredFinding {
+    runner: String,
+    title: String,
+    severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
+    example: String,
+    cases: Vec<String>,
+}
+
 impl Finding {
+    pub fn stored(&self, record: &RunRecord) -> StoredFinding {
+        let id = |at: &usize| record.summary.results[*at].case.clone();
+        StoredFinding {
+            runner: self.runner.clone(),
+            title: self.title(str::to_owned),
+            severity: self.severity,
+            cause: self.cause.clone(),
+            example: id(&self.example),
+            cases: self.members.iter().map(id).collect(),
+        }
+    }
+
     /// `quote` is applied to each part that comes from a case or a runner.
     pub fn title(&self, quote: impl Fn(&str) -> String) -> String {
         let list = |items: &[String], with: &str| {
@@ -46,7 +74,12 @@ impl Finding {
             }
             _ => list(&self.subjects, ", "),
         };
-        title += &format!("{}: {}", on_runner(&quote(&self.runner)), self.label);
+        let what = match self.cause.as_deref().map(|cause| (cause, describe_cause(cause))) {
+            Some((cause, text)) if cause == text => quote(cause),
+            Some((_, text)) => text.into(),
+            None => self.label.into(),
+        };
+        title += &format!("{}: {what}", on_runner(&quote(&self.runner)));
         if !self.conditions.is_empty() {
             title += &format!(", only {}", list(&self.conditions, " and "));
         }
@@ -54,7 +87,7 @@ impl Finding {
     }
 }
 
-/// The regressions first, and then the largest.
+/// The regressions first, and then the most serious.
 pub fn findings(record: &RunRecord) -> Vec<Finding> {
     let results = &record.summary.results;
     let mut groups = IndexMap::<_, Vec<usize>>::new();
@@ -67,18 +100,21 @@ pub fn findings(record: &RunRecord) -> Vec<Finding> {
     }
     // Where a program does not say which op is at fault, one that fails so on its own is blamed.
     let alone: HashSet<_> = groups.keys().map(|(key, _)| key.clone()).collect();
-    let mut families = IndexMap::<_, IndexMap<_, Vec<usize>>>::new();
+    let (mut families, mut findings) = (IndexMap::<_, IndexMap<_, Vec<usize>>>::new(), Vec::new());
     for ((key, is_new), members) in groups {
+        if key.cause.is_some() {
+            findings.push(of_cause(record, key, members, is_new));
+            continue;
+        }
         let mut singles =
             key.suspects.iter().map(|op| GroupKey { suspects: vec![op.clone()], ..key.clone() });
-        let GroupKey { runner, suspects, label, gist } =
+        let GroupKey { runner, severity, suspects, label, gist, .. } =
             singles.find(|one| alone.contains(one)).unwrap_or(key);
-        let family = families.entry((runner, label, gist, is_new)).or_default();
+        let family = families.entry((runner, severity, label, gist, is_new)).or_default();
         family.entry(suspects).or_default().extend(members);
     }
     let passing = Passing::new(record);
-    let mut findings = Vec::new();
-    for ((runner, label, _, is_new), family) in families {
+    for ((runner, severity, label, _, is_new), family) in families {
         let group = |(suspects, members)| Group { suspects, members };
         for mut joined in passing.join(&runner, label, family.into_iter().map(group).collect()) {
             joined.sort_by_key(|group| Reverse(group.members.len()));
@@ -89,29 +125,85 @@ pub fn findings(record: &RunRecord) -> Vec<Finding> {
             let whole = Group { suspects: suspects.into_iter().collect(), members };
             let peers = passing.peers(&runner, label, &whole);
             let Group { suspects, members } = whole;
-            let rank = |at: &usize| {
-                (!record.details.failures.contains_key(at), record.details.size(&results[*at]))
-            };
             findings.push(Finding {
                 runner: runner.clone(),
+                severity,
+                cause: None,
                 subjects: suspects,
                 label,
                 hint: common_hint(members.iter().map(|at| &results[*at].outcome)),
                 passing: peers.len(),
                 conditions: conditions::shared(&passing.traits(&members), passing.traits(&peers)),
-                example: members.iter().copied().min_by_key(rank).unwrap_or_default(),
+                example: example(record, &members),
                 members,
                 is_new,
             });
         }
     }
-    findings.sort_by_key(|one| (!one.is_new, Reverse(one.members.len()), one.example));
-    findings
+    ranked(record, findings)
+}
+
+fn of_cause(record: &RunRecord, key: GroupKey, members: Vec<usize>, is_new: bool) -> Finding {
+    let mut ops = IndexMap::<_, usize>::new();
+    for outcome in members.iter().map(|at| &record.summary.results[*at].outcome) {
+        let declared = outcome.declarations.first().and_then(|own| own.op.clone());
+        for op in declared.map_or_else(|| GroupKey::by_symptom(outcome).suspects, |op| vec![op]) {
+            *ops.entry(op).or_default() += 1;
+        }
+    }
+    ops.sort_by_key(|_, count| Reverse(*count));
+    Finding {
+        runner: key.runner,
+        severity: key.severity,
+        cause: key.cause,
+        subjects: ops.into_keys().collect(),
+        label: key.label,
+        conditions: Vec::new(),
+        example: example(record, &members),
+        members,
+        hint: None,
+        passing: 0,
+        is_new,
+    }
+}
+
+fn example(RunRecord { summary, details }: &RunRecord, members: &[usize]) -> usize {
+    let rank =
+        |at: &usize| (!details.failures.contains_key(at), details.rank(&summary.results[*at]));
+    members.iter().copied().min_by_key(rank).unwrap_or_default()
+}
+
+/// Within a severity: a wrong number before a refusal, and those in plain calls first. Further
+/// findings in ops that have one already may well be the same bug, so they wait.
+fn ranked(record: &RunRecord, mut findings: Vec<Finding>) -> Vec<Finding> {
+    let is_vague = |one: &Finding| match one.severity {
+        Severity::Imprecise => one.cause.as_deref() != Some(Convention::F32Accuracy.name()),
+        _ => one.label == DISAGREES || one.runner.is_empty(),
+    };
+    let is_chain = |one: &Finding| record.summary.results[one.example].ops.len() > 1;
+    findings.sort_by_key(|one| {
+        (
+            !one.is_new,
+            one.severity,
+            is_vague(one),
+            is_chain(one),
+            Reverse(one.members.len()),
+            one.example,
+        )
+    });
+    let mut seen = HashSet::new();
+    let mut is_repeat = |one: &Finding| {
+        let ops = one.subjects.iter().map(|op| seen.insert((one.runner.clone(), op.clone())));
+        ops.filter(|is_new| *is_new).count() == 0 && one.severity.is_bug()
+    };
+    let mut marked: Vec<_> = findings.into_iter().map(|one| (is_repeat(&one), one)).collect();
+    marked.sort_by_key(|(is_repeat, one)| (!one.is_new, one.severity, *is_repeat));
+    marked.into_iter().map(|(_, one)| one).collect()
 }
 
 fn common_hint<'a>(failures: impl ExactSizeIterator<Item = &'a Outcome>) -> Option<String> {
     let (all, mut counts) = (failures.len(), IndexMap::<_, usize>::new());
-    for hint in failures.filter_map(|one| one.differences.first()).flat_map(|first| &first.hints) {
+    for hint in failures.filter_map(Outcome::telling).flat_map(|first| &first.hints) {
         *counts.entry(hint).or_default() += 1;
     }
     let (hint, count) = counts.into_iter().min_by_key(|(_, count)| Reverse(*count))?;
@@ -187,7 +279,7 @@ impl<'a> Passing<'a> {
     /// What all the failures of `group` share, that those of another op might too.
     fn causes(&self, runner: &str, label: &'a str, group: &Group) -> Vec<&'a str> {
         let results = &self.record.summary.results;
-        let hint = |at: &usize| Some(results[*at].differences.first()?.hints.first()?.as_str());
+        let hint = |at: &usize| Some(results[*at].telling()?.hints.first()?.as_str());
         if group.members.iter().all(|at| results[*at].differences.is_empty()) {
             // They share their message.
             return vec![label];

@@ -3,8 +3,9 @@
 pub mod caveats;
 mod conditions;
 pub mod findings;
+pub mod settings;
 
-use twinsor_core::outcome::Verdict;
+use twinsor_core::outcome::{Severity, Verdict};
 use twinsor_core::text::{counted, one_line};
 
 use self::caveats::Caveat;
@@ -103,6 +104,14 @@ impl<'a> Analysis<'a> {
         let shard = self.summary.shard.as_ref();
         let shard = shard.map(|shard| format!(" in shard {} of {}", shard.index, shard.count));
         [lack.unwrap_or_default(), failures, regressions, shard.unwrap_or_default()].concat()
+    }
+
+    /// Such as "1 broken, 3 wrong", of the findings.
+    pub(crate) fn severities(&self) -> String {
+        let count = |severity| self.findings.iter().filter(|one| one.severity == severity).count();
+        let counts =
+            further_counts(Severity::ALL.map(|severity| (count(severity), severity.name())));
+        counts.trim_start_matches(", ").into()
     }
 
     /// Such as "2 newly failing, 1 fixed", if there is a baseline.

@@ -3,7 +3,7 @@
 use console::style;
 use indexmap::IndexSet;
 use twinsor_core::installation;
-use twinsor_core::outcome::{Difference, Elements, Outcome};
+use twinsor_core::outcome::{Difference, Elements, Outcome, describe_cause};
 use twinsor_core::text::{clipped, one_line, printable, quoted, rough};
 
 use crate::grouping::EXIT;
@@ -53,7 +53,12 @@ pub(super) fn account(outcome: &Outcome) -> Vec<String> {
         let names: Vec<_> = rest.iter().map(|difference| difference.output.as_str()).collect();
         lines.push(clipped(&format!("also wrong: {}", names.join(", ")), 300));
     }
+    if let Some(difference) = &outcome.unexplained {
+        lines.push("no convention or setting explains this part:".into());
+        lines.extend(tensor(difference, false));
+    }
     lines.extend(not_compared(outcome));
+    lines.extend(severity(outcome).map(|text| format!("severity: {text}")));
     lines.extend(outcome.diff.lines().map(String::from));
     lines.extend(outcome.stderr.lines().map(|line| format!("stderr: {line}")));
     lines
@@ -61,6 +66,16 @@ pub(super) fn account(outcome: &Outcome) -> Vec<String> {
 
 pub(super) fn not_compared(outcome: &Outcome) -> Option<String> {
     (!outcome.omitted.is_empty()).then(|| format!("not compared: {}", outcome.omitted.join("; ")))
+}
+
+/// With the cause, where that is known. A compared file is only ever wrong.
+pub(super) fn severity(outcome: &Outcome) -> Option<String> {
+    let name = outcome.severity().name();
+    match &outcome.cause {
+        _ if !outcome.failed => None,
+        Some(cause) => Some(format!("{name}; cause: {cause} ({})", describe_cause(cause))),
+        None => (!outcome.runner.is_empty()).then(|| name.into()),
+    }
 }
 
 /// At most `limit` characters of the account, and then the command that gives the failure again.

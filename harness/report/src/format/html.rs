@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::text::{clipped, one_line, visible};
 
-use super::failure::{headline, not_compared};
+use super::failure::{headline, not_compared, severity};
 use crate::analysis::{Analysis, caveats};
 use crate::grouping::subjects;
 use crate::record::summary::Change;
@@ -124,6 +124,8 @@ fn note(outcome: &Outcome) -> String {
     let listed = outcome.listed.iter().map(|reason| format!("expected: {reason}"));
     let warnings = outcome.warnings.iter().map(|warning| format!("warning: {warning}"));
     let overrides = outcome.overrides.iter().map(|tolerance| format!("tolerance: {tolerance}"));
+    let overrides =
+        overrides.chain(outcome.conventions.iter().map(|name| format!("convention: {name}")));
     let unchecked = outcome.unchecked.iter().map(|one| {
         format!("unchecked: {} of the {} elements of {}", one.count(), one.of, one.output)
     });
@@ -147,6 +149,8 @@ fn overview(analysis: &Analysis) -> Value {
         let example = &analysis.summary.results[finding.example];
         json!({
             "title": finding.title(|part| clipped(part, 60)),
+            "severity": finding.severity,
+            "cause": finding.cause,
             "extent": analysis.extent(finding),
             "gist": finding.hint.clone().unwrap_or_else(|| headline(example)),
             "isNew": finding.is_new,
@@ -165,6 +169,8 @@ fn overview(analysis: &Analysis) -> Value {
         "changeNames": Change::ALL.map(|(name, _)| name),
         "runners": runners.collect::<Value>(),
         "findings": findings.collect::<Value>(),
+        "severities": analysis.severities(),
+        "settings": analysis.summary.settings,
         "removed": analysis.summary.baseline.as_ref().map(|since| &since.removed),
     }))
 }
@@ -185,6 +191,8 @@ fn details(analysis: &Analysis, mut room: usize) -> String {
         let others: Vec<_> = others.iter().map(|one| one.output.as_str()).collect();
         let text = seen(json!({
             "message": clipped(message, MESSAGE),
+            "severity": severity(entry),
+            "unexplained": entry.unexplained,
             "listed": listed,
             "differences": first,
             "others": clipped(&others.join(", "), 300),

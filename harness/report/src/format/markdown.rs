@@ -7,6 +7,7 @@ use twinsor_core::text::{aligned, clipped, counted, one_line, visible};
 use super::failure::{self, account};
 use crate::analysis::Analysis;
 use crate::analysis::findings::Finding;
+use crate::analysis::settings::OFFER;
 use crate::phrases::on_runner;
 use crate::record::details::Detail;
 use crate::record::listing::Listing;
@@ -59,6 +60,11 @@ pub fn render(analysis: &Analysis) -> String {
     page.text.extend(analysis.changes().map(|changes| format!(" Since the baseline: {changes}.")));
     page.text += "\n\n";
     findings(analysis, &mut page);
+    for offered in &analysis.summary.settings {
+        let lines: Vec<_> = offered.lines.iter().map(|line| one_line(line)).collect();
+        let title = OFFER[..1].to_uppercase() + &OFFER[1..];
+        page.add("the settings", &format!("{title}:\n\n{}", fenced("toml", &lines.join("\n"))));
+    }
     caveats(analysis, &mut page);
     changes(analysis, &mut page);
     warnings(analysis, &mut page);
@@ -104,7 +110,7 @@ fn findings(analysis: &Analysis, page: &mut Page) {
         |&(at, one): &(usize, _)| page.add_within(LIMIT * 2 / 3, &finding(analysis, at, one));
     let shown = numbered().take(SHOWN).take_while(show).count();
 
-    let mut head = "#### More findings\n\n| | finding | fails | smallest |\n|--:|---|--:|---|\n";
+    let mut head = "#### More findings\n\n| | finding | fails | example |\n|--:|---|--:|---|\n";
     let list = |&(at, one): &(usize, &Finding)| {
         let (title, extent) = (cell(&title(one)), analysis.extent(one));
         let example = cell(&code(&analysis.summary.results[one.example].case));
@@ -132,6 +138,7 @@ fn findings(analysis: &Analysis, page: &mut Page) {
 
 fn title(finding: &Finding) -> String {
     let title = finding.title(|part| code(&clipped(part, 60)));
+    let title = format!("{title} ({})", finding.severity.name());
     if finding.is_new { format!("New: {title}") } else { title }
 }
 
@@ -140,14 +147,13 @@ fn finding(analysis: &Analysis, at: usize, finding: &Finding) -> String {
     let which = match finding.members.len() {
         1 => ":",
         _ if example.runner.is_empty() || finding.runner.is_empty() => ". One is",
-        _ => ". The smallest is",
+        _ => ". The clearest is",
     };
     let (extent, case) = (analysis.extent(finding), code(&example.case));
     let mut text = format!("#### {}. {}\n\nIn {extent}{which} {case}", at + 1, title(finding));
     text.extend((!example.source.is_empty()).then(|| format!(" at {}", code(&example.source))));
-    let is_new = |hint: &&String| {
-        example.differences.first().is_some_and(|first| !first.hints.contains(hint))
-    };
+    let is_new =
+        |hint: &&String| example.telling().is_some_and(|first| !first.hints.contains(hint));
     if let Some(hint) = finding.hint.as_ref().filter(is_new) {
         text += &format!(". Most have the hint {}", code(hint));
     }

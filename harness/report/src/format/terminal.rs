@@ -6,6 +6,7 @@ use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::text::{clipped, counted, one_line, printable};
 
 use super::failure::{explain, warnings};
+use crate::analysis::settings::OFFER;
 use crate::analysis::{Analysis, caveats};
 use crate::conclusion::Conclusion;
 use crate::say;
@@ -14,7 +15,9 @@ use crate::say;
 const EXPLAINED: usize = 20;
 const NAMED: usize = 30;
 const WARNINGS: usize = 5;
-const FINDINGS: usize = 10;
+const FINDINGS: usize = 12;
+/// So few findings of one failure each need no list.
+const FEW: usize = 3;
 /// How many caveats of one kind are shown.
 pub(super) const CAVEATS: usize = 5;
 
@@ -23,6 +26,8 @@ pub struct Terminal {
     /// Whether stdout is taken, by `--json`.
     is_quiet: bool,
     failures: usize,
+    /// Those that are no bugs. They wait for the end, so that they cannot crowd out any that are.
+    minor: Vec<String>,
 }
 
 /// Drawn only on a terminal.
@@ -33,7 +38,7 @@ pub fn progress_bar(length: usize) -> ProgressBar {
 
 impl Terminal {
     pub fn new(cases: usize, is_quiet: bool) -> Self {
-        Self { bar: progress_bar(cases), is_quiet, failures: 0 }
+        Self { bar: progress_bar(cases), is_quiet, failures: 0, minor: Vec::new() }
     }
 
     /// Takes the outcomes of the next case.
@@ -41,7 +46,8 @@ impl Terminal {
         self.bar.inc(1);
         self.bar.set_length(self.bar.length().unwrap_or(0).max(self.bar.position()));
         let mut is_blamed = false;
-        for outcome in outcomes.into_iter().filter(|_| !self.is_quiet) {
+        let is_quiet = self.is_quiet;
+        for outcome in outcomes.into_iter().filter(|_| !is_quiet) {
             self.bar.set_message(one_line(&outcome.case));
             // Such a failure is the same for every runner, and is none's fault.
             let is_the_cases = outcome.verdict.blames_the_case();
@@ -50,30 +56,38 @@ impl Terminal {
                 continue;
             }
             is_blamed |= is_the_cases;
-            self.failures += 1;
-            if self.failures > EXPLAINED + NAMED {
-                continue;
-            }
-            let text = if is_the_cases {
-                explain(&Outcome { runner: String::new(), ..outcome.clone() })
+            if is_the_cases {
+                self.show(|| explain(&Outcome { runner: String::new(), ..outcome.clone() }));
+            } else if outcome.severity().is_bug() {
+                self.show(|| explain(outcome));
             } else {
-                explain(outcome)
-            };
-            match self.failures {
-                ..=EXPLAINED => self.bar.suspend(|| say!("{text}\n")),
-                _ => self.bar.suspend(|| say!("{}", text.lines().next().unwrap_or_default())),
+                let is_shown = self.minor.len() < EXPLAINED + NAMED;
+                self.minor.push(if is_shown { explain(outcome) } else { String::new() });
             }
         }
     }
 
-    /// Takes the progress bar away.
-    pub fn clear(&self) {
+    fn show(&mut self, text: impl Fn() -> String) {
+        self.failures += 1;
+        if self.failures <= EXPLAINED {
+            self.bar.suspend(|| say!("{}\n", text()));
+        } else if self.failures <= EXPLAINED + NAMED {
+            self.bar.suspend(|| say!("{}", text().lines().next().unwrap_or_default()));
+        }
+    }
+
+    /// Shows the failures that have waited, and takes the progress bar away.
+    pub fn clear(&mut self) {
+        for text in std::mem::take(&mut self.minor) {
+            self.show(|| text.clone());
+        }
         self.bar.finish_and_clear();
     }
 
     /// Prints the warnings, the findings, the caveats, a line for each runner and the last line.
     /// `page` is where the report is.
-    pub fn finish(self, analysis: &Analysis, page: Option<String>) {
+    pub fn finish(mut self, analysis: &Analysis, page: Option<String>) {
+        self.clear();
         warn(analysis.summary.outcomes());
         if self.is_quiet {
             return;
@@ -82,12 +96,20 @@ impl Terminal {
             let all = counted(self.failures, "failure");
             say!("{all}: the first {EXPLAINED} are explained above, and --json has them all");
         }
-        if analysis.totals.failed > analysis.findings.len() {
+        if analysis.totals.failed > analysis.findings.len() || analysis.findings.len() > FEW {
             say!("{}:", printable(&analysis.status(one_line)));
             for finding in analysis.findings.iter().take(FINDINGS) {
                 let title = finding.title(|part| clipped(&one_line(part), 60));
-                say!("{}", printable(&format!("  {title} ({})", analysis.extent(finding))));
+                let (severity, extent) = (finding.severity.name(), analysis.extent(finding));
+                say!("{}", printable(&format!("  {severity:10}  {title} ({extent})")));
             }
+            if analysis.findings.len() > FINDINGS {
+                say!("  ... in all, {}", analysis.severities());
+            }
+        }
+        for offered in &analysis.summary.settings {
+            say!("{OFFER}:");
+            offered.lines.iter().for_each(|line| say!("  {}", printable(&one_line(line))));
         }
         if let Some(page) = page.filter(|_| analysis.totals.failed > 0) {
             say!("report: {page}\n");

@@ -17,6 +17,9 @@ pub const FILE: &str = "details.json";
 /// How many failures keep their details, besides the smallest of each kind.
 pub const DETAILED: usize = 1000;
 
+/// The elements of a case that is read as easily as any smaller one.
+const SMALL: usize = 300;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Details {
     pub(super) format: u32,
@@ -96,9 +99,15 @@ impl Facts {
 }
 
 impl Details {
-    /// Orders failures by how easy they are to read.
-    pub(crate) fn size(&self, outcome: &Outcome) -> (usize, usize) {
-        (outcome.ops.len(), self.cases.get(&outcome.case).map_or(0, |facts| facts.elements))
+    /// Orders failures by how much they tell at a glance: few ops and elements, and among the small
+    /// ones the largest error.
+    pub(crate) fn rank(&self, outcome: &Outcome) -> (usize, usize, u32, usize) {
+        let elements = self.cases.get(&outcome.case).map_or(0, |facts| facts.elements);
+        let worst = outcome.telling().and_then(|one| one.elements.as_ref()).map(|own| &own.worst);
+        let share = worst.and_then(|own| Some(own.error / own.golden.parse::<f64>().ok()?.abs()));
+        // Casts saturate, so every error of a tenth or more has no digit right.
+        let right_digits = share.map_or(0, |share| -share.log10() as u32);
+        (outcome.ops.len(), elements.max(SMALL), right_digits, elements)
     }
 
     /// The failures whose details are kept. What a whole run keeps, the shard that has it keeps too:
@@ -107,7 +116,7 @@ impl Details {
         let failures = || summary.outcomes().enumerate().filter(|(_, outcome)| outcome.failed);
         let mut smallest = HashMap::new();
         for (at, outcome) in failures() {
-            let own = (self.size(outcome), at);
+            let own = (self.rank(outcome), at);
             let best = smallest.entry(GroupKey::of(outcome)).or_insert(own);
             *best = own.min(*best);
         }

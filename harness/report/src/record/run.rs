@@ -9,6 +9,8 @@ use twinsor_core::outcome::Outcome;
 
 use super::details::{self, DETAILED, Detail, Details, Images};
 use super::summary::Summary;
+use crate::analysis::findings::findings;
+use crate::analysis::settings::offered;
 use crate::grouping::GroupKey;
 
 /// The version of `details.json`.
@@ -40,7 +42,10 @@ impl RunRecord {
     pub fn seal(&mut self) -> Result<String> {
         for entry in &mut self.summary.results {
             entry.raises |= self.details.cases.get(&entry.case).is_some_and(|facts| facts.raises);
+            entry.outcome.severity = entry.failed.then(|| entry.severity());
         }
+        self.summary.findings = findings(self).iter().map(|one| one.stored(self)).collect();
+        self.summary.settings = offered(self);
         let text = self.summary.finish()?;
         (self.details.format, self.details.summary) = (FORMAT, digest(&text));
         Ok(text)

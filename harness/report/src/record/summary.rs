@@ -11,6 +11,8 @@ use twinsor_core::files::read_text;
 use twinsor_core::outcome::{Outcome, Verdict};
 
 use super::totals::Totals;
+use crate::analysis::findings::StoredFinding;
+use crate::analysis::settings::Offered;
 
 pub const FILE: &str = "summary.json";
 const FORMAT: u32 = 1;
@@ -26,6 +28,9 @@ pub struct Summary {
     /// How many elements would have passed as zero, or as anything.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     unchecked: Option<usize>,
+    /// How many results rely on a declared convention.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    by_convention: Option<usize>,
     #[serde(default)]
     pub twinsor: String,
     /// The version that made the goldens, unless they were frozen.
@@ -51,6 +56,11 @@ pub struct Summary {
     pub ignored: Vec<Matched>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub soft: Vec<Matched>,
+    /// These two are made anew from the results, whenever those are stored.
+    #[serde(skip_deserializing)]
+    pub(crate) findings: Vec<StoredFinding>,
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) settings: Vec<Offered>,
     pub results: Vec<StoredResult>,
 }
 
@@ -210,6 +220,7 @@ impl Summary {
         self.totals = Verdict::ALL.map(|(name, verdict)| (name, counted.count(verdict))).into();
         self.failed = counted.failed;
         self.unchecked = Some(counted.unchecked).filter(|count| *count > 0);
+        self.by_convention = Some(counted.by_convention).filter(|count| *count > 0);
         let text = serde_json::to_string(self)
             .map_err(|cause| Diagnostic::new(format!("cannot make the summary: {cause}")))?;
         // One result a line. Quotes inside strings are escaped, so these marks occur nowhere else.

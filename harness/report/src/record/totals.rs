@@ -18,6 +18,8 @@ pub struct Totals {
     pub unavailable: usize,
     /// Elements that would have passed as zero, or as anything.
     pub unchecked: usize,
+    /// Results that would fail, or be partial, but for a declared convention.
+    pub by_convention: usize,
 }
 
 impl Totals {
@@ -27,6 +29,7 @@ impl Totals {
             totals.counts[outcome.verdict as usize] += 1;
             totals.listed += usize::from(outcome.listed.is_some());
             totals.failed += usize::from(outcome.failed);
+            totals.by_convention += usize::from(!outcome.failed && !outcome.conventions.is_empty());
             totals.unchecked += outcome.unchecked.iter().map(Unchecked::count).sum::<usize>();
             totals.unexpected += usize::from(
                 outcome.failed && (outcome.verdict.is_identical() || outcome.verdict.is_declined()),
@@ -56,7 +59,11 @@ impl fmt::Display for Totals {
         write!(f, "{identical}/{due} identical ({exact} bit for bit, {close} within tolerance)")?;
         let others = Verdict::ALL.into_iter().filter(|(_, verdict)| !verdict.is_identical());
         let others = others.map(|(name, verdict)| (self.count(verdict), name));
-        let apart = [(self.unavailable, "unavailable"), (self.unexpected, "not as expected")];
+        let apart = [
+            (self.by_convention, "by convention"),
+            (self.unavailable, "unavailable"),
+            (self.unexpected, "not as expected"),
+        ];
         f.write_str(&further_counts(others.chain(apart)))?;
         match self.unchecked {
             0 => Ok(()),

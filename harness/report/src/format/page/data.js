@@ -77,6 +77,8 @@ function searched() {
       result.verdict,
       result.note,
       result.finding?.title,
+      result.finding?.severity,
+      result.finding?.cause,
       ...(details[result.at]?.[0].differences.flatMap(({ hints }) => hints ?? []) ?? []),
     ]
       .join(" ")

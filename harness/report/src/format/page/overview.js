@@ -70,14 +70,32 @@ function runnersTable() {
   return h("div.scroll", { style: "margin-top:12px" }, h("table.listing", { id: "runners" }, rows));
 }
 
-function findingCard({ number, title, extent, gist, isNew, example }) {
+const SEVERITY_TONES = { broken: "bad", wrong: "bad", imprecise: "warn", convention: "note" };
+
+function findingCard({ number, severity, title, extent, gist, isNew, example }) {
   return h(
     "a.finding",
     { href: addressOf(results[example]) },
     h("span.faint", {}, number),
-    h("b", {}, isNew && [h("span.badge.bad", {}, "new"), " "], title),
+    h(
+      "span",
+      {},
+      h(`span.badge.${SEVERITY_TONES[severity]}`, {}, severity),
+      " ",
+      h("b", {}, isNew && [h("span.badge.bad", {}, "new"), " "], title),
+    ),
     h("span.extent", {}, extent),
     h("span.gist.faint", {}, gist),
+  );
+}
+
+function settingsBox({ lines }) {
+  const text = lines.join("\n");
+  return h(
+    "div.box.command",
+    {},
+    h("pre.settings", {}, text),
+    copyButton("Copy", () => text),
   );
 }
 
@@ -194,7 +212,7 @@ function removedTable(removed) {
 
 /** `found` is what the search leaves, and `listed` what the filters leave of that. */
 function overviewPage(found, listed) {
-  const { status, changes, caveats, provenance, runners, removed } = overview;
+  const { status, changes, caveats, provenance, runners, removed, severities, settings } = overview;
   const findings = [...new Set(listed.map((result) => result.finding).filter(Boolean))];
   const remark = "identical of all; a bar is the most that any element uses of its allowance";
   // A cell that has been clicked narrows the list, and leaves the grid whole.
@@ -216,8 +234,12 @@ function overviewPage(found, listed) {
     changes && callout("note", "Since the baseline", changes),
     runners.length > 0 && runnersTable(),
     findings.length > 0 && [
-      heading("Findings", "failures grouped by their likely cause"),
+      heading("Findings", `by cause, the most serious first: ${severities}`),
       abridged(findings, FIRST_FINDINGS, "finding", (some) => some.map(findingCard)),
+    ],
+    settings.length > 0 && [
+      heading("Settings", "if a runner is meant to differ so, declare it in twinsor.toml"),
+      settings.map(settingsBox),
     ],
     newDeclines(listed),
     caveats.length > 0 && [

@@ -55,11 +55,16 @@ function failureSections([text, pictures], result) {
   const lacksPictures = !pictures && result.failed && differences.some((one) => one.worst);
   return [
     message && h(`pre.callout.${toneOf(result)}`, { style: "margin-top:14px" }, message),
+    text.severity && h("p.faint", { id: "severity" }, `Severity: ${text.severity}`),
     listed && callout("warn", "Expected", listed),
     warnings.map((warning) => callout("warn", "Warning", warning)),
     listing && programSection(listing, differences[0]?.step?.number),
     differences.map((difference) => differenceSection(difference, preview)),
     others && h("p.faint", {}, `Also wrong: ${others}`),
+    text.unexplained && [
+      heading("Unexplained", "the part that no convention or setting accounts for"),
+      differenceSection(text.unexplained),
+    ],
     diff && lineDiff(diff),
     images && imageViewer(images),
     stderr && [heading("The end of stderr"), h("pre.box", {}, stderr)],

@@ -1,11 +1,10 @@
 //! The kinds of arithmetic that a runner may have without declaring it, and how their errors look.
 
-use twinsor_core::answer::Answer;
 use twinsor_core::element::count;
 use twinsor_core::golden::Golden;
-use twinsor_core::outcome::{Outcome, Statistic, StatisticKind};
+use twinsor_core::outcome::{Difference, Statistic, StatisticKind, describe_cause};
 use twinsor_core::program::Program;
-use twinsor_core::tolerance::{Rule, Settings};
+use twinsor_core::tolerance::Settings;
 use twinsor_protocol::{DType, Tensor};
 
 use crate::element::value;
@@ -13,10 +12,22 @@ use crate::statistics::Statistics;
 use crate::{Judge, Reference, hint};
 
 /// An arithmetic that may explain the first output that differs.
-pub struct Suspect<'a> {
-    pub output: &'a str,
-    pub current: &'a Tensor,
-    candidate: &'static Candidate,
+pub struct Suspect {
+    pub arithmetic: Arithmetic,
+    /// Whether the errors look like those of its rounding.
+    pub has_shape: bool,
+    output: String,
+    current: Tensor,
+    /// The least share of the limit on the typical error that it makes.
+    least: Option<f64>,
+}
+
+/// The settings of these names.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Arithmetic {
+    compute: Option<&'static str>,
+    accumulate: Option<&'static str>,
+    what: Option<&'static str>,
 }
 
 struct Candidate {
@@ -58,15 +69,6 @@ fn of_tf32(errors: &Errors) -> bool {
 fn of_accumulator(errors: &Errors) -> bool {
     is_unbiased(errors) && (1.5..5.0).contains(&errors.growth)
 }
-
-const FLUSH: Candidate = Candidate {
-    key: "flush_denormals",
-    name: "",
-    what: hint::FLUSHED,
-    sizes: [0, 0],
-    least: 0.0,
-    has_shape: |_| true,
-};
 
 /// From the most particular to the loosest.
 const CANDIDATES: [Candidate; 7] = [
@@ -134,40 +136,51 @@ const EVENNESS: f64 = 0.45;
 /// Fewer errors have no shape.
 const LEAST_ELEMENTS: usize = 32;
 
-impl<'a> Suspect<'a> {
-    /// Those that are worth a trial.
+impl Suspect {
+    /// Those that are worth a trial, from the most particular to the loosest. A program that has
+    /// `halves` may well round its steps to them.
     pub fn all(
-        judge: &Judge,
         program: &Program,
-        golden: &Golden,
-        answer: &'a Answer,
-        outcome: &Outcome,
+        halves: impl Iterator<Item = DType> + Clone,
+        reference: Reference,
+        current: &Tensor,
+        difference: &Difference,
     ) -> Vec<Self> {
-        let found = || {
-            let difference = outcome.differences.first().filter(|one| one.elements.is_some())?;
-            let (output, current) = answer.outputs.get_key_value(&difference.output)?;
-            let tolerance = judge.tolerance(program, output, current);
-            let (reference, _) = Reference::of(golden, output, current, &tolerance)?;
-            let suspect = |candidate| Self { output, current, candidate };
-            if !matches!(tolerance.rule, Rule::Budget(_)) || program.training_run().is_some() {
-                return None;
-            }
-            if difference.hints.iter().any(|own| own == hint::FLUSHED) {
-                return Some(vec![suspect(&FLUSH)]);
-            }
-            // Any other pattern explains it better.
-            let has_pattern =
-                |own: &Statistic| own.test == StatisticKind::Drift || own.row.is_some();
-            let is_open = difference.hints.iter().all(|own| Self::is_vaguer(own))
-                && !difference.statistic.as_ref().is_some_and(has_pattern);
-            let errors = Errors::of(program, reference, current).filter(|_| is_open)?;
-            let fits = |own: &&Candidate| {
-                let [low, high] = own.sizes.map(|power| 2f64.powi(power));
-                (low..high).contains(&errors.size) && (own.has_shape)(&errors)
-            };
-            Some(CANDIDATES.iter().filter(fits).map(suspect).collect())
+        let suspect = |arithmetic, has_shape, least| {
+            let (output, current) = (difference.output.clone(), current.clone());
+            Self { arithmetic, has_shape, output, current, least }
         };
-        found().unwrap_or_default()
+        // Any other pattern explains it better.
+        let has_pattern = |own: &Statistic| own.test == StatisticKind::Drift || own.row.is_some();
+        let is_open = difference.hints.iter().all(|own| Self::is_vaguer(own))
+            && !difference.statistic.as_ref().is_some_and(has_pattern);
+        let errors = Errors::of(program, reference, current);
+        let fits = |own: &&Candidate| {
+            let [low, high] = own.sizes.map(|power| 2f64.powi(power));
+            let fits =
+                |errors: &Errors| (low..high).contains(&errors.size) && (own.has_shape)(errors);
+            is_open && errors.as_ref().is_some_and(fits)
+        };
+        let shaped = CANDIDATES.iter().filter(fits).map(|own| {
+            let [compute, accumulate] =
+                ["compute", "accumulate"].map(|key| (own.key == key).then_some(own.name));
+            suspect(Arithmetic { compute, accumulate, what: Some(own.what) }, true, Some(own.least))
+        });
+        let in_steps = halves.clone().map(|half| {
+            suspect(
+                Arithmetic { compute: Some(half.name()), accumulate: None, what: None },
+                true,
+                None,
+            )
+        });
+        // This hides so much in a long sum that only errors of about an ULP are put down to it.
+        let throughout = halves.map(|half| {
+            let epsilon = half.format().map_or(0.0, |format| format.epsilon());
+            let is_small = errors.as_ref().is_none_or(|own| own.size < epsilon);
+            let name = Some(half.name());
+            suspect(Arithmetic { compute: name, accumulate: name, what: None }, is_small, None)
+        });
+        shaped.chain(in_steps).chain(throughout).collect()
     }
 
     /// Whether `hint` says less than any suspect's does.
@@ -175,34 +188,48 @@ impl<'a> Suspect<'a> {
         hint == hint::FLUSHED || hint.starts_with(hint::ROUNDING)
     }
 
-    pub fn settings(&self) -> Settings {
-        let Candidate { key, name, .. } = *self.candidate;
-        let named = |own| (key == own).then_some(name);
-        Settings {
-            compute: named("compute"),
-            accumulate: named("accumulate"),
-            flush_denormals: named(FLUSH.key).map(|_| true),
-            ..Settings::default()
-        }
-    }
-
     /// Whether the errors are as large as this arithmetic makes them. `judge` has its settings.
     pub fn explains(&self, judge: &Judge, program: &Program, golden: &Golden) -> bool {
-        let tolerance = judge.tolerance(program, self.output, self.current);
-        let statistics = Reference::of(golden, self.output, self.current, &tolerance)
+        let (Self { output, current, .. }, Some(least)) = (self, self.least) else { return true };
+        let tolerance = judge.tolerance(program, output, current);
+        let statistics = Reference::of(golden, output, current, &tolerance)
             .and_then(|(reference, _)| Statistics::new(reference, &tolerance));
-        let fits = |own: Statistics| {
-            own.share(|at| value(self.current, at)) >= self.candidate.least
-                && own.evenness(self.current) >= EVENNESS
-        };
-        self.candidate.key == FLUSH.key || statistics.is_some_and(fits)
+        statistics.is_some_and(|own| {
+            own.share(|at| value(current, at)) >= least && own.evenness(current) >= EVENNESS
+        })
+    }
+}
+
+impl Arithmetic {
+    fn named(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let keys = [("compute", self.compute), ("accumulate", self.accumulate)];
+        keys.into_iter().filter_map(|(key, name)| Some((key, name?)))
     }
 
-    pub fn hint(&self) -> String {
-        let Candidate { key, name, what, .. } = *self.candidate;
-        let value = if name.is_empty() { "true".into() } else { format!("\"{name}\"") };
-        format!("{what}; if that is meant, set `{key} = {value}`, with which this passes")
+    pub fn settings(self) -> Settings {
+        Settings { compute: self.compute, accumulate: self.accumulate, ..Settings::default() }
     }
+
+    /// As TOML.
+    pub fn lines(self) -> impl Iterator<Item = String> {
+        self.named().map(|(key, name)| format!("{key} = \"{name}\""))
+    }
+
+    pub fn cause(self) -> String {
+        self.named().last().map(|(key, name)| format!("{key}_{name}")).unwrap_or_default()
+    }
+
+    pub fn hint(self) -> String {
+        let cause = self.cause();
+        hint(
+            self.what.unwrap_or(describe_cause(&cause)),
+            &Vec::from_iter(self.lines()).join("` and `"),
+        )
+    }
+}
+
+pub fn hint(what: &str, setting: &str) -> String {
+    format!("{what}; if that is meant, set `{setting}`, with which this passes")
 }
 
 impl Errors {

@@ -1,0 +1,66 @@
+//! The accuracy that a library may have chosen. Each of these is far below a gross error.
+
+use twinsor_core::element::{Number, difference};
+use twinsor_protocol::{DType, Format};
+
+use super::Output;
+
+/// The ops whose results are of the order of 1 or of their operand, and whose usual formulas cancel
+/// or saturate near zero.
+pub const FUNCTIONS: &str = "sigmoid tanh erf erfc expm1 log1p log log2 log10 sin cos tan sinh asin \
+    acos atan asinh acosh atanh elu celu selu gelu silu mish softplus log_sigmoid logit glu \
+    hardsigmoid hardswish tanhshrink softsign sinc erfinv lgamma digamma ndtr log_ndtr expit \
+    logaddexp logaddexp2 binary_cross_entropy binary_cross_entropy_with_logits soft_margin_loss";
+
+/// In epsilons of the result. Fast exponentials and their like stay within 2^-17 in f32.
+const RELATIVE: f64 = 64.0;
+
+/// In budgets, for an element whose terms cancel.
+const BUDGETS: f64 = 4.0;
+
+/// In epsilons of 1, for a formula of a few steps and a seed of up to 2.
+const ABSOLUTE: f64 = 16.0;
+
+/// Halves are taken to be computed in f32.
+fn working(output: &Output) -> Option<Format> {
+    let dtype = output.dtype().real();
+    dtype.format().map(|own| if dtype == DType::F64 { own } else { Format::F32 })
+}
+
+fn within(output: &Output, limit: impl Fn(usize) -> f64) -> Vec<usize> {
+    let is_within = |at: usize| {
+        let error = difference(output.truth(at), Number::at(output.current, at));
+        // The sign of a zero is no matter of accuracy.
+        error.is_finite() && error <= limit(at) && (error > 0.0 || output.fails_as_a_whole)
+    };
+    output.those(is_within)
+}
+
+/// A half has so few digits that a few ULP of it can hide a bug.
+pub fn few_ulps(output: &Output) -> Vec<usize> {
+    let Some(format) = working(output).filter(|_| output.dtype().real().size() >= 4) else {
+        return Vec::new();
+    };
+    let typical = output.typical();
+    within(output, |at| {
+        let (size, budget) = (output.truth(at).abs(), output.test.budget(at));
+        // A budget that is large already must not grow into a gross error.
+        let cancelled = (BUDGETS * budget).min(budget + size / 1024.0 + 1e-5 * typical);
+        (budget + RELATIVE * format.epsilon() * size).max(cancelled)
+    })
+}
+
+pub fn absolute_error(output: &Output) -> Vec<usize> {
+    let is_due = output.depends_on(FUNCTIONS) && !output.fails_as_a_whole;
+    let Some(format) = working(output).filter(|_| is_due) else { return Vec::new() };
+    within(output, |at| output.room(at, 0.0) + ABSOLUTE * format.epsilon())
+}
+
+pub fn f32_accuracy(output: &Output) -> Vec<usize> {
+    if output.dtype().real() != DType::F64 {
+        return Vec::new();
+    }
+    let floor = if output.depends_on(FUNCTIONS) { 1.0 } else { output.typical() };
+    let size = |at| RELATIVE * output.truth(at).abs() + ABSOLUTE * floor;
+    within(output, |at| output.test.budget(at) + Format::F32.epsilon() * size(at))
+}

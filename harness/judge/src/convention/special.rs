@@ -1,0 +1,110 @@
+//! NaN, infinities and poles.
+
+use twinsor_core::program::Role;
+use twinsor_protocol::{Arg, Tensor};
+
+use super::{Output, broadcast};
+use crate::trial::{Trial, Variant};
+
+/// The ops that only compare their operands, and so may pass over a NaN.
+pub const SELECTIONS: &str = "relu relu6 leaky_relu threshold hardtanh hardshrink softshrink clamp \
+    clip clamp_min clamp_max maximum minimum max min amax amin aminmax argmax argmin cummax cummin \
+    sort argsort topk median kthvalue max_pool1d max_pool2d max_pool3d max_pool1d_with_indices \
+    max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool1d adaptive_max_pool2d \
+    adaptive_max_pool3d hardsigmoid hardswish scatter_reduce";
+
+impl Trial<'_> {
+    /// The result must be that for the least or the greatest number in place of each NaN.
+    pub(super) fn without_nan(&mut self, output: &Output) -> Vec<usize> {
+        if output.is_gradient() || !output.depends_on(SELECTIONS) {
+            return Vec::new();
+        }
+        self.load(Variant::WithoutNan);
+        let Some(stack) = self.variants(Variant::WithoutNan, output.name) else {
+            return Vec::new();
+        };
+        let excused = output.those(|at| {
+            let (variants, found) = (stack.at(at), output.found(at));
+            // A sort may put its NaN at the other end.
+            let is_it =
+                |own: &f64| output.is_near(at, *own) || (found.is_nan() && own.is_infinite());
+            variants[..2].iter().any(is_it)
+        });
+        if excused.is_empty() || self.drops_nan_at_any_size() { excused } else { Vec::new() }
+    }
+
+    /// Where the maths gives no one number. An overflow on the way to one is not excused, nor is a
+    /// result that loses the NaN of its operand.
+    pub(super) fn at_poles(&mut self, output: &Output) -> Vec<usize> {
+        if !output.dtype().is_float() {
+            return self.at_negative_powers(output);
+        }
+        let is_special = |at: &usize| {
+            let [found, golden] = [output.found(*at), output.golden(*at)];
+            !found.is_finite() || !golden.is_finite() || found == golden
+        };
+        if !output.is_gradient() && !output.bad.iter().any(is_special) {
+            return Vec::new();
+        }
+        self.load(Variant::Nudged);
+        self.load(Variant::WithoutNan);
+        let [nudged, replaced] =
+            [Variant::Nudged, Variant::WithoutNan].map(|kind| self.variants(kind, output.name));
+        let operands: Vec<_> = self.operands().map(|(_, own)| own).collect();
+        let has_nan = operands.iter().any(|own| own.values().any(f64::is_nan));
+        let beside = self.beside(output, &operands);
+        output.those(|at| {
+            let (found, golden) = (output.found(at), output.golden(at));
+            let [nudged, replaced] =
+                [nudged, replaced].map(|own| own.map_or(Vec::new(), |own| own.at(at)));
+            let is_undefined = |own: &f64| own.is_nan();
+            // On one side it has no value, or another one.
+            let is_singular = output.jumps(at, &nudged)
+                || (nudged.iter().any(is_undefined) && !nudged.iter().all(is_undefined));
+            let meets_nan = replaced.iter().any(|own| own.to_bits() != replaced[0].to_bits());
+            match () {
+                // Only the signs of zeros can differ.
+                _ if found == golden => golden == 0.0,
+                _ if golden.is_nan() => {
+                    output.is_gradient() || !has_nan || replaced.last().is_some_and(is_undefined)
+                }
+                _ if found.is_nan() && meets_nan => true,
+                _ if !output.is_gradient() => {
+                    let is_pole = is_singular || nudged.iter().any(is_undefined);
+                    golden.is_infinite() && !found.is_finite() && is_pole
+                }
+                _ if golden.is_infinite() => !found.is_finite() || is_singular,
+                _ if !found.is_finite() => is_singular || beside(at),
+                _ if meets_nan => output.is_among(at, &[&replaced[..], &[0.0, golden]].concat()),
+                _ => is_singular && nudged.iter().any(|own| !own.is_finite()),
+            }
+        })
+    }
+
+    /// For a gradient of an elementwise program: whether an operand of an element is not finite.
+    fn beside<'b>(
+        &self,
+        output: &'b Output,
+        operands: &'b [Tensor],
+    ) -> impl Fn(usize) -> bool + 'b {
+        let shape = &output.current.shape;
+        let mut seeds = self.program.inputs.iter().filter(|input| Role::Seed.is(&input.name));
+        let is_elementwise = seeds.all(|seed| seed.shape == *shape);
+        move |at| {
+            let mut own = operands.iter().filter_map(|operand| broadcast(operand, shape, at));
+            is_elementwise && own.any(|own| !own.is_finite())
+        }
+    }
+
+    /// An integer has no negative power.
+    fn at_negative_powers(&self, output: &Output) -> Vec<usize> {
+        let step = self.program.step_of(output.name).map(|at| &self.program.steps[at]);
+        let step = step.filter(|step| super::is_listed(&step.op, "pow"));
+        let exponent = step.and_then(|step| match step.args.get("exponent")? {
+            Arg::Tensor(name) => self.program.input(name),
+            _ => None,
+        });
+        let exponent = |at| broadcast(exponent.as_ref()?, &output.current.shape, at);
+        output.those(|at| exponent(at).is_some_and(|own| own < 0.0))
+    }
+}

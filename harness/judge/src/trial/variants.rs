@@ -1,0 +1,192 @@
+//! PyTorch's results for slightly other programs, which show what a convention may touch.
+
+use twinsor_core::answer::Tensors;
+use twinsor_core::case::{Layout, Random};
+use twinsor_core::convention::Convention;
+use twinsor_core::element::{Number, count};
+use twinsor_core::golden::{Golden, Part};
+use twinsor_core::program::{Program, ProgramKind, Role};
+use twinsor_protocol::{Arg, DType, Tensor};
+
+use super::{Trial, Witness};
+use crate::element::value;
+
+/// Each variant holds every output in f64 several times over.
+const MAX_ELEMENTS: usize = 1 << 21;
+
+/// As a share of each input: far below the rounding of an f32, and far above that of an f64.
+const NUDGE: f64 = 1e-10;
+
+/// Stands in for an infinity, so that two of them can be told apart.
+const HUGE: f64 = 1e300;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variant {
+    /// Every input moved by a hair: in rising order, in falling order, and at random. A result that
+    /// jumps is at a tie, a kink or a pole.
+    Nudged,
+    /// Every NaN replaced: by -inf, by inf, and by an ordinary number.
+    WithoutNan,
+    /// Every number among the arguments rounded to the dtype of its step's result.
+    RoundedScalars,
+}
+
+impl Variant {
+    fn name(self) -> &'static str {
+        ["nudged", "without_nan", "rounded_scalars"][self as usize]
+    }
+
+    fn needed_by(convention: Convention) -> &'static [Self] {
+        match convention {
+            Convention::Promotion => &[Self::RoundedScalars],
+            Convention::Kinks | Convention::Ties => &[Self::Nudged],
+            Convention::DropsNan => &[Self::WithoutNan],
+            Convention::Poles => &[Self::Nudged, Self::WithoutNan],
+            _ => &[],
+        }
+    }
+
+    /// Adds to `golden` what `conventions` need where there is no PyTorch. False if it has all that.
+    pub fn store(
+        conventions: &[Convention],
+        program: &Program,
+        golden: &mut Golden,
+        witness: &mut dyn Witness,
+    ) -> bool {
+        let before = golden.record.variants.len();
+        for kind in conventions.iter().flat_map(|own| Self::needed_by(*own)) {
+            if golden.record.variants.insert(kind.name().into()) {
+                let made = kind.results(program, golden, witness).into_iter();
+                let key = |name: String| Part::Variants.key_under(&name, kind.name());
+                golden.tensors.extend(made.map(|(name, stack)| (key(name), stack)));
+            }
+        }
+        golden.record.variants.len() > before
+    }
+
+    /// For each output, its variants along a new first axis.
+    fn results(self, program: &Program, golden: &Golden, witness: &mut dyn Witness) -> Tensors {
+        let answers: Option<Vec<_>> =
+            self.programs(program, golden).iter().map(|own| witness.pytorch(own)).collect();
+        let answers = answers.filter(|all| !all.is_empty());
+        let stack = |name: &String| {
+            let (answers, shape) = (answers.as_ref()?, &golden.tensors.get(name)?.shape);
+            let mut data = Vec::new();
+            for answer in answers {
+                let own = answer.get(name).filter(|own| own.shape == *shape)?;
+                data.extend(own.values().flat_map(f64::to_le_bytes));
+            }
+            let shape = [&[answers.len()], &shape[..]].concat();
+            Some((name.clone(), Tensor { dtype: DType::F64, shape, data }))
+        };
+        program.outputs.iter().filter_map(stack).collect()
+    }
+
+    /// None where they would all be the program itself.
+    fn programs(self, program: &Program, golden: &Golden) -> Vec<Program> {
+        let outputs = program.outputs.iter().filter_map(|name| golden.tensors.get(name));
+        let inputs = program.inputs.iter().map(|input| input.shape.iter().product::<usize>());
+        let is_plain = matches!(program.kind, ProgramKind::Ops | ProgramKind::Model { .. })
+            && golden.record.rejected.is_none()
+            && golden.record.laws.is_empty()
+            && !program.dtypes(&golden.record.trace).iter().any(|dtype| dtype.is_complex());
+        if !is_plain || inputs.chain(outputs.map(count)).sum::<usize>() > MAX_ELEMENTS {
+            return Vec::new();
+        }
+        let floats = program.inputs.iter().filter(|input| input.dtype.is_float());
+        let values = || floats.clone().flat_map(|own| Vec::from_iter(own.contiguous().values()));
+        match self {
+            Self::Nudged => {
+                let least = values().map(f64::abs).filter(|own| *own > 0.0).fold(1.0, f64::min);
+                let total = values().count() as f64;
+                let nudged = |(run, sign): (u64, f64)| {
+                    let (mut random, mut at) = (Random::new("", run, "nudge"), 0.0);
+                    in_f64(program, &mut |x| {
+                        at += 1.0;
+                        let step = match run {
+                            0 => 1.0 + at / total,
+                            _ => random.sign() * (1.0 + random.unit()),
+                        };
+                        let x = if x.is_infinite() { HUGE.copysign(x) } else { x };
+                        let size = if x == 0.0 { NUDGE.min(least / 4.0) } else { NUDGE * x.abs() };
+                        x + sign * step * size
+                    })
+                };
+                (0..3).flat_map(|run| [(run, 1.0), (run, -1.0)]).map(nudged).collect()
+            }
+            Self::WithoutNan if values().any(f64::is_nan) => {
+                [f64::NEG_INFINITY, f64::INFINITY, 0.5]
+                    .map(|other| in_f64(program, &mut |x| if x.is_nan() { other } else { x }))
+                    .into()
+            }
+            Self::WithoutNan => Vec::new(),
+            Self::RoundedScalars => {
+                let mut rounded = in_f64(program, &mut |x| x);
+                for (step, traced) in rounded.steps.iter_mut().zip(&golden.record.trace) {
+                    let result = traced.results.first().and_then(|own| own.dtype?.format());
+                    let operand = twinsor_core::case::operands(step).into_iter().find_map(|name| {
+                        floats.clone().find(|input| input.name == name)?.dtype.format()
+                    });
+                    let Some(format) = result.or(operand) else { continue };
+                    for (name, arg) in &mut step.args {
+                        *arg = match *arg {
+                            Arg::Float(x) if name != "eps" => Arg::Float(format.round(x)),
+                            Arg::Int(x)
+                                if name == "other" && format.round(x as f64) != x as f64 =>
+                            {
+                                Arg::Float(format.round(x as f64))
+                            }
+                            _ => continue,
+                        };
+                    }
+                }
+                Vec::from_iter((rounded.steps != program.steps).then_some(rounded))
+            }
+        }
+    }
+}
+
+/// `program` on contiguous inputs whose floats are in f64. Those of the case's own go through `change`.
+fn in_f64(program: &Program, change: &mut dyn FnMut(f64) -> f64) -> Program {
+    let mut other = Program { unchanged: Vec::new(), kind: ProgramKind::Ops, ..program.clone() };
+    for input in other.inputs.iter_mut().filter(|input| input.dtype.is_float()) {
+        let (old, is_seed, mut data) = (input.contiguous(), Role::Seed.is(&input.name), Vec::new());
+        for x in old.values() {
+            Number::Float(if is_seed { x } else { change(x) }).encode(DType::F64, &mut data);
+        }
+        let new = Tensor { dtype: DType::F64, shape: old.shape.clone(), data };
+        *input = Layout::Contiguous.place(&input.name, &old.shape, new);
+    }
+    other
+}
+
+/// The variants of one output.
+#[derive(Clone, Copy)]
+pub struct Stack<'a>(&'a Tensor);
+
+impl Stack<'_> {
+    /// Those of one element.
+    pub fn at(self, position: usize) -> Vec<f64> {
+        let (runs, length) = (self.0.shape[0], count(self.0) / self.0.shape[0]);
+        (0..runs).map(|run| value(self.0, run * length + position)).collect()
+    }
+}
+
+impl Trial<'_> {
+    /// Has PyTorch make them, unless the golden has them.
+    pub(crate) fn load(&mut self, kind: Variant) {
+        if !self.golden.record.variants.contains(kind.name()) && !self.variants.contains_key(&kind)
+        {
+            let made = kind.results(self.program, self.golden, self.witness);
+            self.variants.insert(kind, made);
+        }
+    }
+
+    /// Those of the output `name`, once they are loaded.
+    pub(crate) fn variants(&self, kind: Variant, name: &str) -> Option<Stack<'_>> {
+        let name = Role::Alone.base(name).unwrap_or(name);
+        let stored = self.golden.tensors.get(&Part::Variants.key_under(name, kind.name()));
+        let stack = stored.or_else(|| self.variants.get(&kind)?.get(name));
+        stack.filter(|stack| stack.shape.first() > Some(&0)).map(Stack)
+    }
+}
