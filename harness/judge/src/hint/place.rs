@@ -1,6 +1,6 @@
 //! Wrong elements that lie together: in one row or column, or at the end.
 
-use twinsor_core::element::{count, unravel};
+use twinsor_core::element::{Number, count, difference, unravel};
 use twinsor_core::program::Program;
 use twinsor_core::text::counted;
 use twinsor_protocol::Input;
@@ -57,7 +57,22 @@ impl Pair<'_> {
         }
         let mut errors: Vec<_> = self.bad.iter().map(|&at| self.error(at)).collect();
         let typical = quantile(&mut errors, 0.5);
-        typical >= CONTRAST || self.passing().all(|at| CONTRAST * self.error(at) <= typical)
+        (typical >= CONTRAST || self.passing().all(|at| CONTRAST * self.error(at) <= typical))
+            && self.stands_out()
+    }
+
+    /// The other elements may be as far off, and pass only because their budgets are wider.
+    fn stands_out(&self) -> bool {
+        let largest = |positions: &mut dyn Iterator<Item = usize>| {
+            positions.fold([0f64; 2], |[absolute, relative], at| {
+                let golden = Number::at(self.golden, at);
+                let error = difference(golden, Number::at(self.current, at));
+                [absolute.max(error), relative.max(error / golden.abs())]
+            })
+        };
+        let inside = largest(&mut self.bad.iter().copied());
+        let outside = largest(&mut self.passing().filter(|&at| self.slack(at).is_finite()));
+        inside.into_iter().zip(outside).any(|(own, other)| own > CONTRAST * other)
     }
 
     fn line(&self) -> Option<String> {

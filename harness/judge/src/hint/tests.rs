@@ -137,6 +137,18 @@ fn special_values_are_no_tail_and_an_underflow_is_no_missing_write() {
 }
 
 #[test]
+fn a_row_is_not_the_only_wrong_one_because_the_others_have_wider_budgets() {
+    let of = |change: fn(usize) -> f64| {
+        tensor(DType::F32, &[6, 6], (0..36).map(|at| value(at) + change(at)))
+    };
+    let (golden, current) = (of(|_| 0.0), of(|at| 0.1 * noise(value(at))));
+    let budget = tensor(DType::F32, &[6, 6], (0..36).map(|at| if at < 6 { 1e-6 } else { 9.0 }));
+    let reference = Reference { budget: Some(&budget), ..(&golden).into() };
+    let tolerance = Tolerance::of(Rule::Budget(1.0));
+    assert!(for_elements(reference, &tolerance, &current, &[0, 1, 2, 3, 4, 5], false).is_empty());
+}
+
+#[test]
 fn a_row_that_became_a_column_is_no_wrong_keepdim() {
     let of = |a: &[usize], b: &[usize]| {
         let [a, b] = [a, b].map(|shape| tensor(DType::F32, shape, [0.0; 3]));
