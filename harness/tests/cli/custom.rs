@@ -14,7 +14,10 @@ impl Project {
     fn with_sdk(&self, arguments: &str) -> Run {
         let sdk = repository().join("sdk/python");
         let path = "PATH=\"$(dirname \"$PYTHON\"):$PATH\"";
-        self.shell(&format!("{path} PYTHONPATH='{}' twinsor {arguments} -j1", sdk.display()))
+        self.shell(&format!(
+            "{path} PYTHONPATH='{}':\"$PYTHONPATH\" twinsor {arguments} -j1",
+            sdk.display()
+        ))
     }
 }
 

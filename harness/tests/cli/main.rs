@@ -104,6 +104,9 @@ impl Project {
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).env("PATH", path).env("PYTHON", python()).current_dir(&self.0);
+        // The sitecustomize.py there spares each oracle the import of PyTorch.
+        shell.env("PYTHONPATH", repository().join("harness/tests/cli/warm"));
+        shell.env("TESTS_PID", std::process::id().to_string());
         shell
     }
 
