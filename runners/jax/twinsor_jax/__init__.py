@@ -1,1 +1,1 @@
-"""The runner for JAX: eager calls with 64-bit types on, and gradients from `jax.vjp`."""
+"""The runner for JAX: each op under `jax.jit` with 64-bit types on, and `jax.vjp`."""

@@ -14,31 +14,14 @@ import numpy as np
 from twinsor_runner import FP8, Input, Rejected, Unsupported, serve
 from twinsor_shared.arguments import Tensor
 
+from .compiled import Compiler
 from .ops import DTYPES, OPS
 
-#: Each compiled op keeps memory maps, of which Linux gives a process 65,530.
-MAX_COMPILED = 2000
 #: How JAX says that an op is not defined for a dtype, or for a mix of them.
 NO_DTYPE = re.compile(
     r"does not accept dtype|requires arguments to have the same dtypes|not supported for complex"
     r"|does not support complex|no available implicit dtype promotion|[Uu]nsupported .*dtype"
 )
-
-
-class CompiledOps:
-    """Counts them, to drop them all before there are too many."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        jax.monitoring.register_event_duration_secs_listener(self._note)
-
-    def _note(self, event: str, *_: Any, **__: Any) -> None:
-        self._count += event.endswith("backend_compile_duration")
-
-    def trim(self) -> None:
-        if self._count > MAX_COMPILED:
-            self._count = 0
-            jax.clear_caches()
 
 
 def refusing(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,7 +31,7 @@ def refusing(op: Callable[..., Any]) -> Callable[..., Any]:
     def call(**arguments: Any) -> Any:
         try:
             return op(**arguments)
-        except (TypeError, ValueError, IndexError, OverflowError) as error:
+        except (TypeError, ValueError, IndexError, ArithmeticError, AssertionError) as error:
             frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
             if frame.f_globals["__name__"].startswith("twinsor_"):
                 raise
@@ -73,16 +56,16 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     # It would hide the frames that `refusing` looks for.
     jax.config.update("jax_traceback_filtering", "off")
-    compiled, devices = CompiledOps(), jax.devices()
+    compiler, devices = Compiler(), jax.devices()
 
     def upload(x: Input) -> Tensor:
-        compiled.trim()
+        compiler.trim()
         array = x.contiguous()
         return jax.device_put(array.view(DTYPES[x.dtype]) if x.dtype in ("bf16", *FP8) else array)
 
     serve(
         "jax",
-        {name: refusing(op) for name, op in OPS.items()},
+        {name: refusing(compiler.jit(op)) for name, op in OPS.items()},
         version=jax.__version__,
         dtypes=DTYPES,
         upload=upload,

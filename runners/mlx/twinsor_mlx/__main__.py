@@ -18,7 +18,8 @@ from .ops import DTYPES, OPS
 #: How MLX says that it lacks a gradient, a dtype or an option.
 LACK = re.compile(
     r"[Nn]ot (yet )?(implemented|supported)|NYI|[Uu]nsupported|[Oo]nly .*(supported|allowed)"
-    r"|[Oo]nly supports?|[Cc]annot calculate VJP|floating point type"
+    r"|[Oo]nly supports?|[Cc]annot calculate VJP|floating point type|Can only handle|must be 32-bit"
+    r"|Cannot gather with indices type"
 )
 
 

@@ -41,6 +41,11 @@ def gelu(self: Tensor, approximate: str) -> Tensor:
     return choose({"none": nn.gelu, "tanh": nn.gelu_approx}, approximate, "approximation")(self)
 
 
+def leaky_relu(self: Tensor, negative_slope: float) -> Tensor:
+    require(negative_slope <= 1, "no slope above 1: MLX defines it as a maximum")
+    return nn.leaky_relu(self, negative_slope)
+
+
 def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     require(weight.ndim == 2, "no linear layer without a matrix")
     layer = nn.Linear(1, 1, bias is not None)
@@ -180,9 +185,9 @@ def classes(logits: Tensor, target: Tensor) -> int:
     """Their axis. MLX has no `ignore_index`, and would read the logit -100."""
     require(logits.ndim, "no loss without classes")
     axis = min(1, logits.ndim - 1)
-    if target.ndim != logits.ndim:
-        require(not target.size or target.min().item() >= 0, "no target that is ignored")
-        in_bounds(logits, (slice(None),) * axis + (target,))
+    require(target.ndim != logits.ndim, "no probabilities that need not add up to 1")
+    require(not target.size or target.min().item() >= 0, "no target that is ignored")
+    in_bounds(logits, (slice(None),) * axis + (target,))
     return axis
 
 
@@ -204,7 +209,7 @@ LAYERS: Ops = {
     **unary_ops(nn, "relu relu6 silu softplus log_sigmoid mish hardswish"),
     "gelu": gelu,
     "elu": lambda self, alpha: nn.elu(self, alpha),
-    "leaky_relu": lambda self, negative_slope: nn.leaky_relu(self, negative_slope),
+    "leaky_relu": leaky_relu,
     "hardtanh": lambda self, min_val, max_val: nn.hard_tanh(self, min_val, max_val),
     "log_softmax": lambda self, dim, dtype: in_dtype(lambda x: nn.log_softmax(x, dim), self, dtype),
     "linear": linear,

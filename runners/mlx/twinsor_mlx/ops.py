@@ -42,6 +42,11 @@ def argsort(self: Tensor, dim: int, stable: bool | None = None) -> Tensor:
     return mx.stop_gradient(mx.argsort(self, dim)).astype(mx.int64)
 
 
+def triangle(keep: Any, x: Tensor, diagonal: int) -> Tensor:
+    require(abs(diagonal) < 2**31, "no diagonal past 32 bits")
+    return keep(x, diagonal)
+
+
 def vector_norm(self: Tensor, ord: float, dim: list[int] | None, keepdim: bool, dtype: Any) -> Any:
     x = self if dtype is None else self.astype(dtype)
     if ord == 2 and not dim:
@@ -72,6 +77,8 @@ OPS: Ops = {
     **numpy_shapes.index_ops(mx, update, in_bounds),
     **unary_ops(mx, "rsqrt erf sigmoid contiguous"),
     "flatten": lambda self, start_dim, end_dim: mx.flatten(self, start_dim, end_dim),
+    "tril": lambda self, diagonal: triangle(mx.tril, self, diagonal),
+    "triu": lambda self, diagonal: triangle(mx.triu, self, diagonal),
     "softmax": lambda self, dim, dtype: in_dtype(lambda x: mx.softmax(x, dim), self, dtype),
     "logsumexp": lambda self, dim, keepdim: mx.logsumexp(self, axes(dim), keepdim),
     "linalg_vector_norm": vector_norm,

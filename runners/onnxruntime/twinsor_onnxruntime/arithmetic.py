@@ -59,6 +59,10 @@ def div(self: Tensor, other: Tensor, rounding_mode: str | None = None) -> Tensor
 
 
 def clip(x: Tensor, low: Any, high: Any) -> Tensor:
+    require(low is not None or high is not None, "no Clip that needs a bound")
+    if is_float(x):
+        # Clip's own defaults are the largest finite numbers.
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
     bounds = [constant(each, x.dtype) for each in (low, high)]
     require(all(each is None or each.ndim == 0 for each in bounds), "no Clip between tensors")
     return node("Clip", x, *bounds)

@@ -191,6 +191,9 @@ def attention(
     require(query.shape[0] == key.shape[0] == value.shape[0], "no broadcasting of the batch")
     require(key.shape[1] == value.shape[1], "no broadcasting of the keys' heads")
     require(enable_gqa or key.shape[1] in (1, query.shape[1]), "no Attention that never groups")
+    is_padded = attn_mask is not None and attn_mask.shape[-1:] != key.shape[2:3]
+    require(not is_padded, "no mask that broadcasts over the keys: ONNX pads a short one")
+    require(scale != 0, "no scale of 0, which stands for the default")
     factor = None if scale is None else attribute(scale, query)
     return node("Attention", query, key, value, attn_mask, is_causal=int(is_causal), scale=factor)
 
@@ -207,7 +210,7 @@ def class_loss(op: str) -> Callable[..., Tensor]:
 
 
 RANKS = (1, 2, 3)
-ANTIALIASED = {"antialias": 1, "exclude_outside": 1}
+ANTIALIASED: dict[str, Any] = {"antialias": 1, "exclude_outside": 1}
 LAYERS: Ops = {
     "linear": linear,
     "layer_norm": layer_norm,

@@ -32,8 +32,12 @@ REFUSALS = (
     errors.RuntimeException,
     RuntimeError,
 )
-#: How it says that ONNX does not define the op for these dtypes, or that it has no kernel for them.
-LACK = re.compile(r"Type Error|NOT_IMPLEMENTED|[Uu]nsupported .*type|[Tt]ype.* (is )?not supported")
+#: How it says that ONNX does not define the op for these operands, or that it has no such kernel.
+LACK = re.compile(
+    r"Type Error|NOT_IMPLEMENTED|[Uu]nsupported .*type|type.* not supported|Only support"
+)
+#: The last opset in which it runs these: later it has no kernel for them.
+LAST_OPSET = {"Attention": 24, "Swish": 24}
 
 
 @functools.cache
@@ -94,7 +98,8 @@ def node(op: str, *inputs: Tensor, **attributes: Any) -> Tensor:
 
 def nodes(op: str, count: int, *inputs: Tensor, **attributes: Any) -> list[Tensor]:
     """The first `count` outputs. An input or attribute that is None is left out."""
-    require(onnx.defs.has(op, opset()), f"no {op} in opset {opset()}")
+    version = min(opset(), LAST_OPSET.get(op, opset()))
+    require(onnx.defs.has(op, version), f"no {op} in opset {version}")
     types = tuple(None if x is None else (type_code(x.dtype), x.shape) for x in inputs)
     options = tuple(
         (name, tuple(value) if isinstance(value, list) else value)
@@ -105,12 +110,12 @@ def nodes(op: str, count: int, *inputs: Tensor, **attributes: Any) -> list[Tenso
     arrays = {f"x{at}": np.asarray(x, order="C") for at, x in enumerate(inputs) if x is not None}
     feed = {name: _ort_value(array) for name, array in arrays.items()}
     try:
-        outputs = _session(opset(), op, types, count, options).run_with_ort_values(None, feed)
+        outputs = _session(version, op, types, count, options).run_with_ort_values(None, feed)
     except errors.NotImplemented as error:
         raise Unsupported(f"no kernel of {op} for these dtypes") from error
     except REFUSALS as error:
         if LACK.search(str(error)):
-            raise Unsupported(f"no {op} for these dtypes") from error
+            raise Unsupported(f"no {op} for these operands") from error
         raise Rejected(str(error)) from error
     return [_array(value) for value in outputs]
 

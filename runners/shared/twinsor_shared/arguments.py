@@ -77,6 +77,7 @@ def flattened_shape(x: Tensor, start_dim: int, end_dim: int) -> list[int]:
 def unit_axes(x: Tensor, dim: int | Sequence[int] | None) -> list[int]:
     """Those that `squeeze` removes: ATen passes over longer ones, which others refuse."""
     named = range(x.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
+    require(len({axis_of(x, at) for at in named}) == len(named), "no axis that is named twice")
     return [at for at in named if length(x, at) == 1]
 
 
@@ -122,6 +123,7 @@ def resized(
     given = output_size or scale_factors or ()
     require(len(given) == rank and not (output_size and scale_factors), "no such size")
     sizes = output_size or [n * factor for n, factor in zip(x.shape[2:], given)]
+    require(min(sizes) >= 1, "no resizing to nothing")
     require(all(size == int(size) for size in sizes), "no scale apart from the ratio of the sizes")
     return [int(size) for size in sizes]
 
