@@ -102,6 +102,11 @@ verify-vulkan *args: build
 verify-candle *args: build
     @tools/check/verify-candle "$@"
 
+# Try the runner for ONNX Runtime on a few cases.
+[private]
+verify-onnxruntime: build
+    @tools/check/verify-onnxruntime
+
 # Verify the example runners in Python, Rust and C on the suite's cases of their ops.
 [private]
 verify-examples *args: build
