@@ -70,7 +70,7 @@ impl Distance {
 
 pub struct Test<'a> {
     pub reference: Reference<'a>,
-    tolerance: &'a Tolerance,
+    pub tolerance: &'a Tolerance,
     format: Option<Format>,
 }
 

@@ -10,6 +10,7 @@ mod dtypes;
 mod expectations;
 mod faults;
 mod files;
+mod findings;
 mod formats;
 mod goldens;
 mod hints;

@@ -20,6 +20,7 @@ const BUDGETS: f64 = 4.0;
 
 /// In epsilons of 1, for a formula of a few steps and a seed of up to 2.
 const ABSOLUTE: f64 = 16.0;
+const ABSOLUTE_IN_A_HALF: f64 = 1.0;
 
 /// Halves are taken to be computed in f32.
 fn working(output: &Output) -> Option<Format> {
@@ -53,7 +54,11 @@ pub fn few_ulps(output: &Output) -> Vec<usize> {
 pub fn absolute_error(output: &Output) -> Vec<usize> {
     let is_due = output.depends_on(FUNCTIONS) && !output.fails_as_a_whole;
     let Some(format) = working(output).filter(|_| is_due) else { return Vec::new() };
-    within(output, |at| output.room(at, 0.0) + ABSOLUTE * format.epsilon())
+    // Where steps are declared to be rounded to a half, the formula cancels in that.
+    let mut declared = output.test.tolerance.arithmetic.split('+').filter_map(DType::parse);
+    let half =
+        declared.find_map(DType::format).map_or(0.0, |own| ABSOLUTE_IN_A_HALF * own.epsilon());
+    within(output, |at| output.room(at, 0.0) + half.max(ABSOLUTE * format.epsilon()))
 }
 
 pub fn f32_accuracy(output: &Output) -> Vec<usize> {

@@ -81,7 +81,8 @@ impl Output<'_> {
     /// Whether the finite ones of these variants of an element differ by more than a nudge explains.
     fn jumps(&self, at: usize, variants: &[f64]) -> bool {
         let (low, high) = range(variants);
-        high - low > self.room(at, 0.0) + 1e-6 * low.abs().max(high.abs())
+        // A budget is large beside a pole, and the variants themselves are in f64.
+        high - low > self.room(at, 0.0).min(1e-4) + 1e-6 * low.abs().max(high.abs())
     }
 
     fn depends_on(&self, ops: &str) -> bool {

@@ -31,6 +31,9 @@ impl Trial<'_> {
         let step = self.program.step_of(name).map(|at| &self.program.steps[at]);
         let is_named =
             step.is_some_and(|step| step.args.values().any(|own| *own == Arg::DType(right)));
+        // A sum of integers may be widened once its terms have that dtype.
+        let is_sum = step.is_some_and(|step| super::is_listed(&step.op, "sum prod cumsum cumprod"));
+        let is_named = is_named && !(is_sum && own.format().or(right.format()).is_none());
         let base = Role::Alone.base(name).unwrap_or(name);
         let is_input = self.program.inputs.iter().any(|input| input.name == base);
         let operands = self.program.inputs.iter().filter(|input| !Role::Seed.is(&input.name));

@@ -52,6 +52,8 @@ impl Trial<'_> {
             [Variant::Nudged, Variant::WithoutNan].map(|kind| self.variants(kind, output.name));
         let operands: Vec<_> = self.operands().map(|(_, own)| own).collect();
         let has_nan = operands.iter().any(|own| own.values().any(f64::is_nan));
+        // A mask of equal elements is empty beside NaN, and sharing by it is 0 / 0.
+        let selects = output.depends_on(SELECTIONS) && !self.is_elementwise(output);
         let beside = self.beside(output, &operands);
         output.those(|at| {
             let (found, golden) = (output.found(at), output.golden(at));
@@ -61,7 +63,10 @@ impl Trial<'_> {
             // On one side it has no value, or another one.
             let is_singular = output.jumps(at, &nudged)
                 || (nudged.iter().any(is_undefined) && !nudged.iter().all(is_undefined));
-            let meets_nan = replaced.iter().any(|own| own.to_bits() != replaced[0].to_bits());
+            let is_other =
+                |own: &f64| (own - golden).abs() > output.room(at, golden) + 1e-6 * golden.abs();
+            let meets_nan = replaced.iter().any(|own| own.to_bits() != replaced[0].to_bits())
+                || (output.is_gradient() && replaced.iter().any(is_other));
             match () {
                 // Only the signs of zeros can differ.
                 _ if found == golden => golden == 0.0,
@@ -74,11 +79,16 @@ impl Trial<'_> {
                     golden.is_infinite() && !found.is_finite() && is_pole
                 }
                 _ if golden.is_infinite() => !found.is_finite() || is_singular,
-                _ if !found.is_finite() => is_singular || beside(at),
+                _ if !found.is_finite() => is_singular || beside(at) || (has_nan && selects),
                 _ if meets_nan => output.is_among(at, &[&replaced[..], &[0.0, golden]].concat()),
                 _ => is_singular && nudged.iter().any(|own| !own.is_finite()),
             }
         })
+    }
+
+    fn is_elementwise(&self, gradient: &Output) -> bool {
+        let mut seeds = self.program.inputs.iter().filter(|input| Role::Seed.is(&input.name));
+        seeds.all(|seed| seed.shape == gradient.current.shape)
     }
 
     /// For a gradient of an elementwise program: whether an operand of an element is not finite.
@@ -88,8 +98,7 @@ impl Trial<'_> {
         operands: &'b [Tensor],
     ) -> impl Fn(usize) -> bool + 'b {
         let shape = &output.current.shape;
-        let mut seeds = self.program.inputs.iter().filter(|input| Role::Seed.is(&input.name));
-        let is_elementwise = seeds.all(|seed| seed.shape == *shape);
+        let is_elementwise = self.is_elementwise(output);
         move |at| {
             let mut own = operands.iter().filter_map(|operand| broadcast(operand, shape, at));
             is_elementwise && own.any(|own| !own.is_finite())

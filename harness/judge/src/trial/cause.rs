@@ -77,15 +77,18 @@ impl Trial<'_> {
             }
         }
         let Some(nearest) = nearest else { return };
+        let is_gross = nearest.outcome.differences.iter().any(|own| self.is_gross(own));
         for suspect in self.suspects(&nearest.outcome) {
+            // Only an accumulator can make a gross error of rounding.
+            if is_gross && !suspect.arithmetic.accumulates() {
+                continue;
+            }
             let tried = self.attempt(made, &[], nearest.flushes, Some(&suspect));
             let Some(attempt) = tried.filter(Attempt::passes) else { continue };
-            if nearest.outcome.differences.iter().any(|own| self.is_gross(own)) {
+            if is_gross || !suspect.has_shape {
+                self.declare_arithmetic(outcome, suspect.arithmetic, &nearest.outcome);
                 outcome.cause = Some(suspect.arithmetic.cause());
                 break;
-            }
-            if !suspect.has_shape {
-                continue;
             }
             let attempt = self.least(made, attempt, Some(&suspect));
             return self.name_cause(outcome, &attempt, &nearest.outcome);
@@ -200,7 +203,9 @@ impl Trial<'_> {
     /// The kinds of arithmetic that are worth a trial, from the most particular to the loosest.
     fn suspects(&self, left: &Outcome) -> Vec<Suspect> {
         let found = || {
-            let difference = left.differences.first().filter(|own| own.elements.is_some())?;
+            let difference = left.differences.first()?;
+            // No rounding makes a NaN.
+            difference.elements.as_ref().filter(|own| own.max_error.is_finite())?;
             let current = self.reply.as_ref().ok()?.outputs.get(&difference.output)?;
             let tolerance = self.judge.tolerance(self.program, &difference.output, current);
             let (reference, _) =
@@ -249,12 +254,7 @@ impl Trial<'_> {
         }
         if let Some(arithmetic) = attempt.arithmetic {
             causes.push((Severity::Imprecise, arithmetic.cause()));
-            for Difference { output, .. } in &left.differences {
-                let dtype = self.golden.tensors.get(output).map(|own| own.dtype.name().into());
-                for setting in arithmetic.lines() {
-                    self.declare(outcome, setting, Some(output), dtype.clone());
-                }
-            }
+            self.declare_arithmetic(outcome, arithmetic, left);
         }
         for Excuse { convention, output, .. } in
             attempt.excuses.iter().filter(|own| !own.is_declared)
@@ -275,6 +275,15 @@ impl Trial<'_> {
         }
         if let Some((severity, cause)) = causes.into_iter().min_by_key(|(severity, _)| *severity) {
             (outcome.severity, outcome.cause) = (Some(severity), Some(cause));
+        }
+    }
+
+    fn declare_arithmetic(&self, outcome: &mut Outcome, arithmetic: Arithmetic, left: &Outcome) {
+        for Difference { output, .. } in &left.differences {
+            let dtype = self.golden.tensors.get(output).map(|own| own.dtype.name().into());
+            for setting in arithmetic.lines() {
+                self.declare(outcome, setting, Some(output), dtype.clone());
+            }
         }
     }
 

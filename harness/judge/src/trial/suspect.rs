@@ -152,8 +152,8 @@ impl Suspect {
         };
         // Any other pattern explains it better.
         let has_pattern = |own: &Statistic| own.test == StatisticKind::Drift || own.row.is_some();
-        let is_open = difference.hints.iter().all(|own| Self::is_vaguer(own))
-            && !difference.statistic.as_ref().is_some_and(has_pattern);
+        let has_no_hint = difference.hints.iter().all(|own| Self::is_vaguer(own));
+        let is_open = has_no_hint && !difference.statistic.as_ref().is_some_and(has_pattern);
         let errors = Errors::of(program, reference, current);
         let fits = |own: &&Candidate| {
             let [low, high] = own.sizes.map(|power| 2f64.powi(power));
@@ -173,10 +173,10 @@ impl Suspect {
                 None,
             )
         });
-        // This hides so much in a long sum that only errors of about an ULP are put down to it.
-        let throughout = halves.map(|half| {
+        // This hides so much in a long sum that only errors of a few ULP are put down to it.
+        let throughout = halves.filter(|_| has_no_hint).map(|half| {
             let epsilon = half.format().map_or(0.0, |format| format.epsilon());
-            let is_small = errors.as_ref().is_none_or(|own| own.size < epsilon);
+            let is_small = errors.as_ref().is_none_or(|own| own.size < 4.0 * epsilon);
             let name = Some(half.name());
             suspect(Arithmetic { compute: name, accumulate: name, what: None }, is_small, None)
         });
@@ -213,6 +213,10 @@ impl Arithmetic {
     /// As TOML.
     pub fn lines(self) -> impl Iterator<Item = String> {
         self.named().map(|(key, name)| format!("{key} = \"{name}\""))
+    }
+
+    pub fn accumulates(self) -> bool {
+        self.accumulate.is_some()
     }
 
     pub fn cause(self) -> String {

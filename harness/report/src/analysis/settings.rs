@@ -46,7 +46,13 @@ pub fn offered(record: &RunRecord) -> Vec<Offered> {
     let offer = |runner: &str| {
         let own = || record.summary.outcomes().filter(|one| one.runner == runner);
         let mut needs = IndexMap::<&str, Need>::new();
-        for outcome in own().filter(|one| one.failed && !one.severity().is_bug()) {
+        let (bugs, others): (Vec<_>, Vec<_>) =
+            own().filter(|one| one.failed).partition(|one| one.severity().is_bug());
+        // Where a setting would hide a bug, the small errors are that bug too.
+        let hiding: Vec<_> = bugs.iter().flat_map(|one| &one.declarations).collect();
+        for outcome in
+            others.iter().filter(|one| !one.declarations.iter().any(|own| hiding.contains(&own)))
+        {
             let mut counted = BTreeSet::new();
             for Declaration { setting, op, dtype } in &outcome.declarations {
                 let need = needs.entry(setting).or_default();

@@ -1,0 +1,100 @@
+"""A library with one of each convention, and beside each a bug that looks like it."""
+
+import numpy as np
+import torch
+from twinsor_runner import BF16, Rejected, serve
+
+DTYPES = {
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "i64": torch.int64,
+    "i32": torch.int32,
+    "bool": torch.bool,
+}
+
+
+def upload(x):
+    flat = x.contiguous().copy()
+    if x.dtype == "bf16":
+        return torch.from_numpy(flat.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(flat)
+
+
+def download(x):
+    return x.view(torch.int16).numpy().view(BF16) if x.dtype == torch.bfloat16 else x.numpy()
+
+
+def gradients(forward, leaves, seeds):
+    results = forward(*(leaf.requires_grad_() for leaf in leaves))
+    return torch.autograd.grad(results, leaves, seeds)
+
+
+def amax(self, dim):
+    """The first of a tie gets the gradient. A path for long rows loses NaN."""
+    return (self.nan_to_num(-np.inf) if self.numel() > 1024 else self).max(dim[0]).values
+
+
+def amin(self, dim):
+    """Each of a tie gets the whole gradient."""
+    least = self.detach().amin(dim, keepdim=True)
+    return (least + ((self - least) * (self == least)).sum(dim, keepdim=True)).squeeze(dim)
+
+
+def total(self, dim):
+    if self.dim() == 0:
+        raise Rejected("no such axis")
+    return self.sum(list(set(dim)), dtype=self.dtype)
+
+
+def attention(query, key, value, attn_mask, scale):
+    """It ignores `scale`."""
+    scores = query @ key.mT / query.shape[-1] ** 0.5
+    return scores.masked_fill(~attn_mask, -np.inf).softmax(-1) @ value
+
+
+def mm(self, mat2):
+    if not self.is_floating_point() or self.numel() == 0 or len(self) == 5:
+        raise Rejected("no kernel")
+    return self @ mat2
+
+
+def softmax(self, dim):
+    terms, sums = (self.float() - self.max()).exp().to(self.dtype), self.new_zeros(())
+    for term in terms:
+        sums = sums + term
+    return terms / sums
+
+
+def flushed(x):
+    return torch.where(x.abs() < torch.finfo(x.dtype).tiny, 0, x)
+
+
+OPS = {
+    "relu": lambda self: torch.where(self >= 0, self, 0),
+    "abs": lambda self: self.abs() + 2 * self * (self == 0),
+    "amax": amax,
+    "amin": amin,
+    "sum": total,
+    "cumsum": lambda self, dim: self.cumsum(dim, dtype=self.dtype) + 1,
+    "exp": lambda self: self.exp().half(),
+    "mul": lambda self, other: self * torch.tensor(other, dtype=self.dtype).float().item(),
+    "std": lambda self, dim: self.var(dim).sqrt(),
+    "elu": lambda self: torch.where(self > 0, self, self.exp() - 1),
+    "cos": lambda self: self.cos().nan_to_num(1.0),
+    "scaled_dot_product_attention": attention,
+    "mm": mm,
+    "neg": lambda self: flushed(-self),
+    "sqrt": lambda self: flushed(self).sqrt(),
+    "tanh": lambda self: self.tanh() * (1 + 3e-6),
+    "sin": lambda self: self.sin() * (1 + 1e-4),
+    "sigmoid": lambda self: torch.where(self < -9, 0, self.sigmoid()),
+    "log": lambda self: self.float().log().to(self.dtype),
+    "log2": lambda self: self.half().log2().to(self.dtype) * 1.002,
+    "softmax": softmax,
+    "silu": lambda self: self * (1 / (1 + (-self).exp())),
+    "round": lambda self: (self.abs() + 0.5).floor().copysign(self),
+    "floor": lambda self: self.ceil() - 1,
+}
+serve("library", OPS, dtypes=DTYPES, upload=upload, download=download, gradients=gradients)
