@@ -80,6 +80,11 @@ verify-all *args: build test-packages
 verify-models: build
     @tools/check/verify-models
 
+# Run the suite on real libraries, confirm their bugs, and write reports/scoreboard/. See --help.
+[group('measure')]
+scoreboard *args: build
+    @PYTHONPATH=tools {{ python }} -m scoreboard "$@"
+
 # Run cases against subtly wrong and soundly different kernels. See --help.
 [group('measure')]
 mutants *args: build
@@ -96,11 +101,6 @@ bench-harness *args: build test-packages
 [private]
 verify-vulkan *args: build
     @tools/check/lavapipe26 --validated target/release/twinsor verify --runner vulkan "$@"
-
-# Build the runner for candle, confirm its findings, and verify it.
-[private]
-verify-candle *args: build
-    @tools/check/verify-candle "$@"
 
 # Try the runner for ONNX Runtime on a few cases.
 [private]

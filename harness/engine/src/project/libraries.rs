@@ -46,6 +46,9 @@ pub const LIBRARIES: &[Library] = &[
         modules: &["mlx", "numpy"],
         packages: if cfg!(target_os = "macos") { "mlx numpy" } else { "'mlx[cpu]' numpy" },
     },
+    // It finds the library itself, which is no Python package.
+    Library { name: "ggml", folder: "ggml", modules: &["numpy"], packages: "numpy" },
+    Library { name: "ggml-vulkan", folder: "ggml", modules: &["numpy"], packages: "numpy" },
 ];
 
 impl Library {

@@ -1,0 +1,9 @@
+use candle_core::{DType, Device::Cpu, Result, Tensor};
+
+fn main() -> Result<()> {
+    let result = Tensor::new(&[f32::NEG_INFINITY], &Cpu)?.log_sum_exp(0)?;
+    let got: Vec<f64> = result.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?;
+    let expected = [f64::NEG_INFINITY];
+    println!("expected {expected:?}, got {got:?}");
+    std::process::exit(if got == expected { 0 } else { 3 })
+}

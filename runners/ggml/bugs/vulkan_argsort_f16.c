@@ -1,0 +1,30 @@
+// cc vulkan_argsort_f16.c -lggml -lggml-base -lm
+#include <ggml-alloc.h>
+#include <ggml-backend.h>
+#include <stdio.h>
+
+int main(int argc, char **argv) {
+    ggml_backend_t backend = ggml_backend_init_by_name(argc > 1 ? argv[1] : "Vulkan0", NULL);
+    if (!backend) return 1;
+    struct ggml_context *ctx = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+    struct ggml_tensor *x = ggml_new_tensor_1d(ctx, GGML_TYPE_F16, 4);
+    struct ggml_tensor *y = ggml_argsort(ctx, x, GGML_SORT_ORDER_ASC);
+    if (!ggml_backend_supports_op(backend, y)) return 0;
+
+    ggml_backend_buffer_clear(ggml_backend_alloc_ctx_tensors(ctx, backend), 0);
+    ggml_fp16_t halves[4];
+    ggml_fp32_to_fp16_row((float[]){4, 1, 3, 2}, halves, 4);
+    ggml_backend_tensor_set(x, halves, 0, sizeof halves);
+    struct ggml_cgraph *graph = ggml_new_graph(ctx);
+    ggml_build_forward_expand(graph, y);
+    ggml_backend_graph_compute(backend, graph);
+
+    int32_t expected[] = {1, 3, 2, 0}, got[4];
+    ggml_backend_tensor_get(y, got, 0, sizeof got);
+    bool is_right = true;
+    for (int i = 0; i < 4; i++) {
+        printf("expected %d, got %d\n", expected[i], got[i]);
+        is_right &= got[i] == expected[i];
+    }
+    return is_right ? 0 : 3;
+}

@@ -1,0 +1,1 @@
+"""Twinsor's runner for ggml, which it loads with ctypes."""

@@ -1,0 +1,1 @@
+"""Runs the suite on real libraries, confirms their known bugs, and writes reports/scoreboard/."""
