@@ -9,7 +9,7 @@ use toml_edit::{DocumentMut, Table, value};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Result};
 use twinsor_core::files::read_text;
-use twinsor_core::outcome::{Bounds, Outcome, Verdict, describe_cause};
+use twinsor_core::outcome::{Bounds, Outcome, Severity, Verdict, describe_cause};
 use twinsor_judge::{Expectation, Selector};
 use twinsor_protocol::wire::Hello;
 use twinsor_report::is_compared;
@@ -211,15 +211,15 @@ fn by_cause(failures: &mut Vec<Observed>, reason: &str) -> Vec<Table> {
     let cause = |outcome: &Outcome| outcome.cause.clone().filter(|_| !outcome.severity().is_bug());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (case, outcome) in failures.iter() {
-        cause(outcome).into_iter().for_each(|own| groups.entry(own).or_default().push(*case));
+        cause(outcome).into_iter().for_each(|own| groups.entry(own).or_default().push((*case, *outcome)));
     }
     groups.retain(|_, cases| cases.len() >= declined::MANY);
     failures.retain(|(_, outcome)| cause(outcome).is_none_or(|own| !groups.contains_key(&own)));
-    let entry = |(cause, mut cases): (String, Vec<&Case>)| {
+    let entry = |(cause, mut cases): (String, Vec<Observed>)| {
         // A chain adds an op only if none of its own is listed.
-        cases.sort_by_key(|case| case.ops().len());
+        cases.sort_by_key(|(case, _)| case.ops().len());
         let mut ops = BTreeSet::new();
-        for own in cases.iter().map(|case| case.ops()) {
+        for own in cases.iter().map(|(case, _)| case.ops()) {
             if !own.iter().any(|op| ops.contains(op)) {
                 ops.extend(own);
             }
@@ -227,6 +227,11 @@ fn by_cause(failures: &mut Vec<Observed>, reason: &str) -> Vec<Table> {
         let reason = format!("{reason}: {}", describe_cause(&cause));
         let mut table = table(&reason, "op", ops.into_iter().map(String::from).collect());
         table["cause"] = value(cause);
+        // A convention has no degrees, but an error has.
+        let mut bounds = Bounds::default();
+        let imprecise = cases.iter().filter(|own| own.1.severity() == Severity::Imprecise);
+        imprecise.for_each(|(_, outcome)| bounds.widen(outcome));
+        edit::set_bounds(&mut table, &bounds);
         table
     };
     groups.into_iter().map(entry).collect()
