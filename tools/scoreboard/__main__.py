@@ -62,15 +62,14 @@ def verify(name: str, arguments: list[str], folder: Path, env: dict[str, str]) -
     return read_summary(folder, name)
 
 
-def measure(entry: Entry, reuse: bool, jobs: list[str]) -> Score:
+def measure(entry: Entry, reuse: bool, sample: int, jobs: list[str]) -> Score:
     installation = entry.install(entry)
     env, folder = {**os.environ, **installation.env}, REPORTS / entry.name
     if reuse and (folder / "summary.json").exists():
         summary = read_summary(folder, entry.name)
-        if not entry.part and (summary.get("selection", "cases") != "cases" or "shard" in summary):
-            raise Failure(f"{folder} holds a run of only part of the suite")
     else:
-        summary = verify(entry.name, [*entry.part, *jobs], folder, env)
+        shard = [f"--shard=1/{parts}"] if (parts := max(sample, entry.sample)) > 1 else []
+        summary = verify(entry.name, [*entry.arguments, *shard, *jobs], folder, env)
     found = score(summary, entry.name)
     listed = bugs.of_library(entry.folder)
     if not listed:
@@ -109,10 +108,15 @@ def main() -> int:
         help="take the suite's results from reports/scoreboard/NAME/summary.json where that "
         "exists; the bugs are still confirmed",
     )
+    parser.add_argument(
+        "--sample", type=int, default=1, metavar="N", help="run only one in N of the suite's cases"
+    )
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="cases to run at once")
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(names):
         parser.error(f"`{name}` is not on the scoreboard, which has {', '.join(names)}")
+    if arguments.sample < 1:
+        parser.error("--sample must be at least 1")
     try:
         scores = json.loads(SCORES.read_text()) if SCORES.exists() else {}
     except ValueError as error:
@@ -122,7 +126,7 @@ def main() -> int:
     code, jobs = 0, [] if arguments.jobs is None else ["-j", str(arguments.jobs)]
     for entry in (entry for entry in ENTRIES if entry.name in (arguments.names or names)):
         try:
-            scores[entry.name] = found = measure(entry, arguments.reuse, jobs)
+            scores[entry.name] = found = measure(entry, arguments.reuse, arguments.sample, jobs)
             publish(scores)
         except Failure as error:
             print(f"{entry.name}: error: {error}", file=sys.stderr)

@@ -107,8 +107,10 @@ class Entry:
     #: The folder in runners/ that has its settings and its bugs. Ours have none.
     library: str | None = None
     install: Callable[[Entry], Installation] = lambda _: Installation()
-    #: The arguments that choose its cases, if the whole suite would take too long.
-    part: tuple[str, ...] = ()
+    #: It runs one case in so many, if the whole suite would take too long.
+    sample: int = 1
+    #: More of them for `twinsor verify` on the suite.
+    arguments: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -121,10 +123,10 @@ ENTRIES = (
     Entry("mlx", "mlx", from_pypi),
     Entry("ggml", "ggml", ggml),
     # lavapipe takes many minutes to compile each of the shaders for large attention.
-    Entry("ggml-vulkan", "ggml", ggml, ("--exclude=cases/sizes", "--timeout=300")),
+    Entry("ggml-vulkan", "ggml", ggml, arguments=("--exclude=cases/sizes", "--timeout=300")),
     Entry("candle", "candle", candle),
     # It compiles C++ for each case, which takes seconds.
-    Entry("inductor", "inductor", part=("--shard=1/150",)),
+    Entry("inductor", "inductor", sample=150),
     Entry("cpu"),
     Entry("vulkan"),
     Entry("cuda-sim"),

@@ -11,10 +11,10 @@ from .scores import COLUMNS, SEVERITIES, Score
 
 COUNTS_NOTE = (
     "Each runs with the few settings of `runners/LIBRARY/settings.toml`, and with no expectations "
-    "file. `as declared` cases pass by a convention named there. `declined` ones are beyond the "
-    "library or its runner, so the counts do not rank the libraries. `inductor` is `torch.compile` "
-    "on a sample, `ggml-vulkan` leaves out the large cases, and `cpu`, `vulkan` and `cuda-sim` are "
-    "our own. Neither `cuda-sim` nor lavapipe (llvmpipe), a software driver, is a GPU."
+    "file. `as declared` cases pass by a convention named there, and `declined` ones are beyond "
+    "the library or its runner. A runner with fewer cases ran a sample. So the counts do not rank "
+    "the libraries. `inductor` is `torch.compile`, and `cpu`, `vulkan` and `cuda-sim` are our own. "
+    "Neither `cuda-sim` nor lavapipe (llvmpipe), a software driver, is a GPU."
 )
 BUGS_NOTE = (
     "A bug is confirmed if its minimal case fails, and its script shows it with the library alone. "
@@ -23,7 +23,7 @@ BUGS_NOTE = (
 )
 OPS_NOTE = (
     "The cases that pass, of those that call only this op and were compared. Ops that only our own "
-    "runners or the sample have are left out."
+    "runners ran are left out."
 )
 
 
@@ -70,8 +70,8 @@ class Board:
             order = (*SEVERITIES, "partial", "")
             if listed:
                 self.bugs[library] = sorted(listed, key=lambda each: order.index(each.severity))
-        whole = [score for entry, score in scores if entry.library and not entry.part]
-        self.ops = sorted({op for score in whole or self.scores.values() for op in score["ops"]})
+        outside = [score for entry, score in scores if entry.library]
+        self.ops = sorted({op for score in outside or self.scores.values() for op in score["ops"]})
 
     def confirmed(self, library: str) -> int:
         return sum(bool(each.confirmed_on) for each in self.bugs[library])
@@ -85,9 +85,10 @@ class Board:
 
     def counts(self) -> list[list[str]]:
         """A table whose first row is its head."""
-        rows = [["runner", "version", "device", "bugs", *COLUMNS]]
+        rows = [["runner", "version", "device", "bugs", "cases run", *COLUMNS]]
         for name, score in self.scores.items():
             bugs = sum(trial["state"] == CONFIRMED for trial in score["bugs"].values())
-            numbers = (bugs, *(score["counts"][key] for key in COLUMNS))
+            counts = [score["counts"][key] for key in COLUMNS]
+            numbers = (bugs, sum(counts), *counts)
             rows.append([name, score["version"], score["device"], *(f"{n:,}" for n in numbers)])
         return rows

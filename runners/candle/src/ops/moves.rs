@@ -56,8 +56,12 @@ pub const OPS: &[Op] = &[
     ("slice", &["Tensor"], slice),
     ("chunk", DEFAULT, |c| {
         let x = c.tensor("self")?;
-        let chunks = x.chunk(c.size("chunks")?, c.axis("dim", &x)?)?;
-        Ok(chunks.into_iter().map(Value::from).collect())
+        let (count, axis) = (c.size("chunks")?, c.axis("dim", &x)?);
+        // candle's parts are as even as can be, where PyTorch leaves only the last one short.
+        let length = x.dims()[axis];
+        let is_even = count == 0 || length % count == 0 || length % count == count - 1;
+        needs(length > 0 && (is_even || length < count), "PyTorch's lengths of chunks")?;
+        Ok(x.chunk(count, axis)?.into_iter().map(Value::from).collect())
     }),
     ("cat", DEFAULT, |c| {
         let parts = parts(c)?;
