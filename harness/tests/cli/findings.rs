@@ -59,7 +59,7 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     assert!(findings.iter().map(rank).is_sorted(), "{findings:?}");
     let flushing: Vec<_> =
         findings.iter().filter(|one| one["cause"] == "flush_denormals").collect();
-    assert_eq!((flushing.len(), list(&flushing[0]["cases"]).len()), (1, 2));
+    assert_eq!((flushing.len(), list(&flushing[0]["cases"]).len()), (1, 3));
 
     let lines: Vec<_> = list(&summary["settings"][0]["lines"]).iter().map(text).collect();
     assert!(project.read("reports/report.md").contains(&lines.join("\n")));

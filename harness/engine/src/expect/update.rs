@@ -211,7 +211,9 @@ fn by_cause(failures: &mut Vec<Observed>, reason: &str) -> Vec<Table> {
     let cause = |outcome: &Outcome| outcome.cause.clone().filter(|_| !outcome.severity().is_bug());
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (case, outcome) in failures.iter() {
-        cause(outcome).into_iter().for_each(|own| groups.entry(own).or_default().push((*case, *outcome)));
+        cause(outcome)
+            .into_iter()
+            .for_each(|own| groups.entry(own).or_default().push((*case, *outcome)));
     }
     groups.retain(|_, cases| cases.len() >= declined::MANY);
     failures.retain(|(_, outcome)| cause(outcome).is_none_or(|own| !groups.contains_key(&own)));

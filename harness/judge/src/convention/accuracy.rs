@@ -65,7 +65,15 @@ pub fn f32_accuracy(output: &Output) -> Vec<usize> {
     if output.dtype().real() != DType::F64 {
         return Vec::new();
     }
-    let floor = if output.depends_on(FUNCTIONS) { 1.0 } else { output.typical() };
-    let size = |at| RELATIVE * output.truth(at).abs() + ABSOLUTE * floor;
-    within(output, |at| output.test.budget(at) + Format::F32.epsilon() * size(at))
+    // The budget tells how much its terms cancel, which an f32 would feel as well.
+    let (epsilon, ratio) = (Format::F32.epsilon(), Format::F32.epsilon() / Format::F64.epsilon());
+    let floor = if output.depends_on(FUNCTIONS) { ABSOLUTE * epsilon } else { 0.0 };
+    let typical = output.typical();
+    within(output, |at| {
+        let (size, budget) = (output.truth(at).abs(), output.test.budget(at));
+        budget
+            + (ratio * budget).min(size.max(typical) / 1024.0)
+            + RELATIVE * epsilon * size
+            + floor
+    })
 }

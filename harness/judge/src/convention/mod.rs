@@ -89,16 +89,22 @@ impl Output<'_> {
         self.ops.iter().any(|op| is_listed(op, ops))
     }
 
-    /// The root mean square of the finite truths.
     fn typical(&self) -> f64 {
-        let sizes = (0..count(self.current)).map(|at| self.truth(at).abs());
-        let (norm, length) = (sizes.filter(|own| own.is_finite()))
-            .fold((0f64, 0f64), |(norm, length), own| (norm.hypot(own), length + 1.0));
-        norm / length.max(1.0).sqrt()
+        typical(self.test.reference.golden)
     }
 
     fn those(&self, is_excused: impl Fn(usize) -> bool) -> Vec<usize> {
         self.bad.iter().copied().filter(|at| is_excused(*at)).collect()
+    }
+}
+
+/// The median size of the finite elements that are not zero. A mean would go by a few huge ones.
+pub fn typical(tensor: &Tensor) -> f64 {
+    let sizes = (0..count(tensor)).map(|at| Number::at(tensor, at).abs());
+    let mut sizes: Vec<_> = sizes.filter(|own| own.is_finite() && *own > 0.0).collect();
+    match sizes.len() {
+        0 => 0.0,
+        length => *sizes.select_nth_unstable_by((length - 1) / 2, f64::total_cmp).1,
     }
 }
 

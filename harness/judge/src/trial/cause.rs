@@ -11,7 +11,7 @@ use twinsor_protocol::{DType, Tensor};
 
 use super::suspect::{self, Arithmetic, Suspect};
 use super::{Excuse, Trial};
-use crate::convention::{FUNCTIONS, SELECTIONS, is_listed};
+use crate::convention::{FUNCTIONS, SELECTIONS, is_listed, typical};
 use crate::hint::FLUSHED;
 use crate::{Judge, Reference};
 
@@ -85,7 +85,7 @@ impl Trial<'_> {
             }
             let tried = self.attempt(made, &[], nearest.flushes, Some(&suspect));
             let Some(attempt) = tried.filter(Attempt::passes) else { continue };
-            if is_gross || !suspect.has_shape {
+            if is_gross || !suspect.has_shape || attempt.outcome.verdict == Verdict::Inconclusive {
                 self.declare_arithmetic(outcome, suspect.arithmetic, &nearest.outcome);
                 outcome.cause = Some(suspect.arithmetic.cause());
                 break;
@@ -169,7 +169,7 @@ impl Trial<'_> {
         let has = |name: &String| {
             let own = &golden.tensors[name];
             let needed = judge.tolerance(program, name, own).arithmetic;
-            own.dtype.format().is_none() || golden.record.arithmetics.contains(&needed)
+            golden.record.arithmetics.contains(&needed)
         };
         if settings == Settings::default() || golden.record.outputs.iter().all(has) {
             return Some(golden);
@@ -227,15 +227,11 @@ impl Trial<'_> {
                 self.golden.part(output, Part::Truth).or(self.golden.tensors.get(output))?;
             let index = elements.as_ref()?.worst.index.iter().zip(&current.shape);
             let at = index.fold(0, |at, (index, length)| at * length + index);
-            let sizes = (0..count(right)).map(|at| Number::at(right, at).abs());
-            let sizes: Vec<_> = sizes.filter(|own| own.is_finite()).collect();
-            let typical = sizes.iter().fold(0f64, |norm, own| norm.hypot(*own));
-            let typical = typical / (sizes.len().max(1) as f64).sqrt();
             let (truth, is_function) = (
                 Number::at(right, at),
                 self.program.ops_behind(output).iter().any(|op| is_listed(op, FUNCTIONS)),
             );
-            let scale = truth.abs().max(typical).max(if is_function { 1.0 } else { 0.0 });
+            let scale = truth.abs().max(typical(right)).max(if is_function { 1.0 } else { 0.0 });
             let share = current.dtype.format().map_or(0.0, |format| 8.0 * format.epsilon());
             let error = difference(truth, Number::at(current, at));
             Some(!error.is_finite() || error > GROSS.max(share) * scale)

@@ -42,11 +42,7 @@ pub fn annotations(analysis: &Analysis, root: &Path) -> Vec<String> {
             "::{} {}title={}::{}",
             if is_lenient && !finding.is_new { "warning" } else { "error" },
             place.unwrap_or_default(),
-            property(&format!(
-                "{} ({})",
-                finding.title(|part| clipped(part, 60)),
-                finding.severity.name()
-            )),
+            property(&finding.title(|part| clipped(part, 60))),
             data(&text),
         ));
     }

@@ -110,11 +110,13 @@ fn findings(analysis: &Analysis, page: &mut Page) {
         |&(at, one): &(usize, _)| page.add_within(LIMIT * 2 / 3, &finding(analysis, at, one));
     let shown = numbered().take(SHOWN).take_while(show).count();
 
-    let mut head = "#### More findings\n\n| | finding | fails | example |\n|--:|---|--:|---|\n";
+    let mut head =
+        "#### More findings\n\n| | severity | finding | fails | example |\n|--:|---|---|--:|---|\n";
     let list = |&(at, one): &(usize, &Finding)| {
         let (title, extent) = (cell(&title(one)), analysis.extent(one));
         let example = cell(&code(&analysis.summary.results[one.example].case));
-        let row = format!("{head}| {} | {title} | {extent} | {example} |\n", at + 1);
+        let severity = one.severity.name();
+        let row = format!("{head}| {} | {severity} | {title} | {extent} | {example} |\n", at + 1);
         head = "";
         page.add_within(LIMIT * 5 / 6, &row)
     };
@@ -138,7 +140,6 @@ fn findings(analysis: &Analysis, page: &mut Page) {
 
 fn title(finding: &Finding) -> String {
     let title = finding.title(|part| code(&clipped(part, 60)));
-    let title = format!("{title} ({})", finding.severity.name());
     if finding.is_new { format!("New: {title}") } else { title }
 }
 
@@ -150,7 +151,8 @@ fn finding(analysis: &Analysis, at: usize, finding: &Finding) -> String {
         _ => ". The clearest is",
     };
     let (extent, case) = (analysis.extent(finding), code(&example.case));
-    let mut text = format!("#### {}. {}\n\nIn {extent}{which} {case}", at + 1, title(finding));
+    let mut text = format!("#### {}. {}\n\n", at + 1, title(finding));
+    text += &format!("Severity: **{}**. In {extent}{which} {case}", finding.severity.name());
     text.extend((!example.source.is_empty()).then(|| format!(" at {}", code(&example.source))));
     let is_new =
         |hint: &&String| example.telling().is_some_and(|first| !first.hints.contains(hint));

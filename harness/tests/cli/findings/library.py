@@ -87,6 +87,7 @@ OPS = {
     "mm": mm,
     "neg": lambda self: flushed(-self),
     "sqrt": lambda self: flushed(self).sqrt(),
+    "argmax": lambda self: flushed(self).argmax(),
     "tanh": lambda self: self.tanh() * (1 + 3e-6),
     "sin": lambda self: self.sin() * (1 + 1e-4),
     "sigmoid": lambda self: torch.where(self < -9, 0, self.sigmoid()),
