@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use twinsor_core::diagnostic::suggest;
-use twinsor_core::tolerance::{ADAPTERS, Settings};
+use twinsor_core::tolerance::Settings;
 use twinsor_engine::compare::{CompareOptions, compare_model, compare_pairs};
-use twinsor_engine::project::{Paths, Pattern};
+use twinsor_engine::project::{Adapter, Paths, Pattern};
 use twinsor_report::{Terminal, print_notice, say};
 
 use crate::args::{Exit, ToleranceArgs, parse_amount};
@@ -27,9 +26,9 @@ pub struct Args {
     /// Only warn about the paths that match this
     #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
     soft: Vec<Pattern>,
-    /// Read the paths that match with this adapter: safetensors, npy, npz, text, csv, json, png or bytes
+    /// Read the paths that match with this adapter, such as text or bytes, or as raw elements, such as f32[2,3]
     #[arg(long, value_name = "PATTERN=NAME", value_parser = parse_adapter)]
-    adapter: Vec<(Pattern, &'static str)>,
+    adapter: Vec<(Pattern, Adapter)>,
     /// Do not run a pair's golden_command; with --map, never start the oracle
     #[arg(long)]
     frozen: bool,
@@ -46,14 +45,10 @@ fn parse_pattern(text: &str) -> Result<Pattern, String> {
     Pattern::new(text, "the command line")
 }
 
-fn parse_adapter(text: &str) -> Result<(Pattern, &'static str), String> {
+fn parse_adapter(text: &str) -> Result<(Pattern, Adapter), String> {
     let (pattern, name) =
         text.rsplit_once('=').ok_or("expected PATTERN=NAME, as in '*.dump=text'")?;
-    let adapter = ADAPTERS.into_iter().find(|adapter| adapter.eq_ignore_ascii_case(name));
-    Ok((
-        parse_pattern(pattern)?,
-        adapter.ok_or_else(|| format!("unknown adapter; {}", suggest(name, ADAPTERS)))?,
-    ))
+    Ok((parse_pattern(pattern)?, Adapter::parse(name)?))
 }
 
 fn parse_share(text: &str) -> Result<f64, &'static str> {

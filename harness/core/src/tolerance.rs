@@ -24,8 +24,21 @@ const SETTINGS: [&str; 12] = [
 /// From the weakest to the strongest.
 const SCOPES: [&str; 4] = ["adapter", "dtype", "runner", "op"];
 
-pub const ADAPTERS: [&str; 8] =
-    ["safetensors", "npy", "npz", "text", "csv", "json", "png", "bytes"];
+pub const ADAPTERS: [&str; 13] = [
+    "safetensors",
+    "npy",
+    "npz",
+    "torch",
+    "gguf",
+    "onnx",
+    "polygraphy",
+    "raw",
+    "text",
+    "csv",
+    "json",
+    "png",
+    "bytes",
+];
 
 /// What one table, or the command line, sets.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use twinsor_cases as cases;
 use twinsor_cases::Sweeps;
-use twinsor_core::arrays::{npy, npz, safetensors};
 use twinsor_core::diagnostic::Diagnostics;
 use twinsor_core::golden::Golden;
 use twinsor_core::outcome::Verdict;
 use twinsor_core::program::Program;
+use twinsor_dumps::{Adapter, Entry};
+use twinsor_protocol::Tensor;
 
 use crate::compare::{Trees, map};
 use crate::project::Config;
@@ -24,9 +25,11 @@ pub fn parse(sample: &[u8]) -> bool {
     let kind = str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
     let bytes = parts.next().unwrap_or_default();
     match kind {
-        "npy" => npy::read(bytes.into()).is_ok(),
-        "npz" => npz::read(bytes).is_ok(),
-        "safetensors" => safetensors::read(bytes).is_ok(),
+        "npy" | "npz" | "safetensors" | "torch" | "gguf" | "onnx" | "polygraphy" | "text" => {
+            let adapter = Adapter::parse(kind).expect("these are adapters");
+            twinsor_dumps::from_bytes(bytes.into(), &adapter)
+                .is_ok_and(|dump| dump.tensors.values().all(is_whole))
+        }
         "golden" => Golden::from_bytes(bytes).is_ok(),
         "reply" => parse_header(bytes, 1).is_ok(),
         "table" => twinsor_table::Table::parse(bytes, 0).is_ok(),
@@ -43,6 +46,13 @@ pub fn parse(sample: &[u8]) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether it loads. Larger ones are expanded views, which take long and show nothing more.
+fn is_whole(entry: &Entry) -> bool {
+    let count: usize = entry.shape.iter().product();
+    let check = |tensor: &Tensor| assert_eq!(tensor.data.len(), count * tensor.dtype.size());
+    count > 1 << 20 || entry.load().inspect(check).is_ok()
 }
 
 fn read(kind: &str, path: &Path, to: &mut Diagnostics) {
@@ -70,7 +80,7 @@ fn read(kind: &str, path: &Path, to: &mut Diagnostics) {
                 overrides: vec![],
                 images: None,
             };
-            let outcome = trees.compare(Path::new("")).outcome;
+            let outcome = trees.compare(&trees.whole()).outcome;
             assert_ne!(outcome.verdict, Verdict::Different, "a file differs from itself");
             if outcome.failed {
                 to.push(twinsor_core::diagnostic::Diagnostic::new(outcome.message));

@@ -1,5 +1,6 @@
 //! `twinsor compare`, on files that NumPy and others wrote.
 
+mod formats;
 mod numbers;
 mod paths;
 
@@ -30,7 +31,7 @@ fn arrays_are_compared_by_value_however_they_are_stored() {
         "
 for name in 'order bytes close far dtype shape'.split(): np.save(f'g/{name}', x)
 np.save('c/order', np.asfortranarray(x)); np.save('c/bytes', x.astype('>f4')); np.save('c/close', x * np.float32(1 + 1e-6))
-np.save('c/dtype', x.astype('f8')); np.save('c/shape', x.reshape(6, 4)); y = x.copy(); y[1, 2, 0] += 0.01; np.save('c/far', y)
+np.save('c/dtype', x.astype('i8')); np.save('c/shape', x.reshape(6, 4)); y = x.copy(); y[1, 2, 0] += 0.01; np.save('c/far', y)
 np.savez('g/same', a=x, b=[1, 2]); np.savez_compressed('c/same', b=[1, 2], a=np.asfortranarray(x))
 np.savez('g/keys', a=x, b=x); np.savez('c/keys', a=x, c=x)
 np.save('g/big', np.array([2**63 + 1], 'u8')); np.save('c/big', np.array([2**63], 'u8'))",
@@ -42,7 +43,7 @@ np.save('g/big', np.array([2**63 + 1], 'u8')); np.save('c/big', np.array([2**63]
     }
     run.has("close.npy", "close", "");
     run.has("far.npy", "different", "[1,2,0]");
-    run.has("dtype.npy", "different", "is f64");
+    run.has("dtype.npy", "different", "is i64");
     run.has("shape.npy", "different", "f32[6, 4]");
     run.has("keys.npz", "different", "is missing");
     run.has("keys.npz", "different", "is extra");

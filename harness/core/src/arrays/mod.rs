@@ -4,6 +4,8 @@ pub mod npy;
 pub mod npz;
 pub mod safetensors;
 
+use std::ops::Range;
+
 use twinsor_protocol::{DType, Tensor};
 
 /// A tensor from a file, whose dtype may be one that the protocol lacks.
@@ -21,9 +23,17 @@ enum Stored {
     Opaque { name: String, size: usize },
 }
 
-impl Array {
-    /// `data` is row-major and little-endian.
-    fn new(stored: Stored, mut shape: Vec<usize>, data: Vec<u8>) -> Self {
+/// An [`Array`] that is not read yet, and lies row-major and little-endian in its file.
+#[derive(Clone, Debug)]
+pub struct Located {
+    pub declared: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub bytes: Range<usize>,
+}
+
+impl Located {
+    fn new(stored: Stored, mut shape: Vec<usize>, bytes: Range<usize>) -> Self {
         let (declared, dtype) = match stored {
             Stored::Plain(dtype) => (dtype.to_string(), dtype),
             Stored::Opaque { name, size } => {
@@ -31,9 +41,16 @@ impl Array {
                 (name, DType::U8)
             }
         };
-        Self { declared, tensor: Tensor { dtype, shape, data } }
+        Self { declared, dtype, shape, bytes }
     }
 
+    fn with(self, data: Vec<u8>) -> Array {
+        let Self { declared, dtype, shape, .. } = self;
+        Array { declared, tensor: Tensor { dtype, shape, data } }
+    }
+}
+
+impl Array {
     /// The tensor, if its dtype is one of the protocol's.
     pub fn into_plain(self) -> Result<Tensor, String> {
         if self.declared != self.tensor.dtype.name() {

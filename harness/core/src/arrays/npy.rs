@@ -5,7 +5,7 @@ use std::io::Read;
 use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr};
 use twinsor_protocol::{DType, Input, contiguous_strides, element_count};
 
-use super::{Array, Stored};
+use super::{Array, Located, Stored};
 
 /// NumPy's own limit on a header, in bytes.
 const MAX_HEADER: usize = 10_000;
@@ -13,6 +13,9 @@ const MAX_HEADER: usize = 10_000;
 /// Brackets that a header of a plain array opens, with room to spare. The parser's time doubles
 /// with each one that is nested.
 const MAX_BRACKETS: usize = 8;
+
+/// How ml_dtypes saves `float8_e5m2`. Its other dtypes are saved as bare bytes.
+const E5M2: &[u8] = b"f1'";
 
 /// What the start of a file says about the rest.
 struct Header {
@@ -23,12 +26,10 @@ struct Header {
     size: usize,
     swapped: Option<usize>,
     start: usize,
-    /// The length of the whole file.
-    file_bytes: usize,
 }
 
 impl Header {
-    fn read(bytes: &[u8]) -> Result<Self, String> {
+    fn read(bytes: &[u8], file_bytes: usize) -> Result<Self, String> {
         let (start, length) =
             match *bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not an npy file")? {
                 [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]) as usize),
@@ -54,14 +55,16 @@ impl Header {
         if sizes.map(|size| size.max(1.0)).product::<f64>() > 1e18 {
             return Err(too_large());
         }
-        let header = NpyHeader::from_reader(&bytes[..start + length]).map_err(|error| {
-            format!("its header is damaged: {}", crate::text::clipped(&error.to_string(), 80))
-        })?;
+        let header = NpyHeader::from_reader(&modern(&bytes[..start + length], start)[..]).map_err(
+            |error| {
+                format!("its header is damaged: {}", crate::text::clipped(&error.to_string(), 80))
+            },
+        )?;
         let npyz::DType::Plain(ty) = header.dtype() else {
             return Err("it holds records; save each field as an array of its own".into());
         };
         let size = ty.num_bytes().filter(|size| *size > 0).ok_or("its elements have no size")?;
-        let stored = stored(&ty, size);
+        let stored = if has(E5M2) { Stored::Plain(DType::F8E5M2) } else { stored(&ty, size) };
         let part = match ty.type_char() {
             TypeChar::Complex => size / 2,
             TypeChar::UnicodeStr => 4,
@@ -69,10 +72,12 @@ impl Header {
         };
         let shape: Vec<_> = header.shape().iter().map(|&len| len as usize).collect();
         let data = element_count(&shape).and_then(|count| count.checked_mul(size));
+        let (claimed, held) =
+            (data.ok_or_else(too_large)?, file_bytes.saturating_sub(start + length));
+        if claimed != held {
+            return Err(format!("its header claims {claimed} bytes of data, but it holds {held}"));
+        }
         Ok(Self {
-            file_bytes: data
-                .and_then(|data| data.checked_add(start + length))
-                .ok_or_else(too_large)?,
             swapped: (ty.endianness() == Endianness::Big).then_some(part),
             is_fortran: header.order() == Order::Fortran,
             start: start + length,
@@ -83,30 +88,37 @@ impl Header {
     }
 }
 
-fn stored(ty: &TypeStr, size: usize) -> Stored {
-    let name = ty.to_string();
-    DType::from_numpy(&name).map_or(Stored::Opaque { name: name[1..].into(), size }, Stored::Plain)
+/// The header without what the parser does not know: Python 2's `2L` and `u'<f4'`, and [`E5M2`].
+fn modern(header: &[u8], start: usize) -> Vec<u8> {
+    let mut text = header.to_vec();
+    for at in start + 1..text.len() {
+        match &mut text[at - 1..] {
+            [b'0'..=b'9', mark @ b'L', ..] | [b' ' | b'{', mark @ b'u', b'\'', ..] => *mark = b' ',
+            [_, kind @ b'f', b'1', b'\'', ..] => *kind = b'u',
+            _ => {}
+        }
+    }
+    text
 }
 
-/// Where the elements of a file of `length` bytes start, their dtype and their shape, if they can
-/// be used as they lie.
-pub fn plain(file: impl Read, length: u64) -> Option<(usize, DType, Vec<usize>)> {
+fn stored(ty: &TypeStr, size: usize) -> Stored {
+    let name = ty.to_string();
+    // bf16 is the one dtype of two bytes that is saved without a name.
+    let dtype = DType::from_numpy(&name).or((&name[1..] == "V2").then_some(DType::BF16));
+    dtype.map_or(Stored::Opaque { name: name[1..].into(), size }, Stored::Plain)
+}
+
+/// The array of a file of `length` bytes, unless its elements must be put in order first.
+pub fn locate(file: impl Read, length: usize) -> Result<Option<Located>, String> {
     let mut bytes = Vec::new();
-    file.take(2 * MAX_HEADER as u64).read_to_end(&mut bytes).ok()?;
-    let Header { stored, shape, is_fortran, swapped, start, file_bytes, .. } =
-        Header::read(&bytes).ok()?;
-    let Stored::Plain(dtype) = stored else { return None };
-    let is_plain = !is_fortran && swapped.is_none() && file_bytes as u64 == length;
-    is_plain.then_some((start, dtype, shape))
+    file.take(2 * MAX_HEADER as u64).read_to_end(&mut bytes).map_err(|cause| cause.to_string())?;
+    let Header { stored, shape, is_fortran, swapped, start, .. } = Header::read(&bytes, length)?;
+    Ok((!is_fortran && swapped.is_none()).then(|| Located::new(stored, shape, start..length)))
 }
 
 pub fn read(mut bytes: Vec<u8>) -> Result<Array, String> {
-    let Header { stored, shape, is_fortran, size, swapped, start, file_bytes } =
-        Header::read(&bytes)?;
-    if bytes.len() != file_bytes {
-        let (claimed, held) = (file_bytes - start, bytes.len() - start);
-        return Err(format!("its header claims {claimed} bytes of data, but it holds {held}"));
-    }
+    let Header { stored, shape, is_fortran, size, swapped, start } =
+        Header::read(&bytes, bytes.len())?;
     bytes.drain(..start);
     if let Some(part) = swapped {
         bytes.chunks_exact_mut(part).for_each(<[u8]>::reverse);
@@ -126,5 +138,5 @@ pub fn read(mut bytes: Vec<u8>) -> Result<Array, String> {
         };
         bytes = view.contiguous().data;
     }
-    Ok(Array::new(stored, shape, bytes))
+    Ok(Located::new(stored, shape, 0..bytes.len()).with(bytes))
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npz`: a zip archive of npy files.
 
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Seek};
 
 use indexmap::IndexMap;
 use zip::ZipArchive;
@@ -12,20 +12,32 @@ use super::{Array, npy};
 const ALWAYS_UNPACKED: u64 = 256 << 20;
 const MAX_RATIO: u64 = 100;
 
-pub fn read(bytes: &[u8]) -> Result<IndexMap<String, Array>, String> {
-    let damaged =
-        |cause: zip::result::ZipError| format!("it is cut short, or not a zip archive: {cause}");
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+/// The most bytes that `size` bytes may stand for.
+pub fn most_unpacked(size: usize) -> u64 {
+    ALWAYS_UNPACKED.max(MAX_RATIO.saturating_mul(size as u64))
+}
+
+pub fn damaged(cause: zip::result::ZipError) -> String {
+    format!("it is cut short, or not a zip archive: {cause}")
+}
+
+/// A zip archive of `size` bytes that is safe to unpack.
+pub fn open<R: Read + Seek>(file: R, size: usize) -> Result<ZipArchive<R>, String> {
+    let mut archive = ZipArchive::new(file).map_err(damaged)?;
     let mut unpacked = 0u64;
     for at in 0..archive.len() {
         unpacked = unpacked.saturating_add(archive.by_index_raw(at).map_err(damaged)?.size());
     }
-    if unpacked > ALWAYS_UNPACKED.max(MAX_RATIO * bytes.len() as u64) {
-        let size = bytes.len();
+    if unpacked > most_unpacked(size) {
         return Err(format!(
             "its {size} bytes claim to unpack to {unpacked}, like a zip bomb; if they really do, save it uncompressed"
         ));
     }
+    Ok(archive)
+}
+
+pub fn read(bytes: &[u8]) -> Result<IndexMap<String, Array>, String> {
+    let mut archive = open(Cursor::new(bytes), bytes.len())?;
     let mut arrays = IndexMap::new();
     for at in 0..archive.len() {
         let entry = archive.by_index(at).map_err(damaged)?;

@@ -1,39 +1,61 @@
 //! safetensors files, which are also what the trees are made of.
 
 use std::collections::HashMap;
+use std::io::Read;
 
 use indexmap::IndexMap;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
-use twinsor_protocol::{DType, Tensor};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorView};
+use twinsor_protocol::{DType, Tensor, element_count};
 
-use super::{Array, Stored};
+use super::{Array, Located, Stored};
+use crate::text::clipped;
 
 /// The format has no complex128. Such a tensor is pairs of f64, under a name with this ending.
 const PAIRS: &str = "#complex128";
 
-pub struct Contents {
+/// The format's own limit on a header, in bytes.
+const MAX_HEADER: u64 = 100_000_000;
+
+pub struct Contents<T = Array> {
     /// In the order of their data.
-    pub arrays: IndexMap<String, Array>,
+    pub arrays: IndexMap<String, T>,
     pub metadata: HashMap<String, String>,
 }
 
 pub fn read(bytes: &[u8]) -> Result<Contents, String> {
-    let (header, table) = SafeTensors::read_metadata(bytes).map_err(|error| match error {
-        SafeTensorError::HeaderTooSmall => "it is cut short".into(),
-        SafeTensorError::HeaderTooLarge | SafeTensorError::InvalidHeaderLength => {
-            "its header claims to be longer than the file".into()
-        }
-        SafeTensorError::MetadataIncompleteBuffer => {
-            "its header and its length disagree; it may be cut short".into()
-        }
-        error => format!("it is not a valid safetensors file: {error}"),
+    let Contents { arrays, metadata } = locate(bytes, bytes.len())?;
+    let read = |(name, array): (String, Located)| {
+        let data = bytes[array.bytes.clone()].to_vec();
+        (name, array.with(data))
+    };
+    Ok(Contents { arrays: arrays.into_iter().map(read).collect(), metadata })
+}
+
+/// Reads only the header of a file of `length` bytes.
+pub fn locate(mut file: impl Read, length: usize) -> Result<Contents<Located>, String> {
+    let mut claimed = [0; size_of::<u64>()];
+    file.read_exact(&mut claimed).map_err(|_| "it is cut short")?;
+    let size = u64::from_le_bytes(claimed);
+    if size > MAX_HEADER.min(length.saturating_sub(claimed.len()) as u64) {
+        return Err("its header claims to be longer than the file".into());
+    }
+    let mut header = vec![0; size as usize];
+    file.read_exact(&mut header).map_err(|cause| cause.to_string())?;
+    let table: Metadata = serde_json::from_slice(&header).map_err(|error| {
+        format!("it is not a valid safetensors file: {}", clipped(&error.to_string(), 200))
     })?;
-    let data = &bytes[size_of::<u64>() + header..];
+    let start = claimed.len() + header.len();
+    if table.data_len() != length - start {
+        return Err("its header and its length disagree; it may be cut short".into());
+    }
     let mut infos: Vec<_> = table.tensors().into_iter().collect();
     infos.sort_by(|(a, left), (b, right)| (left.data_offsets, a).cmp(&(right.data_offsets, b)));
+    if let Some((name, _)) = infos.iter().find(|(_, info)| element_count(&info.shape).is_none()) {
+        return Err(format!("`{name}` claims more elements than any file holds"));
+    }
     let arrays = infos.into_iter().map(|(mut name, info)| {
-        let data = data[info.data_offsets.0..info.data_offsets.1].to_vec();
+        let data = start + info.data_offsets.0..start + info.data_offsets.1;
         let (size, mut shape) = (info.dtype.bitsize() / 8, info.shape.clone());
         let stored = match (DType::from_safetensors(&info.dtype.to_string()), info.dtype) {
             (_, Dtype::F64) if name.ends_with(PAIRS) && shape.last() == Some(&2) => {
@@ -52,7 +74,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents, String> {
                 Stored::Opaque { name, size: data.len() }
             }
         };
-        (name, Array::new(stored, shape, data))
+        (name, Located::new(stored, shape, data))
     });
     Ok(Contents {
         arrays: arrays.collect(),

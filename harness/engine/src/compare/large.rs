@@ -5,23 +5,22 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use twinsor_core::arrays::npy;
 use twinsor_core::diagnostic::Diagnostic;
 use twinsor_core::outcome::Outcome;
+use twinsor_dumps::Entry;
 use twinsor_judge::{BlockComparison, Scaled};
-use twinsor_protocol::{DType, Tensor};
+use twinsor_protocol::{DType, Tensor, element_count};
 
-use super::tensors::{ARRAY, FILE};
 use super::{AdapterSettings, Compared};
 use crate::parallel::{default_jobs, in_order};
 
 /// Up to this size a file is read whole, which the hints and the report's pictures need.
-const SMALL_BYTES: u64 = 16 << 20;
+const SMALL_BYTES: usize = 16 << 20;
 
 /// Two of these fit a core's cache.
 const BLOCK_BYTES: usize = 128 << 10;
 
-/// A file that holds one row-major array, from `start` to its end.
+/// A file that holds one row-major array, from `start` on.
 struct Source<'a> {
     path: &'a Path,
     file: File,
@@ -31,15 +30,10 @@ struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn open(path: &'a Path, adapter: &str) -> Option<Self> {
-        let length = path.metadata().ok().filter(|facts| facts.is_file())?.len();
-        let file = (length > SMALL_BYTES).then(|| File::open(path).ok())??;
-        let (start, dtype, shape) = match adapter {
-            "bytes" => (0, DType::U8, vec![length as usize]),
-            "npy" => npy::plain(&file, length)?,
-            _ => return None,
-        };
-        Some(Self { path, file, start, dtype, shape })
+    fn open(entry: &'a Entry) -> Option<Self> {
+        let start = entry.place().filter(|bytes| bytes.len() > SMALL_BYTES)?.start;
+        let (path, dtype, shape) = (entry.file(), entry.dtype, entry.shape.clone());
+        Some(Self { path, file: File::open(path).ok()?, start, dtype, shape })
     }
 
     fn read(&self, elements: Range<usize>, to: &mut Tensor) -> Result<(), String> {
@@ -50,19 +44,25 @@ impl<'a> Source<'a> {
     }
 }
 
-/// `None` unless both files are large, and of one plain dtype and shape.
+/// `None` unless both arrays are large, and of one plain dtype and shape.
 pub(super) fn compare(
-    golden: &Path,
-    current: &Path,
+    name: &str,
+    [wanted, found]: [&Entry; 2],
     settings: &AdapterSettings,
 ) -> Option<Compared> {
-    let [golden, current] = [golden, current].map(|path| Source::open(path, settings.adapter));
-    let (golden, current) = (golden?, current?);
-    let is_alike = (golden.dtype, &golden.shape) == (current.dtype, &current.shape);
-    is_alike.then(|| stream(&golden, &current, settings))
+    let (mut golden, current) = (Source::open(wanted)?, Source::open(found)?);
+    let is_as_long = element_count(&golden.shape) == element_count(&current.shape);
+    if is_as_long && !wanted.has_shape {
+        golden.shape.clone_from(&current.shape);
+    }
+    let is_shaped = golden.shape == current.shape || (is_as_long && !found.has_shape);
+    let is_known = wanted.stored == wanted.dtype.name() || settings.adapter == "bytes";
+    let is_alike =
+        is_shaped && is_known && (wanted.dtype, &wanted.stored) == (found.dtype, &found.stored);
+    is_alike.then(|| stream(name, &golden, &current, settings))
 }
 
-fn stream(golden: &Source, current: &Source, settings: &AdapterSettings) -> Compared {
+fn stream(name: &str, golden: &Source, current: &Source, settings: &AdapterSettings) -> Compared {
     let (dtype, shape) = (golden.dtype, &golden.shape);
     let empty = || Tensor { dtype, shape: vec![], data: vec![] };
     let (tolerance, is_scaled) = settings.without_budget(Some(dtype));
@@ -87,7 +87,6 @@ fn stream(golden: &Source, current: &Source, settings: &AdapterSettings) -> Comp
     let mut comparisons = Vec::new();
     in_order(vec![(); jobs], &parts, scan, |comparison| comparisons.push(comparison))?;
     let comparison = comparisons.into_iter().fold(new(), BlockComparison::join);
-    let name = if settings.adapter == "npy" { ARRAY } else { FILE };
     let mut outcome = Outcome::default();
     outcome.judged_by(&tolerance);
     outcome.unchecked.extend(comparison.unchecked(name, shape));

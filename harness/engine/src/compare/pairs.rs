@@ -10,6 +10,7 @@ use twinsor_core::tolerance::{Overrides, Settings};
 use twinsor_report::{Anonymiser, Collector, Matched, RunRecord};
 
 use super::commands::TreeStamps;
+use super::pairing::FilePair;
 use super::{FileResult, Trees};
 use crate::parallel::{default_jobs, in_order};
 use crate::project::{Pair, Paths, Pattern, Project};
@@ -85,9 +86,12 @@ pub fn compare_pairs(
         let Paths { ignore, soft: lenient, .. } = &trees.paths;
         note(ignore, files.iter().map(PathBuf::as_path), id, &mut ignored);
         files.retain(|file| Pattern::taking(ignore, file).is_none());
-        note(lenient, files.iter().map(|file| trees.name(file)), id, &mut soft);
-        let compare = |_: &mut (), file: &PathBuf| {
-            Ok::<_, Diagnostic>(made.vouch(trees.sides(file), trees.compare(file)))
+        let files = trees.pairs(&files);
+        note(lenient, files.iter().map(FilePair::name), id, &mut soft);
+        let compare = |_: &mut (), pair: &FilePair| {
+            let members = pair.members(&trees.paths).into_iter();
+            let vouch = |found, sides| made.vouch(sides, found);
+            Ok::<_, Diagnostic>(members.fold(trees.compare(pair), vouch))
         };
         in_order(vec![(); default_jobs()], &files, compare, &mut emit)?;
         if !has_result {

@@ -1,135 +1,285 @@
-//! The adapters for arrays: safetensors, npy, npz and raw bytes.
+//! Compares the tensors of two dumps, whatever their formats.
 
-use indexmap::IndexMap;
-use twinsor_core::arrays::safetensors::{self, Contents};
-use twinsor_core::arrays::{Array, npy, npz};
+use twinsor_core::arrays::safetensors;
+use twinsor_core::files::is_same;
 use twinsor_core::golden::{Golden, RECORD_KEY};
 use twinsor_core::outcome::{Comparison, Difference, Outcome, Verdict};
 use twinsor_core::program::Role;
-use twinsor_core::tolerance::Rule;
+use twinsor_core::text::{clipped, counted, shown};
+use twinsor_core::tolerance::{Rule, Tolerance};
+use twinsor_dumps::{Dump, Entry};
 use twinsor_judge::{self as judge, Reference, Scaled, slice};
-use twinsor_protocol::{DType, Tensor};
-use twinsor_report::TensorPreview;
+use twinsor_protocol::{DType, Tensor, element_count};
+use twinsor_report::{Detail, TensorPreview};
 
-use super::{AdapterSettings, Compared, FileResult, Side};
+use super::precision::{self, Common};
+use super::{AdapterSettings, Compared, FileResult, Side, large};
 
 /// What a file that holds one tensor calls it.
-pub(super) const ARRAY: &str = "the array";
+const ARRAY: &str = "the array";
 pub(super) const FILE: &str = "the file";
 
-pub(super) fn compare(mut golden: Side, mut current: Side, settings: &AdapterSettings) -> Compared {
-    let (mut wanted, mut found) =
-        (read(&mut golden, settings.adapter)?, read(&mut current, settings.adapter)?);
-    let is_rejection = |contents: &Contents| {
-        let record = contents
-            .metadata
-            .get(RECORD_KEY)
-            .and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
-        record.is_some_and(|record| record.get("rejected").is_some())
-    };
+/// NumPy's long doubles, real and complex, whose bits mean something else on each machine.
+const LONG_DOUBLES: [&str; 4] = ["f12", "f16", "c24", "c32"];
+
+/// The keys of GGUF that describe a file, and not its model.
+const DESCRIPTIVE: [&str; 3] = ["general.", "split.", "quantize."];
+
+struct Comparer<'a> {
+    settings: &'a AdapterSettings<'a>,
+    outcome: Outcome,
+    detail: Detail,
+}
+
+pub(super) fn compare(mut wanted: Dump, mut found: Dump, settings: &AdapterSettings) -> Compared {
+    let differs = |message: String| Ok(Outcome::new(Verdict::Different, message).into());
     if is_rejection(&wanted) != is_rejection(&found) {
-        return Ok(Outcome::new(
-            Verdict::Different,
-            "one side rejects the program, and the other runs it",
-        )
-        .into());
+        return differs("one side rejects the program, and the other runs it".into());
     }
-    let is_empty =
-        !is_rejection(&wanted) && wanted.arrays.values().all(|one| one.tensor.data.is_empty());
-    // Twinsor's own goldens bring their budgets.
-    let ours =
-        Golden::from_contents(&wanted).transpose().map_err(|cause| golden.unreadable(cause))?;
+    let is_blank = |entry: &Entry| entry.shape.contains(&0);
+    let is_empty = !is_rejection(&wanted) && wanted.tensors.values().all(is_blank);
+    let ours = own_golden(&wanted)?;
     if let Some(ours) = &ours {
         let outputs =
-            ours.record.outputs.iter().filter_map(|name| wanted.arrays.swap_remove_entry(name));
-        wanted.arrays = outputs.collect();
-        found.arrays.retain(|name, _| !name.contains('@'));
+            ours.record.outputs.iter().filter_map(|name| wanted.tensors.swap_remove_entry(name));
+        wanted.tensors = outputs.collect();
+        found.tensors.retain(|name, _| !name.contains('@'));
         // Only a model's case asks for its steps alone.
         let is_optional = |name: &str| Role::Alone.is(name) && ours.record.layers.is_empty();
-        wanted.arrays.retain(|name, _| !is_optional(name) || found.arrays.contains_key(name));
+        wanted.tensors.retain(|name, _| !is_optional(name) || found.tensors.contains_key(name));
     }
-    let FileResult { mut outcome, mut detail, .. } = FileResult::default();
-    for (name, array) in &wanted.arrays {
-        let dtype = array.tensor.dtype;
-        let Some(other) = found.arrays.get(name) else {
-            outcome.differ(Difference::new(name, "is missing from the current file"));
-            continue;
+    if [&wanted, &found].iter().any(|dump| dump.tensors.contains_key("")) {
+        let (Some(golden), Some(current)) = (wanted.only().cloned(), found.only().cloned()) else {
+            let (own, right) = (counted(found.tensors.len(), "tensor"), wanted.tensors.len());
+            return differs(format!("holds {own}, but the golden holds {right}"));
         };
-        if other.declared != array.declared {
-            outcome.differ(Difference::new(
+        let named = wanted.tensors.keys().chain(found.tensors.keys()).find(|name| !name.is_empty());
+        let unnamed = if settings.adapter == "bytes" { FILE } else { ARRAY };
+        let name = named.map_or(unnamed, String::as_str).to_string();
+        if ours.is_none()
+            && let Some(compared) = large::compare(&name, [&golden, &current], settings)
+        {
+            return compared;
+        }
+        (wanted.tensors, found.tensors) =
+            ([(name.clone(), golden)].into(), [(name, current)].into());
+    }
+    let mut comparer =
+        Comparer { settings, outcome: Outcome::default(), detail: Detail::default() };
+    let answer = match &ours {
+        Some(_) => found.tensors.values().map(Entry::load).collect::<Result<_, _>>()?,
+        None => Vec::new(),
+    };
+    let answered = |name: &str| answer.get(found.tensors.get_index_of(name)?);
+    for (name, golden) in &wanted.tensors {
+        match (found.tensors.get(name), &ours, answered(name)) {
+            (None, ..) => comparer.differ(name, "is missing from the current file"),
+            (Some(current), Some(_), _) if current.stored != golden.stored => comparer.differ(
                 name,
-                format!("is {}, but the golden is {}", other.declared, array.declared),
-            ));
-            continue;
+                format!("is {}, but the golden is {}", current.stored, golden.stored),
+            ),
+            (_, Some(ours), Some(current)) => comparer.by_budget(name, ours, current, answered),
+            (Some(current), ..) => comparer.entries(name, [golden, current])?,
         }
-        let (mut tolerance, is_scaled) = match ours {
-            Some(_) => (settings.tolerance(Rule::Budget(1.0), Some(dtype)), false),
-            None => settings.without_budget(Some(dtype)),
-        };
-        outcome.judged_by(&tolerance);
-        let right = &array.tensor;
-        let sample = |elements| Ok::<_, String>(slice(right, elements));
-        let scaled = (is_scaled && right.shape == other.tensor.shape)
-            .then(|| Scaled::new(&tolerance, (dtype, &right.shape), sample))
-            .transpose()?;
-        let budget = scaled.as_ref().and_then(|scaled| {
-            tolerance = scaled.tolerance.clone();
-            (right.data != other.tensor.data).then(|| scaled.budget(right, &other.tensor).0)
-        });
-        let plain = Reference { budget: budget.as_ref(), ..right.into() };
-        let mut comparison = match &ours {
-            Some(ours) => {
-                let others = |name: &str| found.arrays.get(name).map(|array| &array.tensor);
-                twinsor_judge::against(
-                    &mut outcome,
-                    ours,
-                    name,
-                    &other.tensor,
-                    others,
-                    &tolerance,
-                    false,
-                )
-            }
-            None => {
-                if !is_scaled {
-                    twinsor_judge::count_unchecked(&mut outcome, name, plain, &tolerance);
-                }
-                judge::compare(name, plain, &other.tensor, &tolerance, false)
-            }
-        };
-        scaled.inspect(|scaled| scaled.explain(&mut comparison));
-        if let (Comparison::Different(difference), None) = (&comparison, &detail.preview) {
-            let known =
-                ours.as_ref().and_then(|ours| Reference::of(ours, name, &other.tensor, &tolerance));
-            let (reference, aligned) = known.unwrap_or((plain, None));
-            let current = aligned.as_ref().unwrap_or(&other.tensor);
-            detail.preview = TensorPreview::new(
-                difference,
-                reference.golden,
-                current,
-                reference.errors(current, &tolerance),
-            );
-        }
-        outcome.add(comparison);
     }
-    for name in found.arrays.keys().filter(|name| !wanted.arrays.contains_key(*name)) {
-        outcome.differ(Difference::new(name, "is extra: the golden file lacks it"));
+    for name in found.tensors.keys().filter(|name| !wanted.tensors.contains_key(*name)) {
+        comparer.differ(name, "is extra: the golden file lacks it");
     }
+    comparer.values(&wanted, &found);
+    let Comparer { mut outcome, detail, .. } = comparer;
     outcome.conclude(ours.as_ref().and_then(|ours| ours.record.inconclusive.as_deref()));
+    if let (None, Some((cause, _))) = (&ours, outcome.message.split_once("\nhint: ")) {
+        outcome.message = format!("{cause}\nsave both sides in a wider dtype");
+    }
+    let mut pairs =
+        wanted.tensors.iter().filter_map(|(name, own)| Some((own, found.tensors.get(name)?)));
+    if !outcome.failed && pairs.any(|(golden, current)| is_same(golden.file(), current.file())) {
+        return Err("this is the golden file itself, through a link".into());
+    }
     Ok(FileResult { outcome, detail, is_empty })
 }
 
-fn read(side: &mut Side, adapter: &str) -> Result<Contents, String> {
-    let bytes = std::mem::take(&mut side.bytes);
-    let plain = |arrays: IndexMap<String, Array>| Contents { arrays, metadata: Default::default() };
-    let contents = match adapter {
-        "safetensors" => safetensors::read(&bytes),
-        "npy" => npy::read(bytes).map(|array| plain([(ARRAY.into(), array)].into())),
-        "npz" => npz::read(&bytes).map(plain),
-        _ => {
-            let tensor = Tensor { dtype: DType::U8, shape: vec![bytes.len()], data: bytes };
-            Ok(plain([(FILE.into(), Array { declared: "bytes".into(), tensor })].into()))
-        }
+fn is_rejection(dump: &Dump) -> bool {
+    let record = dump.metadata.get(RECORD_KEY).map(|text| serde_json::from_str(text));
+    record.is_some_and(|record| {
+        record.is_ok_and(|own: serde_json::Value| own.get("rejected").is_some())
+    })
+}
+
+/// Twinsor's own goldens bring their budgets.
+fn own_golden(dump: &Dump) -> Result<Option<Golden>, String> {
+    let Some(entry) =
+        dump.tensors.values().next().filter(|_| dump.metadata.contains_key(RECORD_KEY))
+    else {
+        return Ok(None);
     };
-    contents.map_err(|cause| side.unreadable(cause))
+    let side = Side::read(entry.file())?;
+    let golden =
+        safetensors::read(&side.bytes).and_then(|own| Golden::from_contents(&own).transpose());
+    golden.map_err(|cause| side.unreadable(cause))
+}
+
+impl Comparer<'_> {
+    fn differ(&mut self, name: &str, message: impl Into<String>) {
+        self.outcome.differ(Difference::new(name, message));
+    }
+
+    fn warn(&mut self, warning: String) {
+        let warnings = &mut self.outcome.warnings;
+        warnings.extend((!warnings.contains(&warning)).then_some(warning));
+    }
+
+    fn entries(&mut self, name: &str, entries: [&Entry; 2]) -> Result<(), String> {
+        let [mut golden, mut current] = entries.map(Entry::clone);
+        if element_count(&golden.shape) == element_count(&current.shape) {
+            match current.has_shape {
+                false => current.shape.clone_from(&golden.shape),
+                true if !golden.has_shape => golden.shape.clone_from(&current.shape),
+                true => {}
+            }
+        }
+        let tensors = [golden.load()?, current.load()?];
+        let is_long =
+            |own: &&Entry| !own.is_numeric() && LONG_DOUBLES.contains(&own.stored.as_str());
+        if let Some(long) = entries.into_iter().find(is_long).filter(|_| tensors[0] != tensors[1]) {
+            let cause = "it holds long doubles, which differ between machines; save them as f64";
+            return Err(twinsor_dumps::unreadable(long.file(), cause));
+        }
+        let is_alike = golden.stored == current.stored;
+        let is_bitwise = tensors[0] == tensors[1];
+        let Common { tensors: [right, own], unchecked } =
+            match precision::common(name, [&golden, &current], tensors) {
+                Ok(common) => common,
+                Err(message) => {
+                    self.differ(name, message);
+                    return Ok(());
+                }
+            };
+        if !is_alike && right.dtype.format().is_some() {
+            let [golden, current] =
+                entries.map(|own| if own.stored == Entry::FP8 { "fp8" } else { &own.stored });
+            self.warn(format!(
+                "compared at {}: the golden is {golden}, and the current side {current}",
+                right.dtype
+            ));
+        }
+        if !is_bitwise {
+            self.outcome.add(Comparison::Close(0.0));
+            if entries.iter().any(|own| own.stored == Entry::FP8) && right.dtype == DType::F8E4M3FN
+            {
+                let advice = "npy does not say which fp8 it holds, so it is read as float8_e4m3fn; \
+                              name another with --adapter 'PATTERN=DTYPE'";
+                self.warn(advice.into());
+            }
+        }
+        self.outcome.unchecked.extend(unchecked);
+        let mut comparison = self.by_default(name, &right, &own)?;
+        let quantised =
+            entries.into_iter().find(|own| own.dtype == DType::F32 && own.stored != "f32");
+        if let (Comparison::Different(difference), Some(own), false) =
+            (&mut comparison, quantised, is_alike)
+        {
+            let hint = format!(
+                "{} is read dequantised, and only --atol allows for its rounding",
+                own.stored
+            );
+            difference.hints.push(hint);
+        }
+        self.outcome.add(comparison);
+        Ok(())
+    }
+
+    fn by_default(
+        &mut self,
+        name: &str,
+        right: &Tensor,
+        current: &Tensor,
+    ) -> Result<Comparison, String> {
+        let (mut tolerance, is_scaled) = self.settings.without_budget(Some(right.dtype));
+        self.outcome.judged_by(&tolerance);
+        let sample = |elements| Ok::<_, String>(slice(right, elements));
+        let scaled = (is_scaled && right.shape == current.shape)
+            .then(|| Scaled::new(&tolerance, (right.dtype, &right.shape), sample))
+            .transpose()?;
+        let budget = scaled.as_ref().and_then(|scaled| {
+            tolerance = scaled.tolerance.clone();
+            (right.data != current.data).then(|| scaled.budget(right, current).0)
+        });
+        let reference = Reference { budget: budget.as_ref(), ..right.into() };
+        if !is_scaled {
+            judge::count_unchecked(&mut self.outcome, name, reference, &tolerance);
+        }
+        let mut comparison = judge::compare(name, reference, current, &tolerance, false);
+        scaled.inspect(|scaled| scaled.explain(&mut comparison));
+        self.preview(&comparison, reference, current, &tolerance);
+        Ok(comparison)
+    }
+
+    fn by_budget<'a>(
+        &mut self,
+        name: &str,
+        golden: &Golden,
+        current: &Tensor,
+        others: impl Fn(&str) -> Option<&'a Tensor>,
+    ) {
+        let tolerance = self.settings.tolerance(Rule::Budget(1.0), Some(current.dtype));
+        self.outcome.judged_by(&tolerance);
+        let comparison =
+            judge::against(&mut self.outcome, golden, name, current, others, &tolerance, false);
+        if matches!(comparison, Comparison::Different(_))
+            && let Some((reference, aligned)) = Reference::of(golden, name, current, &tolerance)
+        {
+            self.preview(&comparison, reference, aligned.as_ref().unwrap_or(current), &tolerance);
+        }
+        self.outcome.add(comparison);
+    }
+
+    /// Of the first difference.
+    fn preview(
+        &mut self,
+        comparison: &Comparison,
+        reference: Reference,
+        current: &Tensor,
+        tolerance: &Tolerance,
+    ) {
+        if let (Comparison::Different(difference), None) = (comparison, &self.detail.preview) {
+            let errors = reference.errors(current, tolerance);
+            self.detail.preview = TensorPreview::new(difference, reference.golden, current, errors);
+        }
+    }
+
+    /// What is no tensor must be equal too, where both formats can hold it.
+    fn values(&mut self, golden: &Dump, current: &Dump) {
+        let extra = current.values.keys().filter(|key| !golden.values.contains_key(*key));
+        let has_gguf = [golden, current].iter().any(|dump| dump.adapter == "gguf");
+        let is_data =
+            |key: &&String| !has_gguf || !DESCRIPTIVE.iter().any(|own| key.starts_with(own));
+        let mut passed = Vec::new();
+        for key in golden.values.keys().chain(extra).filter(is_data) {
+            match [golden, current].map(|dump| dump.values.get(key)) {
+                [right, own] if right == own => {}
+                [Some(right), Some(own)] => {
+                    let same = right.chars().zip(own.chars()).take_while(|(a, b)| a == b).count();
+                    let [right, own] = [right, own].map(|text| excerpt(text, same));
+                    self.differ(key, format!("is {own}, but the golden is {right}"));
+                }
+                _ if has_gguf || golden.adapter != current.adapter => passed.push(key.clone()),
+                [Some(_), _] => self.differ(key, "is missing from the current file"),
+                _ => self.differ(key, "is extra: the golden file lacks it"),
+            }
+        }
+        passed.extend(golden.skipped.iter().chain(&current.skipped).map(|file| shown(file)));
+        if !passed.is_empty() {
+            self.warn(format!(
+                "not compared, being no tensors: {}",
+                clipped(&passed.join(", "), 200)
+            ));
+        }
+    }
+}
+
+/// The part of `text` around the character `at`.
+fn excerpt(text: &str, at: usize) -> String {
+    let start = text.char_indices().nth(at.saturating_sub(30)).map_or(0, |(start, _)| start);
+    format!("`{}{}`", if start > 0 { "..." } else { "" }, clipped(&text[start..], 60))
 }

@@ -7,27 +7,18 @@ use std::path::{Path, PathBuf};
 use twinsor_core::diagnostic::Diagnostic;
 use twinsor_core::files::{check_below, is_same, is_unfinished};
 use twinsor_core::outcome::{Outcome, Verdict};
-use twinsor_core::text::shown;
+use twinsor_core::text::{quoted, shown};
 use twinsor_core::tolerance::Overrides;
+use twinsor_dumps::{Adapter, Dump, open_file, shards, unreadable};
 use walkdir::WalkDir;
 
+use super::pairing::{self, FilePair};
 use super::{
-    AdapterSettings, Compared, FileResult, Side, image, large, lines, structured, tensors, tokens,
+    AdapterSettings, Compared, FileResult, Side, image, lines, structured, tensors, tokens,
 };
 use crate::project::{Paths, Pattern};
 
-const EXTENSIONS: [(&str, &[&str]); 8] = [
-    ("safetensors", &["safetensors"]),
-    ("npy", &["npy"]),
-    ("npz", &["npz"]),
-    ("text", &["txt", "text", "log", "out", "md", "stdout", "stderr"]),
-    ("csv", &["csv", "tsv"]),
-    ("json", &["json", "jsonl", "ndjson"]),
-    ("png", &["png"]),
-    ("bytes", &["bin", "raw", "dat", "bytes"]),
-];
-
-/// Two folders, or two files.
+/// Two folders or two files, or a file of named tensors and a folder that holds them.
 pub struct Trees<'a> {
     pub golden: PathBuf,
     pub current: PathBuf,
@@ -52,6 +43,7 @@ impl Trees<'_> {
         match (golden?.is_dir(), current?.is_dir()) {
             (true, true) => {}
             (false, false) => return Ok(vec![PathBuf::new()]),
+            _ if self.has_tensors(&self.whole()) => return Ok(vec![PathBuf::new()]),
             _ => {
                 let message = format!(
                     "one of {} and {} is a folder, and the other is not",
@@ -78,55 +70,65 @@ impl Trees<'_> {
         Ok(files.into_iter().collect())
     }
 
-    /// The golden and the current file of one of those paths.
-    pub fn sides(&self, file: &Path) -> [PathBuf; 2] {
-        [&self.golden, &self.current].map(|root| root.join(file).components().collect())
-    }
-
-    /// What results and patterns call it.
-    pub fn name<'a>(&'a self, file: &'a Path) -> &'a Path {
-        if file == Path::new("") {
-            self.golden.file_name().unwrap_or_default().as_ref()
-        } else {
-            file
+    /// The pairs that some of those paths make.
+    pub fn pairs(&self, files: &[PathBuf]) -> Vec<FilePair> {
+        match files {
+            [only] if only == Path::new("") => vec![self.whole()],
+            _ => pairing::pair([&self.golden, &self.current], files, &self.paths),
         }
     }
 
-    pub fn compare(&self, file: &Path) -> FileResult {
-        let ([golden, current], name) = (self.sides(file), self.name(file).to_string_lossy());
+    pub fn whole(&self) -> FilePair {
+        FilePair::of([&self.golden, &self.current])
+    }
+
+    fn has_tensors(&self, pair: &FilePair) -> bool {
+        pair.adapters(&self.paths).iter().flatten().any(Adapter::has_tensors)
+    }
+
+    pub fn compare(&self, pair: &FilePair) -> FileResult {
+        let [golden, current] = &pair.paths;
         let differs = |message| Outcome::new(Verdict::Different, message).into();
-        let mut found = match [&golden, &current].map(|path| path.symlink_metadata().is_ok()) {
-            [true, false] => differs(format!("missing: {} does not exist", shown(&current))),
-            [false, true] => differs(format!("extra: {} has no golden", shown(&current))),
+        let mut found = match [golden, current].map(|path| path.symlink_metadata().is_ok()) {
+            [true, false] => differs(format!("missing: {} does not exist", shown(current))),
+            [false, true] => differs(format!("extra: {} has no golden", shown(current))),
             _ => self
-                .contents(&name, &golden, &current)
+                .contents(pair)
                 .unwrap_or_else(|cause| Outcome::new(Verdict::Error, cause).into()),
         };
         let outcome = &mut found.outcome;
-        if outcome.failed && Pattern::taking(&self.paths.soft, self.name(file)).is_some() {
+        if outcome.failed && Pattern::taking(&self.paths.soft, pair.name()).is_some() {
             (outcome.verdict, outcome.failed) = (Verdict::Known, false);
             outcome.listed = Some("this path is soft, so it only warns".into());
         }
-        outcome.case = name.into();
+        outcome.case = pair.name().to_string_lossy().into();
         found
     }
 
-    fn contents(&self, name: &str, golden: &Path, current: &Path) -> Compared {
-        let adapter = self.adapter(name).ok_or_else(|| {
+    fn contents(&self, pair: &FilePair) -> Compared {
+        if self.has_tensors(pair) {
+            let [golden, current] = [0, 1].map(|side| self.dump(pair, side));
+            let (golden, current) = (golden?, current?);
+            let settings = AdapterSettings { overrides: &self.overrides, adapter: golden.adapter };
+            return tensors::compare(golden, current, &settings);
+        }
+        let (name, [golden, current]) = (&pair.name().to_string_lossy(), &pair.paths);
+        let [adapter, _] = pair.adapters(&self.paths);
+        let adapter = adapter.ok_or_else(|| {
             format!("no adapter reads {name}; choose one with --adapter 'PATTERN=NAME', or leave it out with --ignore")
         })?;
-        let settings = AdapterSettings { overrides: &self.overrides, adapter };
-        if let Some(compared) = large::compare(golden, current, &settings) {
-            return compared;
+        let settings = AdapterSettings { overrides: &self.overrides, adapter: adapter.name() };
+        if settings.adapter == "bytes" {
+            let open = |path| open_file(path, Some(&adapter));
+            return tensors::compare(open(golden)?, open(current)?, &settings);
         }
         let (golden, current) = (Side::read(golden)?, Side::read(current)?);
         let is_exact = golden.bytes == current.bytes;
-        let mut found = match adapter {
+        let mut found = match settings.adapter {
             "text" => lines::compare(&golden, &current, &settings, tokens::of_text)?,
             "csv" => lines::compare(&golden, &current, &settings, structured::csv)?,
             "json" => lines::compare(&golden, &current, &settings, structured::json)?,
-            "png" => image::compare(&golden, &current, &settings, self.picture(name)?)?,
-            _ => return tensors::compare(golden, current, &settings),
+            _ => image::compare(&golden, &current, &settings, self.picture(name)?)?,
         };
         if !found.outcome.failed {
             found.outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };
@@ -141,15 +143,35 @@ impl Trees<'_> {
         check_below(reports, &path).map(|()| Some(path)).map_err(|error| error.message)
     }
 
-    fn adapter(&self, name: &str) -> Option<&'static str> {
-        let chosen =
-            self.paths.adapters.iter().rev().find(|(pattern, _)| pattern.takes(name.as_ref()));
-        chosen.map(|(_, adapter)| *adapter).or_else(|| {
-            let extension = Path::new(name).extension()?.to_str()?.to_lowercase();
-            EXTENSIONS
-                .iter()
-                .find(|(_, own)| own.contains(&extension.as_str()))
-                .map(|(adapter, _)| *adapter)
-        })
+    /// One side of a pair of which at least one is known to hold tensors.
+    fn dump(&self, pair: &FilePair, side: usize) -> Result<Dump, String> {
+        let (path, other) = (&pair.paths[side], &pair.paths[1 - side]);
+        if path.is_dir() {
+            return self.paths.open(path);
+        }
+        let (chosen, adapters) = (pair.chosen(&self.paths), pair.adapters(&self.paths));
+        let is_known = |own: &Adapter| own.name() != "bytes" || chosen[side].is_some();
+        match (adapters[side].as_ref().filter(|own| is_known(own)), &adapters[1 - side]) {
+            // Who names the same shard twice means only that.
+            (Some(_), _) if pair.paths[0] == self.golden && shards::are_twins(path, other) => {
+                open_file(path, chosen[side])
+            }
+            (Some(_), _) => shards::open(path, chosen[side]),
+            (None, Some(raw @ Adapter::Raw(_))) if pair.paths[0] == self.golden => {
+                open_file(path, Some(raw))
+            }
+            (None, _) => {
+                let dump = shards::open(other, chosen[1 - side]).ok();
+                let like = dump.as_ref().and_then(Dump::only).map_or("f32[2,3]".into(), |own| {
+                    format!("{}{:?}", own.dtype, own.shape).replace(' ', "")
+                });
+                let name = path.file_name().unwrap_or_default().display();
+                let flag = quoted(&format!("{name}={like}"));
+                let cause = format!(
+                    "it is in no known format of tensors; if it is raw, declare it, as in --adapter {flag}"
+                );
+                Err(unreadable(path, cause))
+            }
+        }
     }
 }

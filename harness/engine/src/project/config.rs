@@ -8,7 +8,8 @@ use twinsor_cases::Sweeps;
 use twinsor_core::case::is_safe_name;
 use twinsor_core::diagnostic::{Diagnostics, Result, Span};
 use twinsor_core::document::{self, Entry, Node, Table, Value};
-use twinsor_core::tolerance::{ADAPTERS, CONFIG, Overrides};
+use twinsor_core::tolerance::{CONFIG, Overrides};
+use twinsor_dumps::{Adapter, Choices, Dump};
 
 use super::Pattern;
 use super::torch_backend::TorchBackend;
@@ -66,10 +67,25 @@ pub struct Paths {
     pub ignore: Vec<Pattern>,
     pub soft: Vec<Pattern>,
     /// The last that matches wins.
-    pub adapters: Vec<(Pattern, &'static str)>,
+    pub adapters: Vec<(Pattern, Adapter)>,
+}
+
+impl Choices for Paths {
+    fn adapter(&self, file: &Path) -> Option<&Adapter> {
+        self.adapters.iter().rfind(|(pattern, _)| pattern.takes(file)).map(|(_, adapter)| adapter)
+    }
+
+    fn is_ignored(&self, file: &Path) -> bool {
+        Pattern::taking(&self.ignore, file).is_some()
+    }
 }
 
 impl Paths {
+    /// The tensors of a file, a set of shards or a folder.
+    pub fn open(&self, path: &Path) -> std::result::Result<Dump, String> {
+        twinsor_dumps::open(path, self)
+    }
+
     pub fn and(&self, later: &Self) -> Self {
         Self {
             ignore: [&self.ignore[..], &later.ignore].concat(),
@@ -89,7 +105,7 @@ impl Paths {
         let adapter = |entry: &Entry| {
             Ok((
                 pattern(&entry.key, &entry.key_span)?,
-                entry.node.choice("adapter", &ADAPTERS.map(|name| (name, name)))?,
+                Adapter::parse(entry.node.str()?).map_err(|cause| entry.node.span.error(cause))?,
             ))
         };
         let adapters =

@@ -19,6 +19,7 @@ pub use runners::{BenchSetup, RunnerSelection, TORCHSCRIPT, oracle_launch, packa
 pub use torch::Torch;
 use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Notify};
 use twinsor_core::tolerance::CONFIG;
+pub use twinsor_dumps::Adapter;
 
 use crate::locate::nearest_root;
 

@@ -3,18 +3,20 @@
 use serde_json::json;
 
 use super::{pairs, trees};
-use crate::Project;
+use crate::{Project, Run};
 
 /// Each file's name starts with the verdict that it must get.
 #[track_caller]
-fn verdicts_are_as_named(project: &Project, count: usize) {
-    let run = project.run("compare g c --json").json();
-    let results = run["results"].as_array().unwrap();
+pub fn verdicts_are_as_named(project: &Project, count: usize) -> Run {
+    let run = project.run("compare g c --json");
+    let summary = run.json();
+    let results = summary["results"].as_array().unwrap();
     let is_as_named = |result: &&serde_json::Value| {
         result["case"].as_str().unwrap().starts_with(result["verdict"].as_str().unwrap())
     };
     let others = json!(Vec::from_iter(results.iter().filter(|result| !is_as_named(result))));
     assert_eq!((others, results.len()), (json!([]), count));
+    run
 }
 
 /// For each verdict: the kind of file, the golden and the current text.
