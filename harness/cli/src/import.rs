@@ -1,12 +1,13 @@
 //! `twinsor import`.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use indicatif::DecimalBytes;
 use twinsor_core::diagnostic::Diagnostic;
 use twinsor_core::text::{aligned, counted, quoted, shown};
-use twinsor_engine::import::{ImportedModel, ImportedSamples, import_model, import_opinfo};
+use twinsor_engine::import::{Example, ImportedModel, ImportedSamples, import_model, import_opinfo};
 use twinsor_report::phrases::abridged;
 use twinsor_report::{print_notice, progress_bar, say};
 
@@ -38,10 +39,22 @@ struct OpinfoArgs {
 
 #[derive(clap::Args)]
 struct ModelArgs {
-    /// An archive of torch.export.save, or a function that returns a module and example inputs.
-    /// Both are code, and run with your rights
-    #[arg(value_name = "FILE.pt2 or FILE.py:FUNCTION")]
+    /// A Hugging Face model's name or folder, a FILE.pt2 of torch.export.save, or a FILE.py:FUNCTION
+    /// that returns a module and example inputs. The last two are code, and run with your rights
+    #[arg(value_name = "MODEL")]
     source: String,
+    /// The dtype to load a Hugging Face model in [default: f32]
+    #[arg(long, value_parser = ["f32", "bf16", "f16", "f64"])]
+    dtype: Option<String>,
+    /// The text that it gets [default: a few sentences of ours]
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+    /// Cut or repeat the prompt to this many tokens [default: 16, or all of --prompt]
+    #[arg(long, value_name = "N")]
+    tokens: Option<NonZero<u32>>,
+    /// Import the step after the prompt: one more token, with the prompt's cache as inputs
+    #[arg(long)]
+    decode: bool,
     /// The case file; its tensors go beside it [default: imported/models/NAME.toml]
     #[arg(long, value_name = "FILE.toml")]
     out: Option<PathBuf>,
@@ -57,9 +70,10 @@ pub fn run(Args { source }: Args) -> Exit {
     }
 }
 
-fn model(ModelArgs { source, out, force }: ModelArgs) -> Exit {
+fn model(ModelArgs { source, dtype, prompt, tokens, decode, out, force }: ModelArgs) -> Exit {
+    let example = Example { dtype, prompt, tokens, decode };
     let ImportedModel { case_file, steps, data_file, tensors, bytes } =
-        import_model(&source, out, force, print_notice)?;
+        import_model(&source, &example, out, force, print_notice)?;
     say!("wrote {}: {}", shown(&case_file), counted(steps, "step"));
     let (tensors, size) = (counted(tensors, "tensor"), DecimalBytes(bytes as u64));
     say!("wrote {}: {tensors}, {size}", shown(&data_file));

@@ -14,7 +14,7 @@ from .spelling import Names, dtype_name
 
 def main(request: Json) -> Iterator[Json]:
     """Each tensor's bytes go to a file in the request's `scratch`, named by its position."""
-    stored, steps = pure_steps(exported(request["file"], request["function"]))
+    stored, steps = pure_steps(exported(request))
     names = Names(stored, steps)
     yield {
         "run": [names.line(step) for step in steps],

@@ -15,7 +15,7 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from .. import Refusal
-from .source import refusing
+from .refusing import refusing
 
 # Without gradients or writes, these do nothing.
 IDENTITIES = {"alias", "detach", "detach_", "lift_fresh", "lift_fresh_copy"}

@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib.util
 import logging
 import sys
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +14,31 @@ from torch._export.serde import serialize
 from torch.export import ExportedProgram
 from torch.utils import _pytree
 
-from .. import Refusal
+from .. import Json, Refusal
+from . import hub
+from .holders import opened
+from .refusing import refusing
 
 RETURNS = "return `model, (x, y)` for positional inputs, or `model, {'x': x}` for named ones"
 
 
-def is_users(frame: traceback.FrameSummary) -> bool:
-    folders = list(Path(frame.filename).parents)
-    is_standard = Path(traceback.__file__).parent in folders[:2]
-    is_ours = any(Path(file).parent in folders for file in (torch.__file__, __file__))
-    return not (is_standard or is_ours or frame.filename.startswith("<"))
-
-
-@contextmanager
-def refusing(action: str, advice: str) -> Iterator[None]:
-    """For code that is not ours. The traceback is shown, since the user may have to fix it."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame)]
-        sys.stderr.writelines(traceback.format_list(frames))
-        cause = str(error).strip().split("\n")[0]
-        raise Refusal(f"cannot {action}: {type(error).__name__}: {cause}", advice) from None
-
-
-def exported(file: str, function: str | None) -> ExportedProgram:
-    if function is None:
-        return archive(file)
+def exported(request: Json) -> ExportedProgram:
+    options = hub.Options(**request["options"])
+    if request["kind"] == "archive":
+        refuse_options(options, "an archive")
+        return archive(request["file"])
     # Weights and inputs that are drawn at random come out the same at every import.
     torch.manual_seed(0)
-    model, args, kwargs = example(call(Path(file), function), function)
+    if request["kind"] == "hub":
+        model = hub.load(request["file"], options)
+        inputs = hub.inputs(model, options)
+    else:
+        model, inputs = example(Path(request["file"]), request["function"], options)
+    if isinstance(inputs, Mapping):
+        args, kwargs = opened(model, ((), dict(inputs)))
+    else:
+        own = tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)
+        args, kwargs = opened(model, (own, {}))
     model.eval()
     # It logs what it then raises, with a traceback of its own code.
     logging.getLogger("torch._subclasses.fake_tensor").disabled = True
@@ -54,6 +47,12 @@ def exported(file: str, function: str | None) -> ExportedProgram:
     )
     with refusing("export the model", advice), torch.no_grad():
         return torch.export.export(model, args, kwargs)
+
+
+def refuse_options(options: hub.Options, source: str) -> None:
+    for flag in options.given():
+        advice = "it is for a Hugging Face model, by its name or from a function that returns only it"
+        raise Refusal(f"{flag} does not go with {source}, which brings its own inputs", advice)
 
 
 class Containers(dict[str, type[Any]]):
@@ -126,11 +125,14 @@ def call(file: Path, function: str) -> Any:
         return found()
 
 
-def example(returned: Any, function: str) -> tuple[torch.nn.Module, tuple[Any, ...], Any]:
+def example(file: Path, function: str, options: hub.Options) -> tuple[torch.nn.Module, Any]:
+    returned = call(file, function)
+    if hub.is_hub_model(returned):
+        if options.dtype:
+            hub.cast(returned, options.dtype)
+        return returned, hub.inputs(returned, options)
     is_pair = isinstance(returned, (tuple, list)) and len(returned) == 2
     if not is_pair or not isinstance(returned[0], torch.nn.Module):
         raise Refusal(f"`{function}` must return a module and its example inputs", RETURNS)
-    model, inputs = returned
-    if isinstance(inputs, Mapping):
-        return model, (), dict(inputs)
-    return model, tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,), None
+    refuse_options(options, f"`{function}`")
+    return returned[0], returned[1]

@@ -15,6 +15,7 @@ use twinsor_core::text::shown;
 use twinsor_protocol::{DType, Tensor};
 
 use super::python::Importer;
+use super::source::{Example, ModelSource};
 
 #[derive(Deserialize)]
 struct ExportedModel {
@@ -45,19 +46,19 @@ pub struct ImportedModel {
     pub bytes: usize,
 }
 
-/// `source` is `FILE.pt2` or `FILE.py:FUNCTION`. With `force`, files are replaced.
+/// With `force`, files are replaced.
 pub fn import_model(
     source: &str,
+    example: &Example,
     out: Option<PathBuf>,
     force: bool,
     notify: Notify,
 ) -> std::result::Result<ImportedModel, Diagnostics> {
     let project = Project::open(notify)?;
-    let (file, function) = split(source)?;
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let source = ModelSource::parse(source)?;
     let default = || {
         let folder = project.imported().join(crate::project::MODELS);
-        folder.join(format!("{}.toml", function.unwrap_or(&stem)))
+        folder.join(format!("{}{}.toml", source.name(), example.suffix()))
     };
     let ignore = out.is_none().then(|| default().with_file_name(".gitignore"));
     let case_file = out.unwrap_or_else(default);
@@ -67,15 +68,12 @@ pub fn import_model(
 
     let scratch =
         tempfile::tempdir().map_err(|e| Diagnostic::io("write to", &std::env::temp_dir(), e))?;
-    let request = json!({
-        "file": file.to_string_lossy(),
-        "function": function,
-        "scratch": scratch.path().to_string_lossy(),
-    });
+    let mut request = json!(source);
+    request["options"] = json!(example);
+    request["scratch"] = json!(scratch.path().to_string_lossy());
     let mut importer = Importer::start(&project, "model", &request)?;
     let model: ExportedModel = importer.receive()?;
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let origin = function.map_or(name.to_string(), |function| format!("{name}:{function}"));
+    let origin = source.origin();
     let data_name = data_file.file_name().unwrap_or_default().to_string_lossy();
     let text = model.text(&origin, &importer.torch.version, &data_name);
     drop(importer);
@@ -98,28 +96,6 @@ pub fn import_model(
     both.into_iter().try_for_each(Staged::replace)?;
     let (steps, tensors, bytes) = (model.run.len(), model.tensors.len(), data.len());
     Ok(ImportedModel { case_file, steps, data_file, tensors, bytes })
-}
-
-/// The file, and the function in it.
-fn split(source: &str) -> Result<(&Path, Option<&str>)> {
-    let (file, function) = match source.rsplit_once(':') {
-        Some((file, function)) if file.ends_with(".py") => (file, Some(function)),
-        _ => (source, None),
-    };
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if file.ends_with(".py") && !function.is_some_and(is_name) {
-        let help = format!("write {file}:FUNCTION, for one that returns a module and its inputs");
-        return Err(Diagnostic::new(format!("`{source}` names no function")).help(help));
-    }
-    let file = Path::new(file);
-    match fs::metadata(file) {
-        Ok(facts) if facts.is_file() => Ok((file, function)),
-        found => {
-            let cause = found.err().map_or("it is not a file".into(), |cause| cause.to_string());
-            Err(Diagnostic::io("read", file, cause).help("name a FILE.pt2, or a FILE.py:FUNCTION"))
-        }
-    }
 }
 
 fn check_free(files: [&Path; 2], force: bool) -> Result<()> {
