@@ -122,8 +122,22 @@ impl Call<'_> {
         self.step.optional(key, Step::dtype)?.map(convert::kind).transpose()
     }
 
+    /// tch's factories want a dtype. Where ATen's is optional, its callers name the one it implies.
     pub fn options(&self, key: &str) -> Read<(Kind, Device)> {
-        Ok((self.kind(key)?, self.device))
+        let is_float = |key: &&str| matches!(self.arg(key), Arg::Float(_));
+        let kind = match (self.maybe_kind(key)?, self.step.op.as_str()) {
+            (Some(kind), _) => kind,
+            (_, "arange" | "full")
+                if ["start", "end", "step", "fill_value"].iter().any(is_float) =>
+            {
+                Kind::Float
+            }
+            (_, "arange" | "full") => Kind::Int64,
+            (_, "zeros" | "ones" | "scalar_tensor") => Kind::Float,
+            (_, "new_zeros" | "new_ones" | "new_full") => self.tensor("self")?.kind(),
+            _ => return Err(self.cannot(key)),
+        };
+        Ok((kind, self.device))
     }
 
     /// The protocol leaves devices to the runner.
