@@ -12,8 +12,11 @@ from torch import Tensor
 
 from . import card
 from .bench import bench
+from .budget.criteria import Criteria
 from .budget.failures import Unmeasurable
+from .budget.relay import RELAY
 from .budget.study import study
+from .budget.tape import Jitter
 from .codec import Unsupported, decode_inputs, encode_output
 from .custom import source
 from .custom.errors import Broken
@@ -71,15 +74,19 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         program = Loop(request, upload(), device).program(0) if is_training else fresh()
         tracer = Tracer(program)
         try:
-            program.run(tracer)
+            handed_on = program.run(tracer)
         except Draws:
             if is_training:
                 raise
             # Draws whose law is known now leave the generator alone.
             tracer, reply["draws"] = Tracer(program := fresh()), True
             with Drawing():
-                program.run(tracer)
-        return {**reply, "trace": tracer.steps, "notes": program.notes}, []
+                handed_on = program.run(tracer)
+        # A model is traced in pieces, each of which starts from the results of the earlier ones.
+        wanted = handed_on.items() if request.get("hands_on") else ()
+        encoded = [encode_output(name, tensor) for name, tensor in wanted]
+        reply.update(trace=tracer.steps, notes=program.notes, outputs=[own for own, _ in encoded])
+        return reply, [data for _, data in encoded]
     criteria = None
     if kind is RequestKind.BENCH:
         outputs, reply["seconds"] = bench(request, upload, device)
@@ -100,6 +107,8 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         outputs, criteria = training_golden(request, upload, device)
     elif request.get("draws"):
         outputs, criteria = random_golden(fresh, request["models"])
+    elif "piece" in request:
+        outputs, criteria = piece_golden(fresh, request["models"], **request["piece"])
     else:
         outputs = {name: tensor.detach() for name, tensor in fresh().run().items()}
         criteria = study(lambda _: fresh(on_tape=True).run, outputs, request["models"])
@@ -109,6 +118,21 @@ def run(request: Json, payload: bytes, device: torch.device) -> tuple[Json, list
         reply.update(criteria.notes())
     reply["outputs"] = [header for header, _ in encoded]
     return reply, [data for _, data in encoded]
+
+
+def piece_golden(
+    fresh: Callable[..., Program], arithmetics: list[str], number: int, needed: list[str]
+) -> tuple[dict[str, Tensor], Criteria]:
+    """Of a model's whole run. It gets no limits, since those of each step alone are far sharper."""
+
+    def start(_: Jitter) -> Callable[[], dict[str, Tensor]]:
+        program = fresh(on_tape=True)
+        RELAY.receive(program.scope)
+        return program.run
+
+    RELAY.begin(number, needed)
+    outputs = fresh().run()
+    return outputs, study(start, outputs, arithmetics, has_limits=False, relay=RELAY)
 
 
 def storages(program: Program) -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use twinsor_core::arrays::{Array, npy, safetensors};
+use twinsor_core::arrays::{Array, OnDisk, TensorFile, npy, safetensors};
 use twinsor_core::case::MAX_PAYLOAD_BYTES;
 use twinsor_core::diagnostic::{Diagnostic, Result, suggest};
 use twinsor_core::document::Node;
@@ -13,11 +13,15 @@ use twinsor_core::document::Node;
 /// A gibibyte of f32, which is held several times over while a case runs.
 pub const MAX_ELEMENTS: usize = 1 << 28;
 
+/// The tensors of a file with more bytes are read only when they are needed.
+const LARGE_FILE: u64 = 1 << 24;
+
 /// Each is read once, however many inputs come from it, as all of a model's weights do.
 pub struct Files<'a> {
     /// Where the case file lies.
     pub folder: &'a Path,
     read: HashMap<PathBuf, Contents>,
+    large: HashMap<PathBuf, Option<TensorFile>>,
 }
 
 enum Contents {
@@ -27,7 +31,18 @@ enum Contents {
 
 impl<'a> Files<'a> {
     pub fn beside(case_file: &'a Path) -> Self {
-        Self { folder: case_file.parent().unwrap_or(Path::new("")), read: HashMap::new() }
+        let folder = case_file.parent().unwrap_or(Path::new(""));
+        Self { folder, read: HashMap::new(), large: HashMap::new() }
+    }
+
+    /// The tensor `key`, if it lies in a large safetensors file. [`Self::tensor`] has the errors.
+    pub fn on_disk(&mut self, file: &Node, key: &Node) -> Option<OnDisk> {
+        let open = |path: &PathBuf| {
+            path.metadata().ok().filter(|facts| facts.is_file() && facts.len() > LARGE_FILE)?;
+            TensorFile::open(path).ok()
+        };
+        let opened = self.large.entry(self.folder.join(file.as_str()?)).or_insert_with_key(open);
+        opened.as_ref()?.tensors.get(key.as_str()?).cloned()
     }
 
     /// Those of the file that `file` names.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use twinsor_core::case::{Bytes, Data, InputSpec, LAYOUTS, Layout};
+use twinsor_core::case::{Bytes, Data, InputSpec, LAYOUTS, Layout, Unread};
 use twinsor_core::diagnostic::{Diagnostics, Result, suggest};
 use twinsor_core::document::{Entry, Node, Table, Value};
 use twinsor_core::element::{self, Number};
@@ -33,6 +33,17 @@ pub fn parse(
         let layout = to.keep(table.read("layout", |node| node.choice("layout", &LAYOUTS)));
         Some((dtype?, shape?, layout?.unwrap_or(Layout::Contiguous)))
     })?;
+    if let (None, Some(file), Some(key)) =
+        (table.get("values"), table.get("file"), table.get("key"))
+        && let Some(found) = files.on_disk(file, key)
+        && dtype.is_none_or(|dtype| dtype == found.dtype)
+        && shape.as_ref().is_none_or(|shape| *shape == found.shape)
+        && layout == Layout::Contiguous
+    {
+        only(&table, "`file`", &["file", "key"], to)?;
+        let (name, dtype, shape) = (entry.key.clone(), found.dtype, found.shape.clone());
+        return Some(InputSpec { name, dtype, shape, layout, data: Data::OnDisk(Unread(found)) });
+    }
     let given = match (table.get("values"), table.get("file")) {
         (Some(values), _) => {
             only(&table, "`values`", &["values"], to)?;

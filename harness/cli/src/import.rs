@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use indicatif::DecimalBytes;
 use twinsor_core::diagnostic::Diagnostic;
 use twinsor_core::text::{aligned, counted, quoted, shown};
-use twinsor_engine::import::{Example, ImportedModel, ImportedSamples, import_model, import_opinfo};
+use twinsor_engine::import::{
+    Example, ImportedModel, ImportedSamples, import_model, import_opinfo,
+};
 use twinsor_report::phrases::abridged;
 use twinsor_report::{print_notice, progress_bar, say};
 

@@ -27,6 +27,13 @@ pub struct Staged<'a> {
 
 impl<'a> Staged<'a> {
     pub fn new(path: &'a Path, bytes: &[u8]) -> Result<Self> {
+        Self::filled_by(path, |file| file.write_all(bytes))
+    }
+
+    pub fn filled_by(
+        path: &'a Path,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> Result<Self> {
         let write = || -> io::Result<Self> {
             // A file keeps its mode. A link is replaced, not written through.
             let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
@@ -48,7 +55,7 @@ impl<'a> Staged<'a> {
             }
             // tempfile's own errors name a file that the user never sees.
             let mut file = created.map_err(|error| io::Error::from(error.kind()))?;
-            file.as_file_mut().write_all(bytes)?;
+            fill(file.as_file_mut())?;
             Ok(Self { file, path })
         };
         write().map_err(|cause| Diagnostic::io("write", path, cause))

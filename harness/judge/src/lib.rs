@@ -16,6 +16,7 @@ mod random;
 mod script;
 mod statistics;
 mod suspect;
+mod tally;
 mod tensor;
 mod training;
 mod unchecked;
@@ -24,11 +25,12 @@ pub use blocks::BlockComparison;
 pub use element::{Reference, assert_close};
 pub use expected::{Expectation, Expectations, Selector};
 pub use noise::{Noise, Scaled, slice};
+pub use tally::Tally;
 pub use tensor::compare;
 use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::element::count;
 use twinsor_core::golden::{Golden, Part};
-use twinsor_core::outcome::{Comparison, Difference, NAMED, Outcome, StepName, Verdict};
+use twinsor_core::outcome::{Comparison, Difference, Outcome, StepName, Verdict};
 use twinsor_core::program::{Program, ProgramKind, Role, TrainingRun};
 use twinsor_core::tolerance::{JudgedOutput, Overrides, Rule, Tolerance};
 use twinsor_protocol::{DType, Input, Tensor};
@@ -93,10 +95,22 @@ impl Judge<'_> {
         golden: &Golden,
         answer: &Answer,
     ) -> Result<Outcome, String> {
+        let mut tally = Tally::default();
+        self.compare(&mut tally, program, (program, golden, answer))?;
+        Ok(tally.finish(program, &golden.record))
+    }
+
+    /// `sent` is all of `program`, or a piece of it.
+    fn compare(
+        &self,
+        Tally { outcome, omitted, has_elements, lacks_twins }: &mut Tally,
+        program: &Program,
+        (sent, golden, answer): (&Program, &Golden, &Answer),
+    ) -> Result<(), String> {
         let has_gaps =
             |input: &Input| input.storage.len() / input.dtype.size() > input.shape.iter().product();
-        let has_poison = program.inputs.iter().any(has_gaps);
-        let (mut outcome, mut omitted) = (Outcome::default(), Vec::new());
+        let has_poison = sent.inputs.iter().any(has_gaps);
+        *lacks_twins |= answer.lacks_twins;
         let is_asked = |name: &&String| !answer.lacks_twins || !Role::Alone.is(name);
         for name in golden.record.outputs.iter().filter(is_asked) {
             let Some(current) = answer.outputs.get(name) else {
@@ -107,13 +121,14 @@ impl Judge<'_> {
                 omitted.push(format!("`{name}` is omitted: {}", note.reason));
                 continue;
             };
+            *has_elements |= count(current) > 0;
             if name == twinsor_protocol::script::FORM {
                 continue;
             }
             let tolerance = self.tolerance(program, name, current);
             let others = |name: &str| answer.outputs.get(name);
             let mut comparison =
-                against(&mut outcome, golden, name, current, others, &tolerance, has_poison);
+                against(outcome, golden, name, current, others, &tolerance, has_poison);
             if Role::Alone.is(name) && program.twins().is_some_and(|twins| twins.are_optional) {
                 outcome.unchecked.retain(|own| own.output != *name);
             }
@@ -122,23 +137,9 @@ impl Judge<'_> {
             }
             outcome.add(comparison);
         }
-        check_inputs(&mut outcome, program, answer, has_poison);
-        gaps::check(program, answer).into_iter().for_each(|difference| outcome.differ(difference));
-        if !outcome.failed && !omitted.is_empty() {
-            // An answer with no element in it is no answer.
-            let is_answered =
-                |name: &String| answer.outputs.get(name).is_some_and(|tensor| count(tensor) > 0);
-            let is_partial = golden.record.outputs.iter().any(is_answered);
-            outcome.verdict = if is_partial { Verdict::Partial } else { Verdict::Unsupported };
-        }
-        if omitted.len() > NAMED {
-            let rest = format!("and {} more", omitted.len() - NAMED);
-            omitted.splice(NAMED.., [rest]);
-        }
-        outcome.message = omitted.join("; ");
-        outcome.conclude(golden.record.inconclusive.as_deref());
-        outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
-        Ok(outcome)
+        check_inputs(outcome, sent, answer, has_poison);
+        gaps::check(sent, answer).into_iter().for_each(|difference| outcome.differ(difference));
+        Ok(())
     }
 }
 

@@ -57,15 +57,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn place(&self, steps: &BTreeSet<usize>) -> String {
-        let (all, layers) = (&self.program.steps, self.program.layers());
-        let one = |at: &usize| {
-            let call = format!("step {} of {}, {}", at + 1, all.len(), all[*at].op);
-            match layers.get(*at).map(String::as_str) {
-                None => call,
-                Some("") => format!("the model's own forward ({call})"),
-                Some(layer) => format!("layer `{layer}` ({call})"),
-            }
-        };
+        let one = |at: &usize| place(self.program, *at);
         let more = (steps.len() > NAMED).then(|| "a later one".into());
         Vec::from_iter(steps.iter().take(NAMED).map(one).chain(more)).join(", or ")
     }
@@ -112,6 +104,34 @@ impl<'a> Evidence<'a> {
             0 => found,
             _ => format!("{found}\n{} could not be judged alone", counted(rest, "step")),
         }
+    }
+}
+
+/// The budgets of a deep model's whole run outgrow its values, soonest in half precision. A result
+/// is checked all the same if its step is judged alone, as the case asks.
+pub fn rely_on_twins(program: &Program, outcome: &mut Outcome) {
+    let Some(twins) = program.twins().filter(|twins| !twins.are_optional) else { return };
+    let twinned: HashSet<_> =
+        twins.outputs.iter().filter_map(|own| Role::Alone.base(own)).collect();
+    // What is unchecked in a twin stays listed under the twin's own name.
+    let whole = outcome.unchecked.extract_if(.., |one| twinned.contains(one.output.as_str()));
+    let loose: Vec<_> = whole.filter(|one| one.is_most).collect();
+    if let Some(first) = loose.first().and_then(|one| program.step_of(&one.output)) {
+        outcome.warnings.push(format!(
+            "the whole run's budgets outgrow the values of {}, first in {}; for those, only the \
+             step on its own counts",
+            counted(loose.len(), "result"),
+            place(program, first),
+        ));
+    }
+}
+
+fn place(program: &Program, at: usize) -> String {
+    let call = format!("step {} of {}, {}", at + 1, program.steps.len(), program.steps[at].op);
+    match program.layers().get(at).map(String::as_str) {
+        None => call,
+        Some("") => format!("the model's own forward ({call})"),
+        Some(layer) => format!("layer `{layer}` ({call})"),
     }
 }
 

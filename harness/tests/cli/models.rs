@@ -1,6 +1,7 @@
 //! Imported models, steps on their own, and ports that only dump tensors.
 
 mod alone;
+mod decoders;
 
 use super::{Project, Run};
 

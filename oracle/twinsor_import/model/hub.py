@@ -65,7 +65,7 @@ def load(name: str, options: Options) -> Any:
 
 
 def cast(model: Any, dtype: str) -> None:
-    """As loading in `dtype` does: computed buffers, such as RoPE's frequencies, stay as they are."""
+    """As loading in `dtype` does: computed buffers, such as RoPE's frequencies, are left alone."""
     for tensor in model.state_dict(keep_vars=True).values():
         if tensor.is_floating_point():
             tensor.data = tensor.data.to(DTYPES[dtype])
@@ -109,7 +109,9 @@ def tokens(model: Any, options: Options) -> Tensor:
             cause = "the prompt has no tokens, or the model has no tokenizer that fits it"
             raise Refusal(cause, "without --prompt, such a model gets random tokens")
         ids = torch.randint(size, [count]).tolist()
-    limits = (getattr(config, key, 0) for key in ("max_position_embeddings", "max_target_positions"))
+    limits = (
+        getattr(config, key, 0) for key in ("max_position_embeddings", "max_target_positions")
+    )
     most, needed = next(filter(None, limits), 0), count + options.decode
     if 0 < most < needed:
         raise Refusal(f"the model has {most} positions, and this takes {needed}", "lower --tokens")

@@ -51,7 +51,9 @@ def exported(request: Json) -> ExportedProgram:
 
 def refuse_options(options: hub.Options, source: str) -> None:
     for flag in options.given():
-        advice = "it is for a Hugging Face model, by its name or from a function that returns only it"
+        advice = (
+            "it is for a Hugging Face model, by its name or from a function that returns only it"
+        )
         raise Refusal(f"{flag} does not go with {source}, which brings its own inputs", advice)
 
 

@@ -53,6 +53,10 @@ class Mode(Enum):
         return self.is_amplified or self in (Mode.NEAREST, Mode.TYPICAL, Mode.LEANING)
 
 
+# With 4 noisy replays some element's largest deviation is too small by chance; with 16, none is.
+NOISY_REPLAYS = {Mode.BIASED: 2, Mode.BY_VALUE: 7, Mode.BY_POSITION: 7}
+
+
 class Estimate(NamedTuple):
     """How far one result of a call may be off, given its operands. Each size is broadcast."""
 

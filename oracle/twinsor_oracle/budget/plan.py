@@ -53,11 +53,14 @@ class Plan:
 
     def series(self, arithmetic: Arithmetic, probes: Mapping[Hashable, Probe]) -> Series:
         series = Series(self.tape, arithmetic, {probe.ref.storage for probe in probes.values()})
+        for relayed in self.tape.received.values():
+            series.variations.update(relayed.variations())
         series.last = lone_call(series, probes)
         if any(self.has_limits(name, arithmetic) for name in self.outputs):
             series.jumped = set()
         # The noise of halves drowns that of f32.
-        is_large = sum(self.tape.sizes) >= LEAST_IN_F32 and not self.opaque
+        is_large = sum(self.tape.sizes) >= LEAST_IN_F32 or self.tape.received
+        is_large = is_large and not self.opaque
         if is_large and self.is_narrow(arithmetic) and torch.float64 not in self.dtypes:
             series.dtype = torch.float32
         return series

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -24,6 +24,7 @@ from .kinds.base import EXACT, MOVE, ByFormula
 from .kinds.bits import REINTERPRETED
 from .kinds.casts import CAST
 from .kinds.composite import Composite, Formula, Jittered
+from .relay import Relayed
 from .rules.registry import RULES, UNDECLARED, rule_of
 from .tape import (
     Args,
@@ -46,9 +47,10 @@ PYTORCH = ("torch", "torch._C._nn", "torch.nn.functional", "torch._ops.aten")
 
 
 class Recorder(DispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, received: Mapping[int | None, Relayed] | None = None) -> None:
+        """`received` has the inputs that an earlier piece of a model made, by their addresses."""
         super().__init__()
-        self.tape = Tape()
+        self.tape, self.received = Tape(), {} if received is None else received
         self.calls = self.tape.calls
         self.indices: dict[tuple[int, torch.dtype], int] = {}
         self.states: list[State] = []
@@ -104,6 +106,8 @@ class Recorder(DispatchMode):
             if not is_result:
                 whole = tensor.detach().as_strided([size], [1], 0)
                 self.tape.initial[index] = whole if is_large(whole) else snapshot(whole)
+                if relayed := self.received.get(storage._cdata):
+                    self.tape.received[index], self.states[index] = relayed, relayed.state
         elif is_result:
             self.tape.overwritten.add(index)
             self.tape.sizes[index] = max(size, self.tape.sizes[index])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
@@ -28,6 +28,7 @@ from .arithmetic import Arithmetic
 from .blocks import LARGE, blocks, blockwise, is_large
 from .noise import Draw, Estimate, Mode, Noise
 from .reasons import Reason
+from .relay import ReplayName
 from .tape import Args, Call, Ref, Results, Tape, map_leaves
 
 Note = TypeVar("Note")
@@ -85,6 +86,18 @@ class Replay:
         for index in self.tape.overwritten & self.storages.keys():
             own = widen(self.storages[index], self.dtype)
             self.storages[index] = own.clone().resize_(self.tape.sizes[index])
+        for index, relayed in self.tape.received.items():
+            if (value := relayed.value(self.name)) is not None:
+                self.storages[index] = value
+
+    @cached_property
+    def name(self) -> ReplayName:
+        return ReplayName(repr(self.arithmetic), self.mode, self.number, frozenset(self.reasons))
+
+    def run(self) -> None:
+        self.play(self.tape.calls)
+        for ref, relayed in self.tape.handed_on:
+            relayed.note(self.name, self.view(ref))
 
     def working(self, call: Call) -> Format:
         return self.arithmetic.working(call.dtype)

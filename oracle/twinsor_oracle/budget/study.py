@@ -31,6 +31,7 @@ from .noise import Mode
 from .plan import Plan
 from .reasons import Reason
 from .recorder import Recorder, Rewriter, onednn
+from .relay import Relay
 from .replay import Replay, Series
 from .rules.profiles import PROFILES
 from .tape import Call, Jitter, Ref
@@ -46,9 +47,16 @@ class Sorted(NamedTuple):
 
 
 def study(
-    start: Start, golden: Outputs, arithmetics: list[str], has_limits: bool = True
+    start: Start,
+    golden: Outputs,
+    arithmetics: list[str],
+    has_limits: bool = True,
+    relay: Relay | None = None,
 ) -> Criteria:
-    """`golden` has PyTorch's outputs. The name of the default arithmetic is empty."""
+    """`golden` has PyTorch's outputs. The name of the default arithmetic is empty.
+
+    With a `relay`, the program is a piece of a model.
+    """
 
     def in_parts(outputs: Outputs) -> Outputs:
         return {name: parts_of(x).resolve_neg() for name, x in outputs.items()}
@@ -59,7 +67,8 @@ def study(
 
     paired = [name for name, x in golden.items() if x.is_complex()]
     with measuring():
-        recorded = Study(start_in_parts, in_parts(golden), has_limits and len(paired) < len(golden))
+        has_limits = has_limits and len(paired) < len(golden)
+        recorded = Study(start_in_parts, in_parts(golden), has_limits, relay)
         memory = reserved(recorded.plan.memory(golden, len(arithmetics)))
         with memory, torch.no_grad(), default_dtype(torch.float64):
             criteria = recorded.conclude(arithmetics)
@@ -74,8 +83,11 @@ class Study:
     tensors its place among those, and an output whose order may be unspecified `Sorted(name)` too.
     """
 
-    def __init__(self, start: Start, golden: Outputs, has_limits: bool) -> None:
-        self.start, self.criteria, recorder = start, Criteria(), Recorder()
+    def __init__(
+        self, start: Start, golden: Outputs, has_limits: bool, relay: Relay | None = None
+    ) -> None:
+        self.start, self.criteria = start, Criteria()
+        recorder = Recorder(relay.received if relay else None)
         # The integer outputs that are the codes of floats, and are judged as those.
         self.encodings: dict[str, torch.dtype] = {}
         outputs = self.run_under(recorder)
@@ -87,6 +99,8 @@ class Study:
         self.refs = {name: recorder.ref(x) for name, x in self.decoded(outputs).items()}
         self.tape = recorder.tape
         self.opaque_ops = audit.opaque_sources(self.tape)
+        if relay:
+            self.tape.handed_on = relay.hand_on(self.refs, self.opaque_ops, self.tape.quantised)
         self.index_storages = tables.storages_of_indices(self.tape)
         self.probes: dict[Hashable, Probe] = {
             name: self.probe(ref) for name, ref in self.refs.items()
@@ -182,7 +196,7 @@ class Study:
             series.kept = {*series.kept, *self.tape.known_storages()}
         replay = Replay(series, Mode.CLEAN if is_clean else Mode.TRUTH)
         if has_selections or any(probe.ref.state for probe in self.probes.values()):
-            replay.play(self.tape.calls)
+            replay.run()
         if has_selections:
             self.watch_selections(Tags(replay))
         for key, probe in self.probes.items():

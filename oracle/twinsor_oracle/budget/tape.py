@@ -21,6 +21,7 @@ from .reasons import Reason
 
 if TYPE_CHECKING:
     from .kinds.base import Kind
+    from .relay import Relayed
     from .rules.registry import Rule
 
 Args = dict[str, Any]
@@ -146,6 +147,9 @@ class Tape:
     overwritten: set[int] = field(default_factory=set)
     # Each number that has left the tensors, as through `item`: a copy, unless it is exact.
     items: list[tuple[Ref, Tensor] | None] = field(default_factory=list)
+    # In a piece of a model: the storages that earlier pieces made, and what later ones read.
+    received: dict[int, Relayed] = field(default_factory=dict)
+    handed_on: list[tuple[Ref, Relayed]] = field(default_factory=list)
 
     @cached_property
     def has_attention(self) -> bool:
@@ -217,7 +221,8 @@ class Tape:
             return is_computed and (call.rule.quantises or call.kind.quantises(call))
 
         levels = [ref for call in self.flat if quantises(call) for ref in call.results]
-        return self.downstream_within({ref.storage for ref in levels if ref})
+        earlier = {index for index, own in self.received.items() if own.is_quantised}
+        return self.downstream_within({ref.storage for ref in levels if ref} | earlier)
 
     def known_storages(self) -> set[int]:
         """Those that hold integers, or only what is exact."""

@@ -2,11 +2,14 @@
 
 pub mod npy;
 pub mod npz;
+mod on_disk;
 pub mod safetensors;
 
 use std::ops::Range;
 
 use twinsor_protocol::{DType, Tensor};
+
+pub use self::on_disk::{OnDisk, TensorFile};
 
 /// A tensor from a file, whose dtype may be one that the protocol lacks.
 #[derive(Clone, Debug, PartialEq)]

@@ -12,7 +12,7 @@ use super::{Array, Located, Stored};
 use crate::text::clipped;
 
 /// The format has no complex128. Such a tensor is pairs of f64, under a name with this ending.
-const PAIRS: &str = "#complex128";
+pub(super) const PAIRS: &str = "#complex128";
 
 /// The format's own limit on a header, in bytes.
 const MAX_HEADER: u64 = 100_000_000;
@@ -88,18 +88,25 @@ pub fn write<'a>(
     (key, value): (&str, String),
 ) -> Result<Vec<u8>, String> {
     let view = |(name, tensor): (&'a String, &'a Tensor)| {
-        let (name, dtype, shape) = match tensor.dtype {
-            DType::Complex128 => {
-                (format!("{name}{PAIRS}"), DType::F64, [&tensor.shape[..], &[2]].concat())
-            }
-            dtype => (name.clone(), dtype, tensor.shape.clone()),
-        };
-        let dtype = serde_json::from_value(dtype.safetensors_name().into())
-            .map_err(|_| format!("safetensors has no {dtype}"))?;
+        let (name, dtype, shape) = stored_form(name, tensor.dtype, &tensor.shape)?;
         let view = TensorView::new(dtype, shape, &tensor.data);
         Ok((name, view.map_err(|error| error.to_string())?))
     };
     let views = tensors.into_iter().map(view).collect::<Result<Vec<_>, String>>()?;
     safetensors::serialize(views, Some([(key.into(), value)].into()))
         .map_err(|error| error.to_string())
+}
+
+/// The name, dtype and shape that a tensor has in a file.
+pub(super) fn stored_form(
+    name: &str,
+    dtype: DType,
+    shape: &[usize],
+) -> Result<(String, Dtype, Vec<usize>), String> {
+    let (name, dtype, shape) = match dtype {
+        DType::Complex128 => (format!("{name}{PAIRS}"), DType::F64, [shape, &[2]].concat()),
+        dtype => (name.into(), dtype, shape.to_vec()),
+    };
+    let stored = serde_json::from_value(dtype.safetensors_name().into());
+    Ok((name, stored.map_err(|_| format!("safetensors has no {dtype}"))?, shape))
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use twinsor_protocol::{DType, Input, Tensor};
 
-use super::{Fill, Layout, Random};
+use super::{Fill, Layout, Random, poison};
+use crate::arrays::OnDisk;
 use crate::element::Number;
 
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub struct InputSpec {
 pub enum Data {
     /// Row-major, in the layout's stored shape.
     Given(Bytes),
+    /// The same, in a large file.
+    OnDisk(Unread),
     Filled {
         fill: Fill,
         abs: bool,
@@ -37,6 +40,15 @@ impl std::fmt::Debug for Bytes {
     }
 }
 
+#[derive(Clone)]
+pub struct Unread(pub OnDisk);
+
+impl std::fmt::Debug for Unread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.0.read().map(|tensor| blake3::hash(&tensor.data)))
+    }
+}
+
 impl InputSpec {
     /// A contiguous input with these elements.
     pub fn given(name: &str, Tensor { dtype, shape, data }: Tensor) -> Self {
@@ -44,10 +56,20 @@ impl InputSpec {
         Self { name: name.into(), dtype, shape, layout: Layout::Contiguous, data }
     }
 
-    pub fn materialize(&self, mut random: Random) -> Input {
+    /// If its file was cut short after the case was loaded, it is all poison.
+    pub fn materialize(&self, random: Random) -> Input {
+        self.read(random).unwrap_or_else(|_| {
+            let (dtype, shape) = (self.dtype, self.shape.clone());
+            let data = vec![poison(dtype); shape.iter().product::<usize>() * dtype.size()];
+            self.layout.place(&self.name, &self.shape, Tensor { dtype, shape, data })
+        })
+    }
+
+    pub fn read(&self, mut random: Random) -> std::io::Result<Input> {
         let (dtype, shape) = (self.dtype, self.layout.stored_shape(&self.shape));
         let data = match &self.data {
             Data::Given(Bytes(bytes)) => bytes.to_vec(),
+            Data::OnDisk(Unread(place)) => place.read()?.data,
             Data::Filled { fill, abs, last } => {
                 let count = shape.iter().product();
                 let mut data = Vec::with_capacity(count * dtype.size());
@@ -71,6 +93,6 @@ impl InputSpec {
                 data
             }
         };
-        self.layout.place(&self.name, &self.shape, Tensor { dtype, shape, data })
+        Ok(self.layout.place(&self.name, &self.shape, Tensor { dtype, shape, data }))
     }
 }

@@ -11,7 +11,7 @@ mod train;
 pub use custom::{CustomOp, PYTHON_STEP, python_reference};
 pub use fill::Fill;
 pub use id::{escape, is_safe_name};
-pub use input::{Bytes, Data, InputSpec};
+pub use input::{Bytes, Data, InputSpec, Unread};
 pub(crate) use layout::scatter;
 pub use layout::{LAYOUTS, Layout, poison};
 pub use random::Random;

@@ -2,6 +2,7 @@
 
 mod law;
 pub mod migrate;
+mod on_disk;
 mod part;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use twinsor_protocol::wire::InputHeader;
 use twinsor_protocol::{Input, Tensor};
 
 pub use self::law::{Family, Law};
+pub use self::on_disk::GoldenFile;
 pub use self::part::{FIELD_COLUMNS, Part};
 use crate::answer::Tensors;
 use crate::arrays::safetensors::{self, Contents};
@@ -133,6 +135,35 @@ impl Golden {
     /// The digest of all that PyTorch's answer to `case` depends on.
     pub fn content(case: &Case, Program { inputs, kind, .. }: &Program) -> String {
         let headers: Vec<_> = inputs.iter().map(InputHeader::from).collect();
+        let mut digest = Self::digest_of_program(case, kind, &headers);
+        // `prepare` also sees the rows that are in no batch.
+        let is_cut = case.train().is_some() && !case.prepare.is_empty();
+        let whole = if is_cut { case.materialize() } else { Vec::new() };
+        inputs
+            .iter()
+            .chain(&whole)
+            .fold(&mut digest, |digest, input| digest.update(&input.storage))
+            .finalize()
+            .to_string()
+    }
+
+    /// The same for a case that has a [`Program::outline`], with one input in memory at a time.
+    pub fn content_of_model(case: &Case) -> std::io::Result<String> {
+        let inputs = || case.inputs.iter().map(|input| input.read(case.random(&input.name)));
+        let headers = inputs().map(|input| Ok(InputHeader::from(&input?)));
+        let headers = headers.collect::<std::io::Result<Vec<_>>>()?;
+        let mut digest = Self::digest_of_program(case, &ProgramKind::Ops, &headers);
+        for input in inputs() {
+            digest.update(&input?.storage);
+        }
+        Ok(digest.finalize().to_string())
+    }
+
+    fn digest_of_program(
+        case: &Case,
+        kind: &ProgramKind,
+        headers: &[InputHeader],
+    ) -> blake3::Hasher {
         let program =
             json!([case.id, case.seed, headers, case.steps, case.outputs, case.grad, case.raises]);
         let mut digest = blake3::Hasher::new();
@@ -152,15 +183,7 @@ impl Golden {
         if !case.shortcut.is_empty() {
             digest.update(json!(case.shortcut).to_string().as_bytes());
         }
-        // `prepare` also sees the rows that are in no batch.
-        let is_cut = case.train().is_some() && !case.prepare.is_empty();
-        let whole = if is_cut { case.materialize() } else { Vec::new() };
-        inputs
-            .iter()
-            .chain(&whole)
-            .fold(&mut digest, |digest, input| digest.update(&input.storage))
-            .finalize()
-            .to_string()
+        digest
     }
 
     /// The inputs that `prepare` has made.
@@ -284,11 +307,25 @@ pub fn without_tf32(arithmetic: &str) -> &str {
 }
 
 fn checksum(record: &Value, tensors: &Tensors) -> String {
-    let mut digest = blake3::Hasher::new();
-    digest.update(record.to_string().as_bytes());
-    for (name, tensor) in tensors.iter().collect::<BTreeMap<_, _>>() {
-        digest.update(json!([name, tensor.dtype, tensor.shape]).to_string().as_bytes());
-        digest.update(&tensor.data);
+    let mut checksum = Checksum::new(record);
+    BTreeMap::from_iter(tensors).into_iter().for_each(|(name, tensor)| checksum.add(name, tensor));
+    checksum.finish()
+}
+
+/// Of a record, and of its tensors in the order of their names.
+struct Checksum(blake3::Hasher);
+
+impl Checksum {
+    fn new(record: &Value) -> Self {
+        Self(blake3::Hasher::new().update(record.to_string().as_bytes()).clone())
     }
-    digest.finalize().to_string()
+
+    fn add(&mut self, name: &str, tensor: &Tensor) {
+        self.0.update(json!([name, tensor.dtype, tensor.shape]).to_string().as_bytes());
+        self.0.update(&tensor.data);
+    }
+
+    fn finish(self) -> String {
+        self.0.finalize().to_string()
+    }
 }

@@ -1,6 +1,7 @@
 //! A case as it travels: with its input bytes, and with what only PyTorch could tell.
 
 mod layers;
+mod pieces;
 mod prepared;
 mod request;
 mod role;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use twinsor_protocol::{Arg, Backward, DType, Input, Step, Tensor, Training};
 
+pub use self::pieces::{Piece, Pieces};
 pub(crate) use self::prepared::strided;
 pub use self::role::Role;
 pub use self::training::{TrainingPart, TrainingRun};

@@ -112,6 +112,6 @@ fn rename(arg: &mut Arg, change: &mut impl FnMut(&mut String)) {
 }
 
 /// Whether the schema lets the result share its operand's storage. `to` may round instead.
-fn is_view(program: &Program, step: &Step) -> bool {
+pub(super) fn is_view(program: &Program, step: &Step) -> bool {
     step.op != "to" && program.schema(step).is_some_and(Schema::returns_view)
 }

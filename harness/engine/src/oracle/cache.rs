@@ -1,7 +1,7 @@
 //! The golden tree as a cache in front of the oracle.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io};
@@ -9,16 +9,36 @@ use std::{fs, io};
 use twinsor_core::answer::{Cause, Fault};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Result};
-use twinsor_core::files::write_below;
-use twinsor_core::golden::{Golden, GoldenRecord};
+use twinsor_core::files::{Staged, check_below, write_below};
+use twinsor_core::golden::{Golden, GoldenFile, GoldenRecord};
 use twinsor_core::program::Program;
 use twinsor_core::text::shown;
+use twinsor_protocol::DType;
 
 use super::driver::{GoldenResult, Oracle, Wanted, arithmetics, generate, with_prepared};
 use super::imports;
+use super::pieces::{self, LargeModel, on_disk};
 use crate::parallel::lock;
 use crate::run::Runner;
 use crate::tree;
+
+#[expect(clippy::large_enum_variant, reason = "there is one for each case that is running")]
+pub enum Found {
+    Whole(Program, Golden),
+    InPieces(LargeModel),
+}
+
+pub type FoundResult = std::result::Result<Found, Fault>;
+
+impl Found {
+    /// With all its tensors in memory.
+    pub fn whole(self) -> GoldenResult {
+        match self {
+            Self::Whole(program, golden) => Ok((program, golden)),
+            Self::InPieces(model) => model.whole(),
+        }
+    }
+}
 
 pub struct GoldenCache {
     pub tree: PathBuf,
@@ -65,81 +85,182 @@ impl GoldenCache {
         wanted: Wanted,
         process: &mut Option<Runner>,
     ) -> Result<GoldenResult> {
+        Ok(self.find(case, wanted, process)?.and_then(Found::whole))
+    }
+
+    /// The same, but a large model's tensors stay on disk.
+    pub fn find(
+        &self,
+        case: &Case,
+        wanted: Wanted,
+        process: &mut Option<Runner>,
+    ) -> Result<FoundResult> {
+        let whole =
+            |made: GoldenResult| made.map(|(program, golden)| Found::Whole(program, golden));
+        let Some(outline) = Program::outline(case) else {
+            return self.in_memory(case, wanted, process).map(whole);
+        };
+        let content = match Golden::content_of_model(case) {
+            Ok(content) => content,
+            Err(cause) => return Ok(Err(on_disk(cause))),
+        };
+        let path = tree::path(&self.tree, &case.id);
+        let large = |program, golden| {
+            let model =
+                LargeModel { case: case.clone(), program, golden, folder: self.tree.clone() };
+            if model.has_pieces() { Ok(Found::InPieces(model)) } else { whole(model.whole()) }
+        };
+        let stale = match GoldenFile::open(&path) {
+            Err(cause) => Stale::unread(&cause),
+            Ok(mut golden) => {
+                let GoldenFile { record, file } = &mut golden;
+                let stored = record.outputs.iter().filter_map(|name| file.tensors.get(name));
+                let dtypes = stored.map(|one| one.dtype).collect();
+                match self.check(case, &outline, &content, wanted, record, &dtypes) {
+                    Ok(()) => return Ok(large(outline.resolve(case, &record.trace), golden)),
+                    Err(stale) => stale,
+                }
+            }
+        };
+        let Some(oracle) = &self.oracle else { return Ok(Err(stale.while_frozen(&path))) };
+        tree::check_replaceable(&path)?;
+        let (runner, record) = (oracle.started(process)?, stale.renewed(case, content, oracle));
+        match pieces::generate(runner, case, outline, record.clone(), wanted, &self.tree) {
+            Ok(None) => {
+                self.make(runner, case, Program::unresolved(case), record, wanted).map(whole)
+            }
+            Ok(Some((program, golden))) => {
+                check_below(&self.tree, &path)?;
+                Staged::filled_by(&path, |file| golden.write(file))?.replace()?;
+                self.generated.fetch_add(1, Ordering::Relaxed);
+                Ok(large(program, golden))
+            }
+            Err(fault) => Ok(Err(fault)),
+        }
+    }
+
+    fn in_memory(
+        &self,
+        case: &Case,
+        wanted: Wanted,
+        process: &mut Option<Runner>,
+    ) -> Result<GoldenResult> {
         let (program, path) = (Program::unresolved(case), tree::path(&self.tree, &case.id));
         let content = Golden::content(case, &program);
-        let stored = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err("it does not exist".into())
-            }
-            bytes => bytes
-                .map_err(|error| error.to_string())
-                .and_then(|bytes| Golden::from_bytes(&bytes)),
-        };
-        let is_frozen = self.oracle.is_none();
-        let stored = stored.and_then(|golden| {
-            match imports::changed(case, &golden.record.imports, is_frozen) {
-                Some(path) => Err(format!("{path}, which a reference reads, has changed since")),
-                None => Ok(golden),
-            }
-        });
-        let has_budgets = stored.as_ref().is_ok_and(|Golden { record, tensors }| {
-            let dtypes = record.outputs.iter().map(|name| tensors[name].dtype).collect();
-            // Format 1 has budgets for TF32 even where it has no bearing.
-            let has = |name: &String| {
-                [name, &format!("tf32+{name}")].iter().any(|own| record.arithmetics.contains(*own))
-            };
-            arithmetics(wanted, &program, &record.trace, &dtypes).iter().all(has)
-        });
-        let mut arithmetics = BTreeSet::from([String::new()]);
+        let stored =
+            fs::read(&path).and_then(|bytes| Golden::from_bytes(&bytes).map_err(io::Error::other));
         let stale = match stored {
-            Err(cause) => cause,
-            Ok(Golden { record, .. }) if record.content != content => {
-                let what = if case.custom.is_empty() { "" } else { " or a reference" };
-                format!("the case{what} has changed since")
-            }
-            Ok(Golden { record, .. })
-                if self.force
-                    || !has_budgets
-                    || self.oracle.as_ref().is_some_and(|oracle| {
-                        oracle.provenance != record.provenance
-                            || case.inconclusive != record.inconclusive
-                            || case.is_never_alone() != record.never_alone
-                    }) =>
-            {
-                arithmetics.extend(record.arithmetics);
-                "it has no budgets for these precision settings".into()
-            }
+            Err(cause) => Stale::unread(&cause),
             Ok(mut golden) => {
-                lock(&self.made_by).insert(golden.record.provenance.torch.clone());
-                golden.record.inconclusive = case.inconclusive.clone();
-                let program = with_prepared(case, program, &golden);
-                return Ok(program.map(|own| (golden.resolve(own, case), golden)));
+                let Golden { record, tensors } = &mut golden;
+                let dtypes = record.outputs.iter().map(|name| tensors[name].dtype).collect();
+                match self.check(case, &program, &content, wanted, record, &dtypes) {
+                    Ok(()) => {
+                        let program = with_prepared(case, program, &golden);
+                        return Ok(program.map(|own| (golden.resolve(own, case), golden)));
+                    }
+                    Err(stale) => stale,
+                }
             }
         };
-        let Some(oracle) = &self.oracle else {
-            let message = format!(
-                "cannot use {}: {stale}; --frozen forbids making it, so run `twinsor generate`",
-                shown(&path)
-            );
-            return Ok(Err(Fault::new(Cause::Error, message)));
-        };
+        let Some(oracle) = &self.oracle else { return Ok(Err(stale.while_frozen(&path))) };
         tree::check_replaceable(&path)?;
-        let runner = oracle.started(process)?;
-        let record = GoldenRecord {
-            case: case.id.clone(),
-            content,
-            provenance: oracle.provenance.clone(),
-            arithmetics,
-            inconclusive: case.inconclusive.clone(),
-            never_alone: case.is_never_alone(),
-            ..GoldenRecord::default()
+        let record = stale.renewed(case, content, oracle);
+        self.make(oracle.started(process)?, case, program, record, wanted)
+    }
+
+    /// Takes a stored `record`, whose outputs have `dtypes`, into use if it is fresh.
+    fn check(
+        &self,
+        case: &Case,
+        program: &Program,
+        content: &str,
+        wanted: Wanted,
+        record: &mut GoldenRecord,
+        dtypes: &BTreeSet<DType>,
+    ) -> std::result::Result<(), Stale> {
+        if let Some(path) = imports::changed(case, &record.imports, self.oracle.is_none()) {
+            return Err(Stale::new(format!("{path}, which a reference reads, has changed since")));
+        }
+        if record.content != content {
+            let what = if case.custom.is_empty() { "" } else { " or a reference" };
+            return Err(Stale::new(format!("the case{what} has changed since")));
+        }
+        // Format 1 has budgets for TF32 even where it has no bearing.
+        let has = |name: &String| {
+            [name, &format!("tf32+{name}")].iter().any(|own| record.arithmetics.contains(*own))
         };
-        let made = generate(runner, case, program, record, wanted);
+        if self.force
+            || !arithmetics(wanted, program, &record.trace, dtypes).iter().all(has)
+            || self.oracle.as_ref().is_some_and(|oracle| {
+                oracle.provenance != record.provenance
+                    || case.inconclusive != record.inconclusive
+                    || case.is_never_alone() != record.never_alone
+            })
+        {
+            let cause = "it has no budgets for these precision settings".into();
+            return Err(Stale { cause, arithmetics: record.arithmetics.clone() });
+        }
+        lock(&self.made_by).insert(record.provenance.torch.clone());
+        record.inconclusive = case.inconclusive.clone();
+        Ok(())
+    }
+
+    fn make(
+        &self,
+        oracle: &mut Runner,
+        case: &Case,
+        program: Program,
+        record: GoldenRecord,
+        wanted: Wanted,
+    ) -> Result<GoldenResult> {
+        let made = generate(oracle, case, program, record, wanted);
         if let Ok((_, golden)) = &made {
+            let path = tree::path(&self.tree, &case.id);
             let bytes = golden.to_bytes().map_err(|cause| Diagnostic::io("write", &path, cause))?;
             write_below(&self.tree, &path, &bytes)?;
             self.generated.fetch_add(1, Ordering::Relaxed);
         }
         Ok(made)
+    }
+}
+
+/// Why the stored golden will not do.
+struct Stale {
+    cause: String,
+    /// Those that it has budgets for, which the next keeps.
+    arithmetics: BTreeSet<String>,
+}
+
+impl Stale {
+    fn new(cause: String) -> Self {
+        Self { cause, arithmetics: BTreeSet::new() }
+    }
+
+    fn unread(cause: &io::Error) -> Self {
+        let is_absent = cause.kind() == io::ErrorKind::NotFound;
+        Self::new(if is_absent { "it does not exist".into() } else { cause.to_string() })
+    }
+
+    fn while_frozen(&self, path: &Path) -> Fault {
+        let message = format!(
+            "cannot use {}: {}; --frozen forbids making it, so run `twinsor generate`",
+            shown(path),
+            self.cause
+        );
+        Fault::new(Cause::Error, message)
+    }
+
+    /// The start of the next one's record.
+    fn renewed(self, case: &Case, content: String, oracle: &Oracle) -> GoldenRecord {
+        GoldenRecord {
+            case: case.id.clone(),
+            content,
+            provenance: oracle.provenance.clone(),
+            arithmetics: self.arithmetics.into_iter().chain([String::new()]).collect(),
+            inconclusive: case.inconclusive.clone(),
+            never_alone: case.is_never_alone(),
+            ..GoldenRecord::default()
+        }
     }
 }

@@ -268,7 +268,10 @@ fn study(
     }
 }
 
-fn take_notes(answer: &mut Answer, record: &mut GoldenRecord) -> std::result::Result<(), Fault> {
+pub(super) fn take_notes(
+    answer: &mut Answer,
+    record: &mut GoldenRecord,
+) -> std::result::Result<(), Fault> {
     record.orders.append(&mut field(answer, "orders")?);
     record.index_orders.append(&mut field(answer, "picks")?);
     record.laws.append(&mut field(answer, "laws")?);
@@ -277,7 +280,10 @@ fn take_notes(answer: &mut Answer, record: &mut GoldenRecord) -> std::result::Re
     Ok(())
 }
 
-fn field<T: DeserializeOwned>(answer: &mut Answer, name: &str) -> std::result::Result<T, Fault> {
+pub(super) fn field<T: DeserializeOwned>(
+    answer: &mut Answer,
+    name: &str,
+) -> std::result::Result<T, Fault> {
     serde_json::from_value(answer.extra.remove(name).unwrap_or_default()).map_err(|cause| {
         Fault::new(Cause::Error, format!("the oracle's `{name}` is malformed: {cause}"))
     })

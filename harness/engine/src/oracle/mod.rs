@@ -3,7 +3,10 @@
 mod cache;
 mod driver;
 mod imports;
+mod pieces;
 
-pub use cache::GoldenCache;
+pub use cache::{Found, FoundResult, GoldenCache};
 pub use driver::{GoldenResult, Oracle};
 pub use imports::{changed, sources, stored_imports};
+pub use pieces::LargeModel;
+pub(crate) use pieces::on_disk;

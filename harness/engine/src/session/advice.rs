@@ -5,6 +5,7 @@ use twinsor_core::diagnostic::Result;
 
 use super::Pipeline;
 use super::attempt::{JudgedReply, ReadyCase};
+use crate::oracle::Found;
 use crate::run::Runner;
 
 impl Pipeline {
@@ -13,10 +14,12 @@ impl Pipeline {
         &self,
         at: usize,
         case: &Case,
-        ReadyCase { program, golden, .. }: &ReadyCase,
+        ready: &ReadyCase,
         JudgedReply { outcome, reply, .. }: &mut JudgedReply,
         oracle: &mut Option<Runner>,
     ) -> Result<()> {
+        // A trial costs another golden.
+        let Found::Whole(program, golden) = &ready.found else { return Ok(()) };
         let (judge, ops) = (self.judge(case, &self.runners[at].name), case.ops());
         judge.advise((program, golden, reply), outcome, |judge| {
             let wanted = |dtype| judge.arithmetics(dtype, &ops).into_iter().collect();

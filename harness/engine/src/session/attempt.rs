@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 
 use twinsor_core::answer::{Answer, Cause, Reply};
+use twinsor_core::arrays::TensorFile;
 use twinsor_core::case::Case;
-use twinsor_core::golden::{Golden, Part};
+use twinsor_core::golden::Part;
 use twinsor_core::outcome::{Outcome, Verdict};
-use twinsor_core::program::{Program, Role};
+use twinsor_core::program::Role;
 use twinsor_judge::Judge;
 use twinsor_protocol::Tensor;
 
+use crate::oracle::Found;
 use crate::run::Runner;
 
 /// A case that is ready for the runners.
 pub struct ReadyCase {
     pub id: String,
     pub selector: String,
-    pub program: Program,
-    pub golden: Golden,
+    pub found: Found,
 }
 
 pub struct Attempts<'a> {
@@ -32,17 +33,26 @@ pub struct JudgedReply {
     pub outcome: Outcome,
     /// The one that the outcome is about.
     pub reply: Reply,
+    /// The answer of a model that ran in pieces, which `reply` has only digests of.
+    pub tensors: Option<TensorFile>,
     /// Whether it takes the earlier case to fail again.
     pub needs_earlier: bool,
 }
 
 impl ReadyCase {
-    pub fn new(case: &Case, (program, golden): (Program, Golden)) -> Self {
-        Self { id: case.id.clone(), selector: case.selector.clone(), program, golden }
+    pub fn new(case: &Case, found: Found) -> Self {
+        Self { id: case.id.clone(), selector: case.selector.clone(), found }
     }
 
-    fn run(&self, runner: &mut Runner) -> Reply {
-        runner.run(&self.id, &self.program, &self.golden.tensors)
+    fn run(&self, runner: &mut Runner, judge: &Judge) -> JudgedReply {
+        match &self.found {
+            Found::InPieces(model) => model.run(runner, judge),
+            Found::Whole(program, golden) => {
+                let reply = runner.run(&self.id, program, &golden.tensors);
+                let outcome = judge.judge(program, golden, &reply);
+                JudgedReply { outcome, reply, tensors: None, needs_earlier: false }
+            }
+        }
     }
 }
 
@@ -59,15 +69,14 @@ impl Attempts<'_> {
     }
 
     fn once(&self, runner: &mut Runner) -> JudgedReply {
-        let reply = self.case.run(runner);
-        let outcome = self.judge.judge(&self.case.program, &self.case.golden, &reply);
-        JudgedReply { outcome, reply, needs_earlier: false }
+        self.case.run(runner, &self.judge)
     }
 
     /// The outputs that should be the same in every run.
     fn fixed<'r>(&self, answer: &'r Answer) -> BTreeMap<&'r String, &'r Tensor> {
         let is_random = |name: &str| {
-            self.case.golden.part(Role::Storage.base(name).unwrap_or(name), Part::Draws).is_some()
+            let Found::Whole(_, golden) = &self.case.found else { return false };
+            golden.part(Role::Storage.base(name).unwrap_or(name), Part::Draws).is_some()
         };
         answer.outputs.iter().filter(|(name, _)| !is_random(name)).collect()
     }
@@ -85,8 +94,8 @@ impl Attempts<'_> {
         outcome.verdict = Verdict::Flaky;
         if let Some(earlier) = self.earlier {
             runner.kill();
-            first.needs_earlier =
-                !is_breakdown(&earlier.run(runner)) && is_breakdown(&self.case.run(runner));
+            let mut breaks = |case: &ReadyCase| is_breakdown(&case.run(runner, &self.judge).reply);
+            first.needs_earlier = !breaks(earlier) && breaks(self.case);
             runner.kill();
             outcome.message += &match first.needs_earlier {
                 true => {

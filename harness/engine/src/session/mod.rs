@@ -4,6 +4,7 @@ mod admission;
 mod advice;
 mod attempt;
 mod options;
+mod pieces;
 mod pipeline;
 mod shard;
 
@@ -178,7 +179,7 @@ impl Session {
     ) -> Result<usize, Diagnostic> {
         let pipeline = &self.pipeline;
         let work = |worker: &mut Worker, case: &Case| {
-            let fault = pipeline.golden(worker, case)?.err();
+            let fault = pipeline.find_golden(worker, case)?.err();
             Ok(fault.map(|fault| pipeline.label(oracle_error(&fault), case, None)))
         };
         let workers = std::mem::take(&mut self.workers);

@@ -15,10 +15,10 @@ use twinsor_report::EXIT;
 
 use super::Options;
 use super::attempt::{Attempts, ReadyCase};
-use crate::oracle::{GoldenCache, GoldenResult};
+use crate::oracle::{Found, FoundResult, GoldenCache, GoldenResult, LargeModel};
 use crate::project::Project;
 use crate::run::{AvailableRunner, Runner, stop_all};
-use crate::tree;
+use crate::tree::{self, Answered};
 
 pub struct Pipeline {
     pub project: Project,
@@ -65,21 +65,26 @@ impl Pipeline {
         self.project.tolerances(case, runner, &self.command_line)
     }
 
+    /// With all its tensors in memory.
+    pub fn golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
+        Ok(self.find_golden(worker, case)?.and_then(Found::whole))
+    }
+
     /// It has budgets for the runners here and for any that the settings name, so that it can be
     /// carried to a machine that has those.
-    pub fn golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
+    pub(crate) fn find_golden(&self, worker: &mut Worker, case: &Case) -> Result<FoundResult> {
         let named = self.project.config.tolerance.runners().chain(case.tolerance.runners());
         let others = named.map(|(name, _)| name).chain([""]).filter(|_| !self.options.frozen);
         let names = self.runners.iter().map(|runner| runner.name.as_str()).chain(others);
         let (ops, judges) = (case.ops(), Vec::from_iter(names.map(|name| self.judge(case, name))));
         let wanted =
             |dtype| judges.iter().flat_map(|judge| judge.arithmetics(dtype, &ops)).collect();
-        self.goldens.get(case, &wanted, &mut worker.oracle)
+        self.goldens.find(case, &wanted, &mut worker.oracle)
     }
 
     /// One outcome for each runner.
     pub(super) fn verify(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Outcome>> {
-        let ready = match self.golden(worker, case)? {
+        let ready = match self.find_golden(worker, case)? {
             Ok(golden) => ReadyCase::new(case, golden),
             Err(fault) => {
                 let failure = |at| self.store(at, case, None, oracle_error(&fault));
@@ -96,8 +101,14 @@ impl Pipeline {
             if judged.outcome.verdict == Verdict::Different && !is_excused(&judged.outcome) {
                 self.advise(at, case, &ready, &mut judged, &mut worker.oracle)?;
             }
-            let mut outcome =
-                self.store(at, case, Some((&ready.program, &judged.reply)), judged.outcome)?;
+            let answered = match (&ready.found, &judged.tensors) {
+                (_, Some(tensors)) => Answered::OnDisk(tensors),
+                (Found::Whole(program, _), _)
+                | (Found::InPieces(LargeModel { program, .. }), _) => {
+                    Answered::Reply(program, &judged.reply)
+                }
+            };
+            let mut outcome = self.store(at, case, Some(answered), judged.outcome)?;
             if let Some(earlier) = earlier.filter(|_| judged.needs_earlier && outcome.failed) {
                 outcome.rerun =
                     self.rerun(&[&earlier.selector, &case.selector], Some(&self.runners[at]));
@@ -131,14 +142,14 @@ impl Pipeline {
         (program, golden, reply): (&Program, &Golden, &Reply),
     ) -> Result<Outcome> {
         let outcome = self.judge(case, &self.runners[at].name).judge(program, golden, reply);
-        self.store(at, case, Some((program, reply)), outcome)
+        self.store(at, case, Some(Answered::Reply(program, reply)), outcome)
     }
 
     fn store(
         &self,
         at: usize,
         case: &Case,
-        answered: Option<(&Program, &Reply)>,
+        answered: Option<Answered>,
         outcome: Outcome,
     ) -> Result<Outcome> {
         let runner = &self.runners[at];

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use serde_json::json;
 use twinsor_core::answer::{Cause, Reply, Tensors};
-use twinsor_core::arrays::safetensors;
+use twinsor_core::arrays::{TensorFile, safetensors};
 use twinsor_core::diagnostic::{Diagnostic, Result};
-use twinsor_core::files::{check_below, remove, write_atomically};
+use twinsor_core::files::{Staged, check_below, remove, write_atomically};
 use twinsor_core::golden::{CURRENT_FORMAT, RECORD_KEY};
 use twinsor_core::program::Program;
 use walkdir::WalkDir;
@@ -19,21 +19,27 @@ use walkdir::WalkDir;
 use self::ownership::is_removable;
 pub(crate) use self::ownership::{check_replaceable, path};
 
+pub(crate) enum Answered<'a> {
+    Reply(&'a Program, &'a Reply),
+    OnDisk(&'a TensorFile),
+}
+
 /// Writes what a runner answered, or removes an earlier answer if there is none now.
-pub(crate) fn write_current(
-    tree: &Path,
-    id: &str,
-    answered: Option<(&Program, &Reply)>,
-) -> Result<()> {
+pub(crate) fn write_current(tree: &Path, id: &str, answered: Option<Answered>) -> Result<()> {
     let path = path(tree, id);
     check_below(tree.parent().unwrap_or(tree), &path)?;
     let mut record = json!({ "format": CURRENT_FORMAT, "case": id });
     let tensors = match answered {
-        Some((program, Ok(answer))) => {
+        Some(Answered::OnDisk(tensors)) => {
+            check_replaceable(&path)?;
+            let write = |file: &mut _| tensors.write(file, (RECORD_KEY, record.to_string()));
+            return Staged::filled_by(&path, write)?.replace();
+        }
+        Some(Answered::Reply(program, Ok(answer))) => {
             let is_asked = |name: &String| program.compared().any(|own| own == name);
             answer.outputs.iter().filter(|(name, _)| is_asked(name)).collect()
         }
-        Some((_, Err(fault))) if fault.cause == Cause::Rejected => {
+        Some(Answered::Reply(_, Err(fault))) if fault.cause == Cause::Rejected => {
             record["rejected"] = json!(fault.message);
             Vec::new()
         }

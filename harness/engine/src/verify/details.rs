@@ -1,8 +1,9 @@
 //! What the reports show of failures, read back from the trees once it is known which they show.
 
 use std::collections::HashMap;
+use std::slice;
 
-use twinsor_core::arrays::safetensors;
+use twinsor_core::arrays::TensorFile;
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::Result;
 use twinsor_core::golden::{Golden, Part};
@@ -11,6 +12,7 @@ use twinsor_core::program::Program;
 use twinsor_judge::Reference;
 use twinsor_report::{Detail, Details, Facts, Listing, Summary, TensorPreview};
 
+use crate::oracle::Found;
 use crate::parallel::in_order;
 use crate::session::{Pipeline, Session, Worker};
 use crate::tree;
@@ -41,19 +43,34 @@ fn detail(
     outcome: &Outcome,
 ) -> Result<Detail> {
     // An oracle that has failed is not asked again.
-    let stored = (outcome.verdict != Verdict::OracleError).then(|| pipeline.golden(worker, case));
-    let (program, golden) = match stored.transpose()? {
-        Some(Ok(stored)) => stored,
-        _ => (Program::unresolved(case), Golden::default()),
+    let stored =
+        (outcome.verdict != Verdict::OracleError).then(|| pipeline.find_golden(worker, case));
+    let shown = outcome.differences.iter().find(|one| one.elements.is_some());
+    let (mut program, golden) = match stored.transpose()? {
+        Some(Ok(Found::Whole(program, golden))) => (program, golden),
+        Some(Ok(Found::InPieces(model))) => {
+            let golden = shown.and_then(|one| model.golden.only(slice::from_ref(&one.output)).ok());
+            (model.program, golden.unwrap_or_default())
+        }
+        _ => {
+            (Program::outline(case).unwrap_or_else(|| Program::unresolved(case)), Golden::default())
+        }
     };
+    // A model's outline has no inputs, and the listing shows only the first few.
+    let unlisted =
+        case.inputs.iter().filter(|_| program.inputs.is_empty() && case.prepare.is_empty());
+    let unlisted: Vec<_> = unlisted.collect();
+    let first = unlisted.iter().take(Listing::INPUTS);
+    program.inputs.extend(first.map(|input| input.materialize(case.random(&input.name))));
+    let mut listing = Listing::new(case, &program, outcome);
+    listing.more_inputs += unlisted.len().saturating_sub(Listing::INPUTS);
     let preview = || {
-        let difference = outcome.differences.iter().find(|one| one.elements.is_some())?;
+        let difference = shown?;
         // The golden's own draws are no measure of a runner's.
         golden.part(&difference.output, Part::Draws).is_none().then_some(())?;
         let path = tree::path(&pipeline.project.current(&outcome.runner), &case.id);
-        let (stored, name) =
-            (safetensors::read(&std::fs::read(path).ok()?).ok()?, &difference.output);
-        let current = &stored.arrays.get(name)?.tensor;
+        let name = &difference.output;
+        let current = &TensorFile::open(&path).ok()?.get(name).ok()?;
         let tolerance = pipeline.judge(case, &outcome.runner).tolerance(&program, name, current);
         let (reference, aligned) = Reference::of(&golden, name, current, &tolerance)?;
         let current = aligned.as_ref().unwrap_or(current);
@@ -64,9 +81,5 @@ fn detail(
             reference.errors(current, &tolerance),
         )
     };
-    Ok(Detail {
-        listing: Some(Listing::new(case, &program, outcome)),
-        preview: preview(),
-        images: None,
-    })
+    Ok(Detail { listing: Some(listing), preview: preview(), images: None })
 }

@@ -13,7 +13,6 @@ use crate::phrases::abridged;
 
 /// How much of a long program is kept, around the step that diverges.
 const STEPS: usize = 12;
-const INPUTS: usize = 8;
 const VALUES: usize = 6;
 const WIDTH: usize = 200;
 
@@ -33,6 +32,9 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// How many inputs it shows.
+    pub const INPUTS: usize = 8;
+
     pub fn new(case: &Case, program: &Program, outcome: &Outcome) -> Self {
         let length = program.steps.len();
         let diverges = outcome.differences.first().and_then(|first| first.step.as_ref());
@@ -60,8 +62,8 @@ impl Listing {
             length,
             steps: program.steps[start..].iter().take(STEPS).map(line).collect(),
             then: afterwards(case).map(|text| clipped(&text, WIDTH)),
-            inputs: program.inputs.iter().take(INPUTS).map(input).collect(),
-            more_inputs: program.inputs.len().saturating_sub(INPUTS),
+            inputs: program.inputs.iter().take(Self::INPUTS).map(input).collect(),
+            more_inputs: program.inputs.len().saturating_sub(Self::INPUTS),
             seed: case.seed.to_string(),
         }
     }

@@ -28,7 +28,7 @@ def is_opaque(call: Call) -> bool:
 
 def opaque_sources(tape: Tape) -> dict[int, str]:
     """For each storage that depends on an op that is known by its results alone, the last such."""
-    found: dict[int, str] = {}
+    found = {index: own.opaque_op for index, own in tape.received.items() if own.opaque_op}
     for call in tape.calls:
         inherited = (found[ref.storage] for ref in call.refs if ref.storage in found)
         if name := call.name if is_opaque(call) else next(inherited, None):

@@ -16,16 +16,13 @@ from ..failures import Unmeasurable, tolerated
 from ..kinds.composite import Composite
 from ..kinds.estimated import reads_exactly
 from ..kinds.ties import reorderings
-from ..noise import Estimate, Mode, Size
+from ..noise import NOISY_REPLAYS, Estimate, Mode, Size
 from ..reasons import Reason
 from ..replay import Replay, Series
 from ..tape import Call, Ref, State
 from .fields import Fields, Layout
 
 Key = TypeVar("Key", bound=Hashable)
-
-# With 4 noisy replays some element's largest deviation is too small by chance; with 16, none is.
-NOISY_REPLAYS = {Mode.BIASED: 2, Mode.BY_VALUE: 7, Mode.BY_POSITION: 7}
 
 # A deviation to either side gives a float its budget, but a level changes only in the replays that
 # err toward its boundary. With these, the odds of missing a change that rounding can make are about
@@ -142,7 +139,7 @@ class Spread:
 
 
 def read(replay: Replay, probes: Mapping[Key, Probe]) -> dict[Key, Tensor]:
-    replay.play(replay.tape.calls)
+    replay.run()
     return {key: probe.read(replay) for key, probe in probes.items()}
 
 
@@ -155,7 +152,8 @@ def moving(series: Series, probes: Mapping[Key, Probe]) -> dict[Key, Probe]:
 
 def lone_call(series: Series, probes: Mapping[Key, Probe]) -> Call | None:
     """The last call, if only it rounds and its estimates say all about the probes."""
-    if not series.tape.calls:
+    # A later piece of the model needs the replays themselves.
+    if not series.tape.calls or series.tape.handed_on:
         return None
     *others, last = series.tape.calls
     if not last.kind.has_estimates(last) or any(call.state for call in others):
