@@ -83,7 +83,7 @@ impl Adapter {
         }
     }
 
-    fn by_ending(path: &Path) -> Option<Self> {
+    pub(crate) fn by_ending(path: &Path) -> Option<Self> {
         let ending = path.extension()?.to_str()?.to_lowercase();
         let named = ENDINGS.iter().find(|(_, own)| own.contains(&ending.as_str()));
         named.map(|(name, _)| Self::Named(name)).or_else(|| {

@@ -43,7 +43,7 @@ pub fn raw(source: &Source, declared: &Declared) -> Result<Dump, String> {
         let is_integer = matches!(entry.dtype.kind(), Kind::Signed | Kind::Unsigned);
         let is_bits = dtype.numpy_name().is_none() && (is_integer || entry.stored == Entry::FP8);
         let viewed = is_bits.then(|| entry.clone().viewed_as(dtype)).flatten();
-        return Ok(Dump::of_one(viewed.unwrap_or(entry)));
+        return Ok(Dump { adapter: "npy", ..Dump::of_one(viewed.unwrap_or(entry)) });
     }
     let shape = (length % dtype.size() == 0).then(|| declared.shape_of(length / dtype.size()));
     let shape = shape.flatten().ok_or_else(|| {

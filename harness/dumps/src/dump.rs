@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use twinsor_core::arrays::{Array, Located};
-use twinsor_protocol::{DType, Tensor};
+use twinsor_protocol::{DType, Tensor, element_count};
 
 use crate::{Digits, Source};
 
@@ -38,6 +38,8 @@ pub struct Entry {
     /// For printed numbers that were rounded.
     pub digits: Option<Digits>,
     is_numeric: bool,
+    /// Whether its writer may have left out leading axes of size 1.
+    pub(crate) is_trimmed: bool,
     source: Source,
     data: Data,
 }
@@ -92,6 +94,7 @@ impl Entry {
             has_shape: true,
             digits: None,
             is_numeric: true,
+            is_trimmed: false,
             source: source.clone(),
             data: Data::Plain(bytes),
         }
@@ -148,6 +151,15 @@ impl Entry {
     /// If not, it loads as the bytes of each element along a last axis.
     pub fn is_numeric(&self) -> bool {
         self.is_numeric
+    }
+
+    /// Takes `shape`, if what its file says leaves room for that.
+    pub fn adopt_shape(&mut self, shape: &[usize]) {
+        let is_leading = |axes: &[usize]| self.is_trimmed && axes.iter().all(|size| *size == 1);
+        let is_open = !self.has_shape && element_count(shape) == element_count(&self.shape);
+        if is_open || shape.strip_suffix(&self.shape[..]).is_some_and(is_leading) {
+            self.shape = shape.into();
+        }
     }
 
     pub fn file(&self) -> &Path {

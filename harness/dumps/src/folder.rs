@@ -1,5 +1,6 @@
 //! All the tensors in a folder, as one dump.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use twinsor_core::files::is_unfinished;
@@ -27,8 +28,11 @@ pub fn open(root: &Path, choices: &impl Choices) -> Result<Dump, String> {
     }
     all.adapter = dumps.first().map_or("", |(_, dump)| dump.adapter);
     let is_alone = dumps.len() == 1;
+    // `.tensor` is an ending if all have it, and `.attn` beside `.mlp` is part of a name.
+    let odd = dumps.iter().map(|(file, _)| file).filter(|file| Adapter::by_ending(file).is_none());
+    let is_one_ending = HashSet::<_>::from_iter(odd.map(|file| file.extension())).len() == 1;
     for (file, dump) in dumps {
-        let stem = stem(&file);
+        let stem = if is_one_ending { stem(&file) } else { known_stem(&file) };
         let full = |key: &str| match key {
             "" => stem.to_string_lossy().into_owned(),
             key if is_alone => key.into(),
@@ -47,7 +51,12 @@ pub fn open(root: &Path, choices: &impl Choices) -> Result<Dump, String> {
     Ok(all)
 }
 
-/// `file` without its ending. In `blocks.0`, the number is none.
+/// `file` without its ending, if that is a format's.
+pub fn known_stem(file: &Path) -> PathBuf {
+    if Adapter::by_ending(file).is_some() { file.with_extension("") } else { file.into() }
+}
+
+/// `file` without any ending. In `blocks.0`, the number is none.
 pub fn stem(file: &Path) -> PathBuf {
     let is_word = |ending: &str| ending.starts_with(char::is_alphabetic);
     let has_ending = file.extension().and_then(|own| own.to_str()).is_some_and(is_word);

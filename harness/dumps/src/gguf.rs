@@ -12,7 +12,9 @@ pub fn read(source: &Source) -> Result<Dump, String> {
     let front = parse_gguf_front_matter_from_reader(source.reader()?).map_err(cause)?;
     let mut dump = Dump::default();
     for info in &front.tensor_infos {
-        let entry = entry(source, info).map_err(|cause| format!("in `{}`: {cause}", info.name))?;
+        let mut entry =
+            entry(source, info).map_err(|cause| format!("in `{}`: {cause}", info.name))?;
+        entry.is_trimmed = true;
         dump.add(info.name.clone(), entry)?;
     }
     dump.values.extend(front.metadata.into_iter().map(|(key, value)| (key, text(value))));

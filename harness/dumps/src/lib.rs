@@ -19,7 +19,7 @@ use std::path::Path;
 
 pub use adapter::{Adapter, Declared};
 pub use dump::{Dump, Entry};
-pub use folder::stem;
+pub use folder::{known_stem, stem};
 pub use printed::Digits;
 use source::Source;
 pub use source::unreadable;
@@ -67,5 +67,70 @@ fn read(source: &Source, adapter: &Adapter) -> Result<Dump, String> {
         Adapter::Named(name @ ("text" | "csv" | "json")) => printed::read(source, *name != "json"),
         Adapter::Named(name) => Err(format!("a {name} file holds no tensors")),
     };
-    Ok(Dump { adapter: adapter.name(), ..dump? })
+    dump.map(
+        |dump| {
+            if dump.adapter.is_empty() { Dump { adapter: adapter.name(), ..dump } } else { dump }
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+
+    use super::*;
+
+    /// The fuzzer's samples that are dumps. Each names its adapter in its first line.
+    fn samples() -> Vec<(Adapter, Vec<u8>)> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/accepted");
+        let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|own| own.unwrap().path()));
+        paths.sort();
+        let sample = |path| {
+            let bytes = std::fs::read(path).unwrap();
+            let (kind, rest) = bytes.split_at(1 + bytes.iter().position(|byte| *byte == b'\n')?);
+            Some((Adapter::parse(str::from_utf8(kind).ok()?).ok()?, rest.to_vec()))
+        };
+        paths.iter().filter_map(sample).collect()
+    }
+
+    /// What is written over a file: any byte, or one that makes a size huge or nests.
+    fn patch() -> impl Strategy<Value = Vec<u8>> {
+        let odd: Vec<&[u8]> = vec![
+            &[0xff; 8],
+            &[0xff, 0xff, 0xff, 0x7f],
+            &[0; 4],
+            b"[",
+            b"]",
+            b")",
+            b"9",
+            "é".as_bytes(),
+        ];
+        prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), select(odd).prop_map(Vec::from)]
+    }
+
+    proptest! {
+        #![proptest_config(twinsor_core::seeded!())]
+
+        #[test]
+        fn a_damaged_file_is_refused_or_loads_whole(
+            patches in prop::collection::vec((any::<Index>(), patch()), 1..4),
+            cut in prop::option::weighted(0.1, any::<Index>()),
+        ) {
+            static SAMPLES: std::sync::LazyLock<Vec<(Adapter, Vec<u8>)>> = std::sync::LazyLock::new(samples);
+            prop_assert!(SAMPLES.len() > 8);
+            for (adapter, mut bytes) in SAMPLES.clone() {
+                for (at, patch) in &patches {
+                    let at = at.index(bytes.len());
+                    bytes[at..].iter_mut().zip(patch).for_each(|(old, new)| *old = *new);
+                }
+                bytes.truncate(cut.map_or(bytes.len(), |at| at.index(bytes.len())));
+                let dump = from_bytes(bytes, &adapter).unwrap_or_default();
+                for tensor in dump.tensors.values().flat_map(Entry::load) {
+                    let count: usize = tensor.shape.iter().product();
+                    prop_assert_eq!(tensor.data.len(), count * tensor.dtype.size());
+                }
+            }
+        }
+    }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -79,9 +79,17 @@ impl Source {
         if let Some(bytes) = &self.held {
             return Ok(bytes[range].to_vec());
         }
-        let mut bytes = vec![0; range.len()];
-        let read = self.file()?.read_exact_at(&mut bytes, range.start as u64);
-        read.map(|()| bytes).map_err(|cause| cause.to_string())
+        let (mut file, mut bytes, length) = (self.file()?, Vec::new(), range.len());
+        bytes
+            .try_reserve_exact(length)
+            .map_err(|_| format!("there is no memory for {length} bytes of it"))?;
+        let read = file
+            .seek(SeekFrom::Start(range.start as u64))
+            .and_then(|_| file.take(length as u64).read_to_end(&mut bytes));
+        match read.map_err(|cause| cause.to_string())? {
+            read if read < length => Err("it has become shorter while it was read".into()),
+            _ => Ok(bytes),
+        }
     }
 
     pub fn all(&self) -> Result<Vec<u8>, String> {

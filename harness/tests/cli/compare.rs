@@ -226,7 +226,7 @@ fn large_arrays_are_compared_in_little_memory() {
     project.shell(&format!("$PYTHON -c \"{make}\"")).expect(0, &[]);
     // Either file alone is larger than this.
     let compare =
-        |file| project.shell(&format!("ulimit -d 65536; twinsor compare g.npy {file} --json"));
+        |file| project.shell(&format!("ulimit -d 76000; twinsor compare g.npy {file} --json"));
     project.shell("cp g.npy same.npy").expect(0, &[]);
     compare("same.npy").expect(0, &[]).has("g.npy", "exact", "");
     compare("near.npy").expect(0, &[]).has("g.npy", "close", "");

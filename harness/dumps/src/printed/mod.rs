@@ -224,8 +224,11 @@ fn cells(row: &str) -> impl Iterator<Item = Cow<'_, str>> {
 /// Numbers with no brackets, whose lines may wrap anywhere. Lines of words before them are a header.
 fn table(source: &Source, text: &str) -> Result<Dump, Fault> {
     let (mut elements, mut widths) = (Elements::default(), Vec::new());
-    let is_header =
-        |(_, row): &(usize, &str)| cells(row).next().is_some_and(|cell| element(&cell).is_none());
+    let is_header = |(_, row): &(usize, &str)| {
+        let numbers = cells(row).filter(|cell| element(cell).is_some()).count();
+        cells(row).next().is_some_and(|cell| element(&cell).is_none())
+            && 2 * numbers <= cells(row).count()
+    };
     let (header, mut dump) = (rows(text).take_while(is_header), Dump::default());
     dump.values.extend(header.map(|(_, row)| (row.trim().into(), String::new())));
     let mut count = 0;
@@ -305,6 +308,7 @@ mod tests {
             ("tensor([1, 2], dtype", "cut short"),
             ("1 2\n3 x", "line 2, `x` is no number"),
             ("hello", "no printed array"),
+            ("n/a,1,2\n3,4,5", "line 1, `n/a` is no number"),
         ] {
             assert!(read(text).unwrap_err().contains(cause), "{text}");
         }

@@ -1,7 +1,9 @@
 //! Arrays and tables that were printed with `...` in place of most of their elements.
 
+use std::collections::VecDeque;
+
 use super::number::Printed;
-use super::tokens::Line;
+use super::tokens::{Line, Lines};
 
 /// Those of Unicode, as Julia and Polars print them.
 const MARKS: [char; 4] = ['…', '⋯', '⋮', '⋱'];
@@ -20,31 +22,44 @@ enum Piece {
     Word,
 }
 
-/// The first line that leaves elements out.
-pub fn find(lines: &[Line]) -> Option<usize> {
-    let has_gap = |line: &Line| line.text.contains("...") || line.text.contains(MARKS);
-    lines.iter().position(has_gap)?;
+/// The first of the `lines` of `text` that leaves elements out.
+pub fn find(text: &str, lines: Lines) -> Option<Line> {
+    let has_gap = |text: &str| text.contains("...") || text.contains(MARKS);
+    // JSON may spell the marks by their codes.
+    (has_gap(text) || text.contains("\\u2")).then_some(())?;
     // pandas ends what it has cut with its size.
-    let has_footer = lines.iter().any(|Line { text, .. }| {
-        (text.contains(" rows x ") && text.contains(" columns]"))
-            || (text.contains("Length: ") && text.contains("dtype: "))
+    let has_footer = text.lines().any(|line| {
+        (line.contains(" rows x ") && line.contains(" columns]"))
+            || (line.contains("Length: ") && line.contains("dtype: "))
     });
-    let is_element = |piece: &Piece| matches!(piece, Piece::Element { .. });
-    (0..lines.len()).filter(|at| has_gap(&lines[*at])).find(|&at| {
-        let own = pieces(&lines[at].text);
-        let [above, below] =
-            [&lines[at.saturating_sub(2)..at], &lines[at + 1..lines.len().min(at + 3)]]
-                .map(|near| Vec::from_iter(near.iter().flat_map(|line| pieces(&line.text))));
-        let is_table_row = own.len() > 1
-            && own.iter().all(|piece| *piece == Piece::Gap)
-            && above.iter().any(is_element);
-        let mut gaps = (0..own.len()).filter(|gap| own[*gap] == Piece::Gap);
-        is_table_row
-            || gaps.any(|gap| {
-                let before = above.iter().chain(&own[..gap]).rev();
-                has_footer || is_in_array(before, own[gap + 1..].iter().chain(&below))
-            })
-    })
+    // A line, and two on either side.
+    let mut near = VecDeque::from([None, None]);
+    for line in lines.map(Result::ok).chain([None, None]) {
+        near.push_back(line);
+        if near.len() < 5 {
+            continue;
+        }
+        let joined =
+            |at| Vec::from_iter(near.range(at).flatten().flat_map(|own: &Line| pieces(&own.text)));
+        let is_marked = near[2].as_ref().is_some_and(|line| has_gap(&line.text));
+        if is_marked && leaves_out([0..2, 2..3, 3..5].map(joined), has_footer) {
+            return near.remove(2)?;
+        }
+        near.pop_front();
+    }
+    None
+}
+
+fn leaves_out([above, own, below]: [Vec<Piece>; 3], has_footer: bool) -> bool {
+    let is_table_row = own.len() > 1
+        && own.iter().all(|piece| *piece == Piece::Gap)
+        && above.iter().any(|piece| matches!(piece, Piece::Element { .. }));
+    let mut gaps = (0..own.len()).filter(|gap| own[*gap] == Piece::Gap);
+    is_table_row
+        || gaps.any(|gap| {
+            let before = above.iter().chain(&own[..gap]).rev();
+            has_footer || is_in_array(before, own[gap + 1..].iter().chain(&below))
+        })
 }
 
 /// Both sides come from the gap outwards.
@@ -113,7 +128,7 @@ fn is_element(word: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::tokens::of_text;
+    use super::super::text::lines;
     use super::*;
 
     #[test]
@@ -141,7 +156,7 @@ mod tests {
             "a    0.1\n    ...\nz    0.2\nLength: 99, dtype: float64",
             "│ 1 ┆ a │\n│ … ┆ … │\n│ 9 ┆ z │",
         ] {
-            assert!(find(&of_text(text).unwrap()).is_some(), "{text}");
+            assert!(find(text, lines(text)).is_some(), "{text}");
         }
     }
 
@@ -162,7 +177,7 @@ mod tests {
             "step 1\n...\nstep 2",
             "[0.1, 0.2, 0.3]\n... done",
         ] {
-            assert!(find(&of_text(text).unwrap()).is_none(), "{text}");
+            assert!(find(text, lines(text)).is_none(), "{text}");
         }
     }
 }

@@ -9,7 +9,7 @@ use twinsor_core::diagnostic::Diagnostic;
 use twinsor_core::outcome::Outcome;
 use twinsor_dumps::Entry;
 use twinsor_judge::{BlockComparison, Scaled};
-use twinsor_protocol::{DType, Tensor, element_count};
+use twinsor_protocol::{DType, Tensor};
 
 use super::{AdapterSettings, Compared};
 use crate::parallel::{default_jobs, in_order};
@@ -50,15 +50,11 @@ pub(super) fn compare(
     [wanted, found]: [&Entry; 2],
     settings: &AdapterSettings,
 ) -> Option<Compared> {
-    let (mut golden, current) = (Source::open(wanted)?, Source::open(found)?);
-    let is_as_long = element_count(&golden.shape) == element_count(&current.shape);
-    if is_as_long && !wanted.has_shape {
-        golden.shape.clone_from(&current.shape);
-    }
-    let is_shaped = golden.shape == current.shape || (is_as_long && !found.has_shape);
+    let (golden, current) = (Source::open(wanted)?, Source::open(found)?);
     let is_known = wanted.stored == wanted.dtype.name() || settings.adapter == "bytes";
-    let is_alike =
-        is_shaped && is_known && (wanted.dtype, &wanted.stored) == (found.dtype, &found.stored);
+    let is_alike = golden.shape == current.shape
+        && is_known
+        && (wanted.dtype, &wanted.stored) == (found.dtype, &found.stored);
     is_alike.then(|| stream(name, &golden, &current, settings))
 }
 

@@ -2,8 +2,11 @@
 
 mod adapter;
 mod commands;
+mod csv;
+mod diff;
 mod ellipsis;
 mod image;
+mod json;
 mod large;
 mod lines;
 pub(crate) mod map;
@@ -14,8 +17,8 @@ mod pairs;
 mod port;
 mod precision;
 mod series;
-mod structured;
 mod tensors;
+mod text;
 mod tokens;
 mod trees;
 

@@ -4,6 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use twinsor_core::element::{Number, difference};
 use twinsor_core::tolerance::{Rule, Tolerance};
+use twinsor_judge::Noise;
+use twinsor_protocol::DType;
 
 /// A printer that gives some number this many digits prints all in full, so its short ones are exact.
 const FULL_DIGITS: usize = 8;
@@ -25,8 +27,8 @@ pub struct Printed {
     is_whole: bool,
     decimals: usize,
     significant: usize,
-    /// The value of the last digit's place.
-    unit: f64,
+    /// The power of ten of the last digit's place.
+    last: f64,
     /// Whether digits may have been cut off, and whether so many are left that the last could
     /// differ between two values that are as good as equal.
     is_rounded: bool,
@@ -44,13 +46,18 @@ pub struct Place {
 }
 
 /// What its series says of a number.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Around {
     /// The default `atol`, and the most that digits may leave open.
     pub noise: f64,
     pub digits: f64,
     /// Whether it is among counts or ids that are printed as floats.
     pub has_only_integers: bool,
+}
+
+impl Around {
+    /// What passes with this passes in any series.
+    const STRICTEST: Self = Self { noise: 0.0, digits: 0.0, has_only_integers: true };
 }
 
 pub fn key(name: impl Hash) -> u64 {
@@ -91,14 +98,15 @@ impl Printed {
             return None;
         }
         let text = &text[..text.len() - body.len() + length];
-        let value: f64 = text.replace('−', "-").replace(['d', 'D'], "e").parse().ok()?;
+        let respelled = |_| text.replace('−', "-").replace(['d', 'D'], "e").parse();
+        let value: f64 = text.parse().or_else(respelled).ok()?;
         let is_whole = whole > 0 && !has_point && exponent.is_none();
         // One that overflows is compared as text.
         (value.is_finite() || is_whole || whole + decimals == 0).then(|| Self {
             text: text.into(),
             value,
             place: Place::default(),
-            around: Around::default(),
+            around: Around::STRICTEST,
             is_piece: false,
             is_whole,
             decimals,
@@ -107,7 +115,7 @@ impl Printed {
                 .bytes()
                 .filter(u8::is_ascii_digit)
                 .count(),
-            unit: 10f64.powf(f64::from(exponent.unwrap_or(0)) - decimals as f64),
+            last: f64::from(exponent.unwrap_or(0)) - decimals as f64,
             is_rounded: false,
             is_fine: false,
         })
@@ -128,16 +136,14 @@ impl Printed {
     /// Works out the precision of numbers that were printed together.
     pub fn settle(group: &mut [&mut Self]) {
         let is_full = group.iter().any(|number| number.is_full());
-        let formats: std::collections::HashSet<_> = group
-            .iter()
-            .filter(|number| number.significant >= 3)
-            .map(|number| number.decimals)
-            .collect();
+        let long = group.iter().filter(|number| number.significant >= 3);
+        let mut formats: Vec<_> = long.map(|number| number.decimals).collect();
+        formats.sort_unstable();
         // In e-notation only zero prints as zero.
         let is_exact = |own: &Self| own.is_whole || (own.value == 0.0 && own.has_exponent());
         for number in group.iter_mut().filter(|number| !is_exact(number)) {
             number.is_fine = number.significant >= FINE_DIGITS
-                || (number.decimals >= 3 && formats.contains(&number.decimals));
+                || (number.decimals >= 3 && formats.binary_search(&number.decimals).is_ok());
             number.is_rounded = number.is_fine
                 || (number.decimals >= 2 && number.significant >= 2)
                 || number.decimals >= 4;
@@ -147,6 +153,10 @@ impl Printed {
         }
     }
 
+    fn unit(&self) -> f64 {
+        10f64.powf(self.last)
+    }
+
     fn has_exponent(&self) -> bool {
         self.value.is_finite() && self.text.contains(['e', 'E', 'd', 'D'])
     }
@@ -154,6 +164,11 @@ impl Printed {
     /// Whether it could be what follows a decimal comma.
     pub fn is_bare(&self) -> bool {
         self.text.starts_with(|c: char| c.is_ascii_digit()) && !self.text.contains('.')
+    }
+
+    /// Whether it has no point, or one that may only part the thousands.
+    pub fn may_be_piece(&self) -> bool {
+        self.decimals == 3 || (self.decimals == 0 && !self.text.contains('.'))
     }
 
     /// The digits of a whole number, with or without zeros after a point.
@@ -176,12 +191,16 @@ impl Printed {
         let (Rule::Fixed { rtol, atol, ulps }, size) = (tolerance.rule, self.value.abs()) else {
             return 0.0;
         };
-        let atol = if is_scaled { self.around.noise } else { atol };
+        let atol =
+            if is_scaled { Noise::of_dtype(DType::F32).at(size, self.around.noise) } else { atol };
         (atol + rtol * size).max(ulps * f64::from(f32::EPSILON) * size)
     }
 
     /// `is_scaled` says that `tolerance` is the default.
     pub fn matches(&self, current: &Self, tolerance: &Tolerance, is_scaled: bool) -> bool {
+        if self.text == current.text {
+            return true;
+        }
         let are_zeros = self.value == 0.0 && current.value == 0.0;
         if tolerance.signed_zeros && are_zeros && self.value.to_bits() != current.value.to_bits() {
             return false;
@@ -203,12 +222,12 @@ impl Printed {
             return false;
         }
         let (coarse, fine) =
-            if self.unit >= current.unit { (self, current) } else { (current, self) };
+            if self.last >= current.last { (self, current) } else { (current, self) };
         let open = match () {
-            _ if coarse.unit == fine.unit && coarse.is_fine && fine.is_fine => coarse.unit,
-            _ if coarse.unit == fine.unit => 0.0,
+            _ if coarse.last == fine.last && coarse.is_fine && fine.is_fine => coarse.unit(),
+            _ if coarse.last == fine.last => 0.0,
             _ if coarse.is_rounded => {
-                (coarse.unit + if fine.is_fine { fine.unit } else { 0.0 }) / 2.0
+                (coarse.unit() + if fine.is_fine { fine.unit() } else { 0.0 }) / 2.0
             }
             _ => 0.0,
         };
@@ -221,15 +240,15 @@ impl Printed {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{series, tokens};
+    use super::super::{series::Series, text, tokens};
     use super::*;
 
     /// Whether the first numbers of two groups match, with no tolerance but that of their digits.
     fn matches(golden: &str, current: &str) -> bool {
         let [golden, current] = [golden, current].map(|text| {
-            let mut lines = tokens::of_text(text).unwrap();
-            series::measure(&mut lines);
-            tokens::numbers(&mut lines[0].tokens).next().unwrap().clone()
+            let series = Series::measure(text::lines(text)).unwrap();
+            let mut first = series.apply(text::lines(text)).next().unwrap().unwrap();
+            tokens::numbers(&mut first.tokens).next().unwrap().clone()
         });
         let none = Tolerance::of(Rule::Fixed { rtol: 0.0, atol: 0.0, ulps: 0.0 });
         golden.matches(&current, &none, false)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use twinsor_dumps::{Adapter, Choices, shards, stem};
+use twinsor_dumps::{Adapter, Choices, known_stem, shards, stem};
 
 use crate::project::Paths;
 
@@ -43,6 +43,10 @@ impl FilePair {
         })
     }
 
+    pub fn has_tensors(&self, choices: &Paths) -> bool {
+        self.adapters(choices).iter().flatten().any(Adapter::has_tensors)
+    }
+
     /// Every file that it stands for, beside one of the other side's.
     pub fn members(&self, choices: &Paths) -> Vec<[PathBuf; 2]> {
         let chosen = self.chosen(choices);
@@ -55,39 +59,38 @@ impl FilePair {
 /// Pairs `files` by their names, and then tensors by their names less the endings. A set of shards
 /// counts as one file.
 pub fn pair(roots: [&Path; 2], files: &[PathBuf], choices: &Paths) -> Vec<FilePair> {
-    let [goldens, mut currents] = roots.map(|root| {
+    let mut left = roots.map(|root| {
         let own = files.iter().filter(|file| root.join(file).symlink_metadata().is_ok());
         let units = shards::units(root, &Vec::from_iter(own.cloned()), choices).into_iter();
-        BTreeMap::from_iter(units.map(|unit| (unit.name, root.join(unit.file))))
+        Vec::from_iter(units.map(|unit| (unit.name, root.join(unit.file))))
     });
-    let (mut pairs, mut rest) = (Vec::new(), BTreeMap::<_, [Vec<_>; 2]>::new());
-    for (name, golden) in goldens {
-        match currents.remove(&name) {
-            Some(current) => {
-                pairs.push(FilePair { names: [name.clone(), name], paths: [golden, current] })
+    let mut pairs = Vec::new();
+    for key in [Path::to_path_buf, known_stem, stem] {
+        let mut alike = BTreeMap::<_, [Vec<_>; 2]>::new();
+        for (side, units) in std::mem::take(&mut left).into_iter().enumerate() {
+            units
+                .into_iter()
+                .for_each(|unit| alike.entry(key(&unit.0)).or_default()[side].push(unit));
+        }
+        for sides in alike.into_values() {
+            if let [[golden], [current]] = sides.each_ref().map(Vec::as_slice) {
+                let (names, paths) = ([&golden.0, &current.0], [&golden.1, &current.1]);
+                let pair =
+                    FilePair { names: names.map(Clone::clone), paths: paths.map(Clone::clone) };
+                if names[0] == names[1] || pair.has_tensors(choices) {
+                    pairs.push(pair);
+                    continue;
+                }
             }
-            None => rest.entry(stem(&name)).or_default()[0].push((name, golden)),
+            left.iter_mut().zip(sides).for_each(|(left, own)| left.extend(own));
         }
     }
-    for (name, current) in currents {
-        rest.entry(stem(&name)).or_default()[1].push((name, current));
-    }
-    for sides in rest.into_values() {
-        if let [[golden], [current]] = sides.each_ref().map(Vec::as_slice) {
-            let (names, paths) = ([&golden.0, &current.0], [&golden.1, &current.1]);
-            let pair = FilePair { names: names.map(Clone::clone), paths: paths.map(Clone::clone) };
-            if pair.adapters(choices).iter().flatten().any(Adapter::has_tensors) {
-                pairs.push(pair);
-                continue;
-            }
-        }
-        for (side, alone) in sides.into_iter().enumerate() {
-            pairs.extend(alone.into_iter().map(|(name, path)| {
-                let mut paths = roots.map(|root| root.join(&name));
-                paths[side] = path;
-                FilePair { names: [name.clone(), name], paths }
-            }));
-        }
+    for (side, units) in left.into_iter().enumerate() {
+        pairs.extend(units.into_iter().map(|(name, path)| {
+            let mut paths = roots.map(|root| root.join(&name));
+            paths[side] = path;
+            FilePair { names: [name.clone(), name], paths }
+        }));
     }
     pairs.sort_by(|a, b| a.name().cmp(b.name()));
     pairs

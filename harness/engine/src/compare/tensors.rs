@@ -1,5 +1,6 @@
 //! Compares the tensors of two dumps, whatever their formats.
 
+use indexmap::{IndexMap, IndexSet};
 use twinsor_core::arrays::safetensors;
 use twinsor_core::files::is_same;
 use twinsor_core::golden::{Golden, RECORD_KEY};
@@ -9,7 +10,7 @@ use twinsor_core::text::{clipped, counted, shown};
 use twinsor_core::tolerance::{Rule, Tolerance};
 use twinsor_dumps::{Dump, Entry};
 use twinsor_judge::{self as judge, Reference, Scaled, slice};
-use twinsor_protocol::{DType, Tensor, element_count};
+use twinsor_protocol::{DType, Tensor};
 use twinsor_report::{Detail, TensorPreview};
 
 use super::precision::{self, Common};
@@ -29,6 +30,8 @@ struct Comparer<'a> {
     settings: &'a AdapterSettings<'a>,
     outcome: Outcome,
     detail: Detail,
+    /// For each dtype that unlike tensors were compared at, their types on each side.
+    mixed: IndexMap<DType, [IndexSet<String>; 2]>,
 }
 
 pub(super) fn compare(mut wanted: Dump, mut found: Dump, settings: &AdapterSettings) -> Compared {
@@ -48,7 +51,8 @@ pub(super) fn compare(mut wanted: Dump, mut found: Dump, settings: &AdapterSetti
         let is_optional = |name: &str| Role::Alone.is(name) && ours.record.layers.is_empty();
         wanted.tensors.retain(|name, _| !is_optional(name) || found.tensors.contains_key(name));
     }
-    if [&wanted, &found].iter().any(|dump| dump.tensors.contains_key("")) {
+    let is_single = [&wanted, &found].iter().any(|dump| dump.tensors.contains_key(""));
+    if is_single {
         let (Some(golden), Some(current)) = (wanted.only().cloned(), found.only().cloned()) else {
             let (own, right) = (counted(found.tensors.len(), "tensor"), wanted.tensors.len());
             return differs(format!("holds {own}, but the golden holds {right}"));
@@ -56,16 +60,29 @@ pub(super) fn compare(mut wanted: Dump, mut found: Dump, settings: &AdapterSetti
         let named = wanted.tensors.keys().chain(found.tensors.keys()).find(|name| !name.is_empty());
         let unnamed = if settings.adapter == "bytes" { FILE } else { ARRAY };
         let name = named.map_or(unnamed, String::as_str).to_string();
-        if ours.is_none()
-            && let Some(compared) = large::compare(&name, [&golden, &current], settings)
-        {
-            return compared;
-        }
         (wanted.tensors, found.tensors) =
             ([(name.clone(), golden)].into(), [(name, current)].into());
     }
-    let mut comparer =
-        Comparer { settings, outcome: Outcome::default(), detail: Detail::default() };
+    for (name, golden) in &mut wanted.tensors {
+        let Some(current) = found.tensors.get_mut(name) else { continue };
+        if is_same(golden.file(), current.file()) {
+            return Err("this is the golden file itself, through a link".into());
+        }
+        current.adopt_shape(&golden.shape);
+        golden.adopt_shape(&current.shape);
+        if is_single
+            && ours.is_none()
+            && let Some(compared) = large::compare(name, [golden, current], settings)
+        {
+            return compared;
+        }
+    }
+    let mut comparer = Comparer {
+        settings,
+        outcome: Outcome::default(),
+        detail: Detail::default(),
+        mixed: IndexMap::new(),
+    };
     let answer = match &ours {
         Some(_) => found.tensors.values().map(Entry::load).collect::<Result<_, _>>()?,
         None => Vec::new(),
@@ -86,15 +103,15 @@ pub(super) fn compare(mut wanted: Dump, mut found: Dump, settings: &AdapterSetti
         comparer.differ(name, "is extra: the golden file lacks it");
     }
     comparer.values(&wanted, &found);
-    let Comparer { mut outcome, detail, .. } = comparer;
+    let Comparer { mut outcome, detail, mixed, .. } = comparer;
+    let note = |(dtype, sides): (_, [IndexSet<_>; 2])| {
+        let [golden, current] = sides.map(|names| Vec::from_iter(names).join(", "));
+        format!("compared at {dtype}: the golden is {golden}, and the current side {current}")
+    };
+    outcome.warnings.splice(..0, mixed.into_iter().map(note));
     outcome.conclude(ours.as_ref().and_then(|ours| ours.record.inconclusive.as_deref()));
     if let (None, Some((cause, _))) = (&ours, outcome.message.split_once("\nhint: ")) {
         outcome.message = format!("{cause}\nsave both sides in a wider dtype");
-    }
-    let mut pairs =
-        wanted.tensors.iter().filter_map(|(name, own)| Some((own, found.tensors.get(name)?)));
-    if !outcome.failed && pairs.any(|(golden, current)| is_same(golden.file(), current.file())) {
-        return Err("this is the golden file itself, through a link".into());
     }
     Ok(FileResult { outcome, detail, is_empty })
 }
@@ -130,14 +147,7 @@ impl Comparer<'_> {
     }
 
     fn entries(&mut self, name: &str, entries: [&Entry; 2]) -> Result<(), String> {
-        let [mut golden, mut current] = entries.map(Entry::clone);
-        if element_count(&golden.shape) == element_count(&current.shape) {
-            match current.has_shape {
-                false => current.shape.clone_from(&golden.shape),
-                true if !golden.has_shape => golden.shape.clone_from(&current.shape),
-                true => {}
-            }
-        }
+        let [golden, current] = entries;
         let tensors = [golden.load()?, current.load()?];
         let is_long =
             |own: &&Entry| !own.is_numeric() && LONG_DOUBLES.contains(&own.stored.as_str());
@@ -148,7 +158,7 @@ impl Comparer<'_> {
         let is_alike = golden.stored == current.stored;
         let is_bitwise = tensors[0] == tensors[1];
         let Common { tensors: [right, own], unchecked } =
-            match precision::common(name, [&golden, &current], tensors) {
+            match precision::common(name, entries, tensors) {
                 Ok(common) => common,
                 Err(message) => {
                     self.differ(name, message);
@@ -156,12 +166,9 @@ impl Comparer<'_> {
                 }
             };
         if !is_alike && right.dtype.format().is_some() {
-            let [golden, current] =
-                entries.map(|own| if own.stored == Entry::FP8 { "fp8" } else { &own.stored });
-            self.warn(format!(
-                "compared at {}: the golden is {golden}, and the current side {current}",
-                right.dtype
-            ));
+            for (names, own) in self.mixed.entry(right.dtype).or_default().iter_mut().zip(entries) {
+                names.insert(if own.stored == Entry::FP8 { "fp8" } else { &own.stored }.into());
+            }
         }
         if !is_bitwise {
             self.outcome.add(Comparison::Close(0.0));

@@ -13,9 +13,7 @@ use twinsor_dumps::{Adapter, Dump, open_file, shards, unreadable};
 use walkdir::WalkDir;
 
 use super::pairing::{self, FilePair};
-use super::{
-    AdapterSettings, Compared, FileResult, Side, image, lines, structured, tensors, tokens,
-};
+use super::{AdapterSettings, Compared, FileResult, Side, image, lines, tensors};
 use crate::project::{Paths, Pattern};
 
 /// Two folders or two files, or a file of named tensors and a folder that holds them.
@@ -43,7 +41,7 @@ impl Trees<'_> {
         match (golden?.is_dir(), current?.is_dir()) {
             (true, true) => {}
             (false, false) => return Ok(vec![PathBuf::new()]),
-            _ if self.has_tensors(&self.whole()) => return Ok(vec![PathBuf::new()]),
+            _ if self.whole().has_tensors(&self.paths) => return Ok(vec![PathBuf::new()]),
             _ => {
                 let message = format!(
                     "one of {} and {} is a folder, and the other is not",
@@ -82,10 +80,6 @@ impl Trees<'_> {
         FilePair::of([&self.golden, &self.current])
     }
 
-    fn has_tensors(&self, pair: &FilePair) -> bool {
-        pair.adapters(&self.paths).iter().flatten().any(Adapter::has_tensors)
-    }
-
     pub fn compare(&self, pair: &FilePair) -> FileResult {
         let [golden, current] = &pair.paths;
         let differs = |message| Outcome::new(Verdict::Different, message).into();
@@ -106,7 +100,7 @@ impl Trees<'_> {
     }
 
     fn contents(&self, pair: &FilePair) -> Compared {
-        if self.has_tensors(pair) {
+        if pair.has_tensors(&self.paths) {
             let [golden, current] = [0, 1].map(|side| self.dump(pair, side));
             let (golden, current) = (golden?, current?);
             let settings = AdapterSettings { overrides: &self.overrides, adapter: golden.adapter };
@@ -125,11 +119,17 @@ impl Trees<'_> {
         let (golden, current) = (Side::read(golden)?, Side::read(current)?);
         let is_exact = golden.bytes == current.bytes;
         let mut found = match settings.adapter {
-            "text" => lines::compare(&golden, &current, &settings, tokens::of_text)?,
-            "csv" => lines::compare(&golden, &current, &settings, structured::csv)?,
-            "json" => lines::compare(&golden, &current, &settings, structured::json)?,
-            _ => image::compare(&golden, &current, &settings, self.picture(name)?)?,
+            "png" => image::compare(&golden, &current, &settings, self.picture(name)?)?,
+            _ => lines::compare([golden, current], &settings)?,
         };
+        if found.outcome.verdict == Verdict::Different
+            && settings.adapter == "text"
+            && let [Ok(golden), Ok(current)] =
+                pair.paths.each_ref().map(|path| open_file(path, Some(&adapter)))
+            && is_printed_at_two_precisions(&golden, &current)
+        {
+            return tensors::compare(golden, current, &settings);
+        }
         if !found.outcome.failed {
             found.outcome.verdict = if is_exact { Verdict::Exact } else { Verdict::Close };
         }
@@ -174,4 +174,14 @@ impl Trees<'_> {
             }
         }
     }
+}
+
+/// Whether each array names a dtype of fewer than 32 bits on one side, and not the same on the other.
+fn is_printed_at_two_precisions(golden: &Dump, current: &Dump) -> bool {
+    let mut pairs = golden.tensors.values().zip(current.tensors.values());
+    golden.tensors.keys().eq(current.tensors.keys())
+        && pairs.all(|(a, b)| {
+            a.dtype != b.dtype
+                && [a, b].iter().any(|own| own.dtype.is_float() && own.dtype.size() < 4)
+        })
 }

@@ -14,7 +14,7 @@ fn saved() -> Project {
 #[test]
 fn torch_files_are_read_as_data() {
     let project = trees(include_str!("torch_files.py"));
-    let run = verdicts_are_as_named(&project, 37);
+    let run = verdicts_are_as_named(&project, 40);
     run.has("different_legacy.npy", "different", "[1,2,3]");
     run.has("different_text.pt", "different", "is `relu`, but the golden is `gelu`");
     for (name, cause) in [
@@ -40,11 +40,11 @@ fn torch_files_are_read_as_data() {
 fn what_other_writers_save_equals_what_numpy_does() {
     let project = saved();
     let run = project.run("compare g c --rtol 0 --atol 0 --json").expect(0, &[]);
-    assert_eq!(run.json()["results"].as_array().unwrap().len(), 20);
-    for name in ["quantised.npz", "split.npz", "model.safetensors", "outputs.npz", "typed_i64.npy"]
-    {
+    assert_eq!(run.json()["results"].as_array().unwrap().len(), 21);
+    for name in ["split.npz", "model.safetensors", "outputs.npz", "typed_i64.npy"] {
         run.has(name, "exact", "");
     }
+    run.has("quantised.npz", "close", "Q8_0, Q2_K");
     run.has("bfloat16.npy", "close", "compared at bf16: the golden is f32");
     run.has("float8_e5m2.npy", "close", "compared at float8_e5m2");
     for pair in [
@@ -68,7 +68,9 @@ fn a_file_that_is_cut_short_is_an_error_on_both_sides_too() {
         let last = whole.len() - if file.ends_with("gguf") { 33 } else { 1 };
         for length in [0, 3, 9, last / 2, last] {
             let name = format!("error{count}.{}", file.rsplit('.').next().unwrap());
-            ["g", "c"].map(|side| project.write(&format!("cut/{side}/{name}"), &whole[..length]));
+            for side in ["g", "c"] {
+                project.write(&format!("cut/{side}/{name}"), &whole[..length]);
+            }
             count += 1;
         }
     }
@@ -87,12 +89,12 @@ fn a_set_of_shards_must_be_whole() {
     compare("rm b/*.json").expect(0, &["1/1 identical"]);
     compare("rm b/*; cp g/split.npz b/model.npz").expect(0, &["1/1 identical"]);
     compare(&format!("rm b/{second}")).expect(1, &[&format!("b/{second} is missing")]);
-    compare(&format!("rm ?/*.json ?/{first}")).expect(1, &[&format!("a/{first} is missing")]);
+    compare(&format!("rm [ab]/*.json [ab]/{first}")).expect(1, &[&format!("a/{first} is missing")]);
     compare(&format!("cp b/{first} b/{second}")).expect(1, &["is also in"]);
     compare("sed -i s/half/other/ b/*.json").expect(1, &["it lists `other`"]);
     compare(r"sed -i 's/model-/..\/a\/&/' b/*.json").expect(1, &["no file beside it"]);
     compare(&format!("cp a/* b; ln -sf ../a/{second} b")).expect(1, &["golden file itself"]);
-    project.run(&format!("compare g/{second} c/{second}")).expect(1, &["`ids` is missing"]);
+    project.run(&format!("compare g/{second} c/{second}")).expect(1, &["ids is missing"]);
 }
 
 #[test]
@@ -141,7 +143,7 @@ np.savez('all', a=x, b=x)",
     compare("--adapter '*.bin=f33[2]'").expect(2, &["did you mean `f32`?"]);
     project.write("twinsor.toml", "[compare]\nadapters = { '*.bin' = 'f32' }");
     project.run("compare all.npz c --ignore bits.npy").expect(0, &["1/1 identical"]);
-    project.run("compare all.npz c").expect(1, &["`bits` is extra"]);
+    project.run("compare all.npz c").expect(1, &["bits is extra"]);
 }
 
 #[test]

@@ -104,6 +104,62 @@ fn digits_excuse_only_what_a_printer_has_cut_off() {
 }
 
 #[test]
+fn a_printed_array_may_wrap_anywhere_but_keeps_its_shape() {
+    let different = [
+        ["txt", "[[1 2 3]\n [4 5 6]]", "[[1 2]\n [3 4]\n [5 6]]"],
+        ["txt", "[[1 2]\n [3 4]]", "[1 2\n 3 4]"],
+        ["txt", "[1 2\n 3]", "[1 2 3 4]"],
+        ["txt", "[1.5 2.5\n 3.5]", "tensor([1.5000,\n 2.5000, 3.5010])"],
+        ["txt", "array([1], dtype=int8)", "array([1], dtype=int16)"],
+        ["txt", "tensor([1.], scale=0.5)", "tensor([1.], scale=0.25)"],
+        ["txt", "a: [1]\nb: [2]", "b: [1]\na: [2]"],
+        ["txt", "[0,5]", "[0,05]"],
+        ["txt", "[1.1258 2.5]", "tensor([1.1562, 2.5000], dtype=torch.bfloat16)"],
+        ["txt", "1 2 3\n4 5 6", "1 2\n3 4\n5 6"],
+        ["txt", "1 2\n3", "1\n2 3"],
+        ["txt", "1 2\n3", "1\n2\n4"],
+        ["txt", "[a b\nc]", "[a\nb c]"],
+    ];
+    let close = [
+        ["txt", "x = [1. 2.\n 3.] ok", "x = [1.\n  2. 3.] ok"],
+        ["txt", "[[[1 2]]\n\n [[3\n 4]]]", "[[[1,2]],[[3,4]]]"],
+        [
+            "txt",
+            "[0.33333334 nan\n -inf]",
+            "tensor([0.3333,\n nan, -inf], device='cuda:0',\n grad_fn=<A>)",
+        ],
+        ["txt", "w: array([[1.5],\n [2.5]], shape=(2, 1), dtype=float32)", "w: [[1.5], [2.5]]"],
+        ["txt", "tensor([1.], scale=0.5)", "tensor([1.],\n scale=0.5)"],
+        ["txt", "[ True\n False]", "[True, False]"],
+        ["txt", "1.5 2.5 3.5\n4.5", "1.5 2.5\n3.5 4.5"],
+        ["txt", "[1.1278 2.5]", "tensor([1.1250, 2.5000], dtype=torch.bfloat16)"],
+        ["txt", "1, 2, 3, 4", "1\n2\n3\n4"],
+    ];
+    texts(&[("different", &different), ("close", &close)]);
+}
+
+#[test]
+fn long_texts_are_compared_in_little_memory() {
+    let project = trees(
+        "
+import json
+x = np.random.default_rng(0).normal(size=(3, 120_000)).round(6)
+for side in 'gc':
+    np.savetxt(f'{side}/a.csv', x, '%.6f', ','); json.dump({'x': x.tolist()}, open(f'{side}/a.json', 'w'))
+    x[2, 40_000] = 77",
+    );
+    // Kept as tokens, these would take over 300 MB.
+    for (file, place) in [
+        ("a.csv", "1 of 3 lines, first at row 3: current 77.0"),
+        ("a.json", "1 of 360000 lines, first at $.x[2][40000]: current 77.0"),
+    ] {
+        project
+            .shell(&format!("ulimit -d 200000; twinsor compare g/{file} c/{file}"))
+            .expect(1, &[place]);
+    }
+}
+
+#[test]
 fn an_array_that_is_printed_with_gaps_is_never_identical() {
     let project = trees(
         "

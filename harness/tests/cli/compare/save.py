@@ -46,6 +46,10 @@ for kind in gguf.quants._type_traits:
 write_gguf("c/quantised.gguf", blocks)
 np.savez_compressed("g/quantised.npz", **values)
 
+# ggml itself leaves out the leading axes of size 1.
+write_gguf("c/batch.gguf", {"x": (x, None)})
+np.save("g/batch.npy", x[None])
+
 named = {"x": x, "half": x.astype("f2"), "ids": ids}
 write_gguf(
     "c/split.gguf", {name: (data, None) for name, data in named.items()}, split_max_tensors=2

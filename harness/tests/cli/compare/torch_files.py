@@ -1,6 +1,14 @@
-# Each file's name starts with the verdict that it must get. `x` and the trees are there.
-import io, os, pickle, torch
+"""Files of torch.save in c/, each named after the verdict that it must get against g/."""
 
+import io
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import torch
+
+x = np.arange(24, dtype="f4").reshape(2, 3, 4) / 7
 t = torch.from_numpy(x)
 z = torch.complex(t, -2 * t)
 kinds = {
@@ -16,7 +24,7 @@ kinds = {
     "negative": z.clone().conj().imag,
     **{
         name: (t * 9).to(getattr(torch, name))
-        for name in "half double int8 uint8 short int long bool uint16".split()
+        for name in ["half", "double", "int8", "uint8", "short", "int", "long", "bool", "uint16"]
     },
 }
 kinds["attributes"].note = "any"
@@ -59,6 +67,12 @@ for form, options in {
         np.save(f"g/close_{name}_{form}", x)
         torch.save(t.to(getattr(torch, name)), f"c/close_{name}_{form}.pth", **options)
 
+for name in "exact.attn", "exact.mlp":
+    np.save(f"g/{name}.npy", x)
+    torch.save(t, f"c/{name}")
+np.save("g/exact.npy", x)
+torch.save(t, "c/exact.tensor")
+
 for side in "gc":
     torch.save({"x": t, "act": "gelu" if side == "g" else "relu"}, f"{side}/different_text.pt")
     torch.save(t[int(side == "g")], f"{side}/different_offset.pt")
@@ -95,4 +109,4 @@ errors = {
 }
 for name, data in errors.items():
     for side in "gc":
-        open(f"{side}/error_{name}", "wb").write(data)
+        Path(f"{side}/error_{name}").write_bytes(data)
