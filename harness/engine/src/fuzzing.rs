@@ -11,7 +11,8 @@ use twinsor_core::program::Program;
 use twinsor_dumps::{Adapter, Entry};
 use twinsor_protocol::Tensor;
 
-use crate::compare::{Trees, map};
+use crate::compare::Trees;
+use crate::compare::port::map;
 use crate::project::Config;
 use crate::run::parse_header;
 

@@ -10,7 +10,7 @@ use twinsor_core::program::Program;
 use twinsor_protocol::wire::Omitted;
 
 use crate::oracle::GoldenResult;
-use crate::project::RunnerSelection;
+use crate::project::{Project, RunnerSelection};
 use crate::session::{Options, Pipeline, Session, Worker, oracle_error};
 use crate::tree::stored_answers;
 
@@ -18,6 +18,15 @@ pub struct OneCase {
     pub case: Case,
     pub(crate) pipeline: Pipeline,
     pub(crate) worker: Worker,
+}
+
+fn only(target: &str, cases: &[Case]) -> Result<Case> {
+    let [case] = cases else {
+        let first: Vec<_> = cases.iter().take(10).map(|case| &case.id[..]).collect();
+        let error = Diagnostic::new(format!("`{target}` is {} cases", cases.len()));
+        return Err(error.help(format!("name one, such as:\n{}", first.join("\n"))));
+    };
+    Ok(case.clone())
 }
 
 impl OneCase {
@@ -31,12 +40,19 @@ impl OneCase {
         let selection = Selection::of(target);
         let options = Options { selection, runners, frozen, ..Options::default() };
         let session = Session::open(options, notify)?;
-        let [case] = &session.cases[..] else {
-            let first: Vec<_> = session.cases.iter().take(10).map(|case| &case.id[..]).collect();
-            let error = Diagnostic::new(format!("`{target}` is {} cases", session.cases.len()));
-            return Err(error.help(format!("name one, such as:\n{}", first.join("\n"))).into());
-        };
-        Ok(Self::of(case.clone(), session))
+        Ok(Self::of(only(target, &session.cases)?, session))
+    }
+
+    /// The same case, with no oracle and no runner.
+    pub(crate) fn load(
+        target: &str,
+        project: &Project,
+        notify: Notify,
+    ) -> std::result::Result<Case, Diagnostics> {
+        let mut errors = Diagnostics::default();
+        let cases = project.require_cases(&Selection::of(target), &mut errors);
+        errors.finish(notify)?;
+        Ok(only(target, &cases)?)
     }
 
     pub(crate) fn of(case: Case, Session { pipeline, mut workers, .. }: Session) -> Self {

@@ -30,6 +30,7 @@ pub use print::{print_notice, print_whole};
 pub use record::anonymiser::Anonymiser;
 pub use record::baseline::Baseline;
 pub use record::details::{Detail, Details, Facts, Images};
+pub use record::layers::LayerErrors;
 pub use record::listing::Listing;
 pub use record::merge::merge;
 pub use record::preview::TensorPreview;

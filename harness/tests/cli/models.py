@@ -56,6 +56,16 @@ class Awkward(torch.nn.Module):
 torch.manual_seed(0)
 model, tokens = tiny()
 dump("right", model.eval(), tokens)
+x, parts = model.embed(tokens), {}
+attention = torch.nn.functional.scaled_dot_product_attention
+for at, block in enumerate(model.blocks):
+    heads = (
+        part.view(2, 5, 2, 4).transpose(1, 2) for part in block.qkv(block.norm(x)).chunk(3, -1)
+    )
+    parts[f"mixed-{at}"] = attention(*heads, is_causal=True)
+    x = block(x)
+    parts[f"last-{at}"] = x[:, -1]
+np.savez("parts.npz", **{name: x.detach().numpy() for name, x in parts.items()})
 model.blocks[1].norm.eps = 1e-3
 dump("wrong", model, tokens)
 

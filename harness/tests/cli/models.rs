@@ -2,20 +2,11 @@
 
 mod alone;
 mod decoders;
+mod ports;
 
 use super::{Project, Run};
 
 const CASE: &str = "imported/models/tiny.toml";
-
-/// Its keys are not in execution order.
-const MAP: &str = r#"[files]
-t5 = ""
-t4.npy = "blocks.2.norm"
-"t3.npy" = { layer = "blocks.1", permute = [0, 2, 1, 3] }
-t2 = { layer = "blocks.1.qkv", permute = [1, -1, 0] }
-t1 = { layer = "blocks.0", reshape = [2, -1, 8] }
-t0 = "embed"
-"#;
 
 fn project() -> Project {
     let project = Project::bare();
@@ -55,50 +46,8 @@ fn a_model_goes_from_its_function_to_the_layer_at_fault() {
 
     project.write("user.py", include_str!("models.py"));
     project.shell("$PYTHON user.py").expect(0, &[]);
-    ports_are_held_against_the_golden(&project);
-    mistakes_in_a_map_are_never_green(&project);
+    ports::check(&project);
     archives_are_imported(&project);
-}
-
-fn ports_are_held_against_the_golden(project: &Project) {
-    project.write("map.toml", MAP);
-    let compare = |rest: &str| project.run(&format!("compare --map map.toml {rest}"));
-    compare(&format!("{CASE} right"))
-        .expect(0, &["6 of 6 mapped files identical", "not covered: blocks.0.norm,"]);
-    compare("oracle/golden/models/tiny.safetensors wrong").expect(
-        1,
-        &[
-            "first differs in layer `blocks.1.qkv` (t2.npy)",
-            "right up to layer `blocks.0` (t1.npy)",
-        ],
-    );
-
-    let starter =
-        project.run(&format!("show {CASE} --layers")).expect(0, &["f32[2, 5, 24]"]).stdout;
-    project.write("map.toml", &starter);
-    compare(&format!("{CASE} right")).expect(2, &["maps no file"]);
-    project.write("map.toml", starter.replace("# \"blocks.2.norm.npy\"", "t4"));
-    compare(&format!("{CASE} right")).expect(0, &["1 of 1", "5 files not in the map"]);
-}
-
-fn mistakes_in_a_map_are_never_green(project: &Project) {
-    for (line, code, part) in [
-        ("gone = \"blocks.0\"", 1, "right/gone.npy"),
-        ("t4 = \"blocks.2.nrm\"", 2, "did you mean `blocks.2.norm`?"),
-        ("t4 = \"blocks.1.norm\"", 1, "first differs in layer `blocks.1.norm`"),
-        ("t4 = { layer = \"blocks.2.norm\", output = 1 }", 2, "output = 0 is f32[2, 5, 8]"),
-        ("t4 = { layer = \"blocks.2.norm\", permut = [0] }", 2, "did you mean `permute`?"),
-        ("t4 = { layer = \"blocks.2.norm\", permute = [0, 0, 1] }", 2, "each axis once"),
-        ("t4 = { layer = \"blocks.2.norm\", permute = [1, 0] }", 1, "does not permute"),
-        ("t4 = { layer = \"blocks.2.norm\", reshape = [3, -1] }", 1, "does not reshape"),
-        ("t4 = { laeyr = \"embed\" }", 2, "did you mean `layer`?"),
-        ("embed = \"t4.npy\"", 2, "the file goes on the left"),
-        ("t4 = {}", 2, "a module path"),
-        ("t2 = \"blocks.1.qkv\"", 1, "it is [24, 2, 5], and the layer's is [2, 5, 24]"),
-    ] {
-        project.write("map.toml", format!("[files]\nt0 = \"embed\"\n{line}\n"));
-        project.run(&format!("compare --map map.toml {CASE} right")).expect(code, &[part]);
-    }
 }
 
 fn archives_are_imported(project: &Project) {

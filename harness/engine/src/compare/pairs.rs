@@ -136,7 +136,7 @@ fn note<'a>(
 }
 
 /// The flags that bear on the verdicts.
-fn flags(CompareOptions { paths, tolerance, frozen, .. }: &CompareOptions) -> String {
+pub(super) fn flags(CompareOptions { paths, tolerance, frozen, .. }: &CompareOptions) -> String {
     let adapters: Vec<_> =
         paths.adapters.iter().map(|(pattern, name)| format!("{}={name}", pattern.text)).collect();
     let pixels = Vec::from_iter(tolerance.pixels.map(|share| share.to_string()));

@@ -20,6 +20,13 @@ pub fn importers() -> Result<Files> {
     Files::shipped("oracle", "twinsor_import")
 }
 
+/// The package `twinsor_port`, and the oracle's, which it imports.
+pub fn port() -> Result<Files> {
+    let mut files = oracle()?;
+    files.0.extend(Files::shipped("oracle", "twinsor_port")?.0);
+    Ok(files)
+}
+
 /// The package `twinsor_setup`, with the one module of the oracle that it needs.
 pub fn setup() -> Result<Files> {
     let mut files = Files::shipped("oracle", "twinsor_oracle/driver.py")?;

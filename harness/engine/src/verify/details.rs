@@ -81,5 +81,5 @@ fn detail(
             reference.errors(current, &tolerance),
         )
     };
-    Ok(Detail { listing: Some(listing), preview: preview(), images: None })
+    Ok(Detail { listing: Some(listing), preview: preview(), ..Detail::default() })
 }

@@ -16,12 +16,13 @@ use crate::record::summary::Change;
 
 const TEMPLATE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/page.css");
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("page/dom.js"),
     include_str!("page/data.js"),
     include_str!("page/overview.js"),
     include_str!("page/tensor.js"),
     include_str!("page/files.js"),
+    include_str!("page/layers.js"),
     include_str!("page/result.js"),
     include_str!("page/main.js"),
 ];

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use twinsor_core::case::{Case, Layout};
 use twinsor_core::outcome::Outcome;
 
+use super::layers::LayerErrors;
 use super::listing::Listing;
 use super::preview::TensorPreview;
 use super::summary::Summary;
@@ -59,6 +60,9 @@ pub struct Detail {
     pub preview: Option<TensorPreview>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<Images>,
+    /// Of a port, which has them even if it passes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<LayerErrors>,
 }
 
 /// PNG files in base64.

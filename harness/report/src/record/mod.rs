@@ -3,6 +3,7 @@
 pub mod anonymiser;
 pub mod baseline;
 pub mod details;
+pub mod layers;
 pub mod listing;
 pub mod merge;
 pub mod preview;

@@ -74,7 +74,7 @@ impl RunRecord {
 impl Collector {
     /// Keeps `detail` if it is the first of its group, or while there is room.
     pub fn add(&mut self, outcome: Outcome, detail: Detail) {
-        if detail.preview.is_some() || detail.images.is_some() {
+        if detail.preview.is_some() || detail.images.is_some() || !detail.layers.is_empty() {
             let has_room = self.details.failures.len() < DETAILED && self.image_bytes < IMAGE_BYTES;
             if self.groups.insert(GroupKey::of(&outcome)) || has_room {
                 if let Some(Images { golden, current, diff, .. }) = &detail.images {

@@ -50,13 +50,14 @@ function programSection({ first, length, steps, then, inputs, more_inputs, seed 
 
 function failureSections([text, pictures], result) {
   const { message, listed, differences, others, diff, warnings, stderr, rerun } = text;
-  const { listing, portrait: preview, images } = pictures ?? {};
+  const { listing, portrait: preview, images, layers } = pictures ?? {};
   const command = `twinsor ${rerun}`;
   const lacksPictures = !pictures && result.failed && differences.some((one) => one.worst);
   return [
     message && h(`pre.callout.${toneOf(result)}`, { style: "margin-top:14px" }, message),
     listed && callout("warn", "Expected", listed),
     warnings.map((warning) => callout("warn", "Warning", warning)),
+    layers && layersFigure(layers),
     listing && programSection(listing, differences[0]?.step?.number),
     differences.map((difference) => differenceSection(difference, preview)),
     others && h("p.faint", {}, `Also wrong: ${others}`),

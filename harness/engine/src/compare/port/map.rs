@@ -4,25 +4,28 @@ use std::path::Path;
 
 use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Result, Span, closest};
 use twinsor_core::document::{self, Node, Table, Value};
-use twinsor_core::element::describe;
-use twinsor_core::golden::Golden;
 use twinsor_core::text::{aligned, shown};
 
+use super::arrange::Arrangement;
+use super::dumps::Place;
+use super::outline::{Outline, title};
+use super::{pattern, slice};
+
 const FILES: &str = "files";
-const KEYS: [&str; 4] = ["layer", "output", "reshape", "permute"];
+const KEYS: [&str; 6] = ["layer", "step", "output", "reshape", "permute", "slice"];
 
 const STARTER: &str = "`twinsor show CASE --layers` prints a map with every layer";
 
-/// One dump.
+/// One dump, or a pattern for many.
+#[derive(Clone)]
 pub struct MappedDump {
-    /// Its path in the folder.
+    /// Its path in the folder, with or without the ending, or its name in a file of many.
     pub file: String,
     pub layer: String,
+    /// The op of one of the layer's own steps, or the name of a result.
+    pub step: Option<String>,
     output: Option<usize>,
-    /// One size may be -1.
-    pub reshape: Option<Vec<i64>>,
-    /// Each axis once; those below 0 count from the end.
-    pub permute: Option<Vec<i64>>,
+    pub arrangement: Arrangement,
     span: Span,
 }
 
@@ -53,7 +56,7 @@ fn collect(table: &Table, prefix: &str, entries: &mut Vec<MappedDump>, to: &mut 
             node.span.text().starts_with('{')
                 || own.entries().is_empty()
                 || own.get("layer").is_some_and(|layer| layer.table().is_err())
-                || ["reshape", "permute"].iter().any(|key| own.get(key).is_some())
+                || ["reshape", "permute", "slice"].iter().any(|key| own.get(key).is_some())
         };
         match &node.value {
             // TOML takes a name with dots and without quotes apart.
@@ -74,50 +77,74 @@ impl MappedDump {
             let help = "write \"blocks.0\", or { layer = \"blocks.0\", permute = [0, 2, 1] }";
             layer.expected("a module path in quotes").help(help)
         });
-        let ending = if name.to_lowercase().ends_with(".npy") { "" } else { ".npy" };
         let (path, output) = (to.keep(path), to.keep(own.read("output", Node::size)));
         let (reshape, permute) = (own.read("reshape", sizes), own.read("permute", axes));
         let (reshape, permute) = (to.keep(reshape), to.keep(permute));
+        let (step, slice) = (own.read("step", Node::str), own.read("slice", slice::read));
+        let (step, slice) = (to.keep(step), to.keep(slice));
+        if let Some(hole) = pattern::unknown_hole(path?, name) {
+            let error = layer.span.error(format!("`{{{hole}}}` is not in the file's name"));
+            to.push(error.help("write both, as in \"l_out-{n}\" = \"model.layers.{n}\""));
+        }
+        let slice = slice?.unwrap_or_default();
         Some(Self {
-            file: format!("{}{ending}", name.replace('\\', "/")),
+            file: name.replace('\\', "/"),
             layer: path?.trim().into(),
+            step: step?.map(|step| step.trim().into()),
             output: output?,
-            reshape: reshape?,
-            permute: permute?,
+            arrangement: Arrangement { reshape: reshape?, permute: permute?, slice },
             span: layer.span.clone(),
         })
     }
 
-    /// The golden's name for the tensor that this stands for.
-    pub fn target<'a>(&self, golden: &'a Golden) -> Result<&'a str> {
-        let (layers, layer) = (&golden.record.layers, &self.layer);
-        let Some(names) = layers.get(layer) else {
-            let near = closest(layer, layers.keys().map(String::as_str));
+    /// Whether its file and its layer have `{n}` or the like in place of a number.
+    pub fn is_pattern(&self) -> bool {
+        pattern::has_holes(&self.file)
+    }
+
+    /// This entry for `file`, if that fits its pattern.
+    pub fn for_file(&self, file: &str) -> Option<Self> {
+        let numbers = pattern::numbers(&self.file, file)?;
+        let layer = pattern::filled(&self.layer, &numbers);
+        Some(Self { file: file.into(), layer, ..self.clone() })
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        self.span.error(message)
+    }
+
+    /// The name of the result that this stands for.
+    pub fn target<'a>(&self, model: &'a Outline) -> Result<&'a str> {
+        let (names, what) = match &self.step {
+            None => (self.outputs(model)?, format!("the results of {}", title(&self.layer))),
+            Some(step) => {
+                let names = model.steps_named(&self.layer, step).map_err(|help| {
+                    self.error(format!("{} has no step `{step}`", title(&self.layer))).help(help)
+                })?;
+                (names, format!("the steps `{step}` of {}", title(&self.layer)))
+            }
+        };
+        let found = self.output.or((names.len() == 1).then_some(0)).and_then(|at| names.get(at));
+        found.copied().ok_or_else(|| {
+            let one =
+                |(at, name): (usize, &&str)| format!("output = {at} is {}", model.describe(name));
+            let choices: Vec<_> = names.iter().enumerate().map(one).collect();
+            self.error(format!("`output` must pick one of {what}")).help(choices.join("\n"))
+        })
+    }
+
+    fn outputs<'a>(&self, model: &'a Outline) -> Result<Vec<&'a str>> {
+        let layer = &self.layer;
+        let Some(names) = model.layers.get(layer) else {
+            let near = closest(layer, model.layers.keys().map(String::as_str));
             let near = near.map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
-            let error = self.span.error(format!("the model has no layer `{layer}` that computes"));
+            let error = self.error(format!("the model has no layer `{layer}` that computes"));
             let swapped = "the file goes on the left of `=`, and the layer on the right";
             let help = if layer.ends_with(".npy") { swapped.into() } else { near + STARTER };
             return Err(error.help(help));
         };
-        let found = self.output.or((names.len() == 1).then_some(0)).and_then(|at| names.get(at));
-        found.map(String::as_str).ok_or_else(|| {
-            let one = |(at, name)| format!("output = {at} is {}", shape_of(golden, name));
-            let choices: Vec<_> = names.iter().enumerate().map(one).collect();
-            let message = format!("`output` must pick one of the results of {}", self.title());
-            self.span.error(message).help(choices.join("\n"))
-        })
+        Ok(names.iter().map(String::as_str).collect())
     }
-
-    pub fn title(&self) -> String {
-        match self.layer.as_str() {
-            "" => "the model itself".into(),
-            layer => format!("layer `{layer}`"),
-        }
-    }
-}
-
-fn shape_of(golden: &Golden, name: &String) -> String {
-    golden.tensors.get(name).map(describe).unwrap_or_default()
 }
 
 fn integers(node: &Node) -> Result<Vec<i64>> {
@@ -148,9 +175,9 @@ fn axes(node: &Node) -> Result<Vec<i64>> {
 }
 
 /// A map with a line for each result of each layer, as comments.
-pub fn starter(golden: &Golden) -> String {
+pub fn starter(model: &Outline) -> String {
     let mut rows = Vec::new();
-    for (layer, names) in &golden.record.layers {
+    for (layer, names) in &model.layers {
         let path = serde_json::json!(layer);
         let stem = if layer.is_empty() { "output" } else { layer };
         for (at, name) in names.iter().enumerate() {
@@ -159,10 +186,36 @@ pub fn starter(golden: &Golden) -> String {
                 _ => (format!("{stem}#{at}.npy"), format!("{{ layer = {path}, output = {at} }}")),
             };
             let line = format!("# {} = {value}", serde_json::json!(file));
-            rows.push(vec![line, format!("# {}", shape_of(golden, name))]);
+            rows.push(vec![line, format!("# {}", model.describe(name))]);
         }
     }
     let top = "# The layers in execution order. Uncomment those that you dump, and rename their files.\n\
                # An entry may also be { layer = \"...\", reshape = [...], permute = [...] }.";
     format!("{top}\n[{FILES}]\n{}", aligned(&rows).join("\n"))
+}
+
+/// The map that gives these pairs again. The `unpaired` files are comments.
+pub fn written(model: &Outline, found: &[(&str, &Place)], unpaired: &[&str]) -> String {
+    let text = |text: &str| serde_json::json!(text).to_string();
+    let mut lines = vec![format!("[{FILES}]")];
+    for (file, Place { layer, result, arrangement, .. }) in found {
+        let outputs = model.layers.get(layer).map_or(&[][..], Vec::as_slice);
+        let mut keys = vec![format!("layer = {}", text(layer))];
+        keys.extend(match outputs.iter().position(|name| name == result) {
+            Some(at) => (outputs.len() > 1).then(|| format!("output = {at}")),
+            None => Some(match model.call_number(layer, result) {
+                Some((op, at)) => format!("step = {}, output = {at}", text(op)),
+                None => format!("step = {}", text(result)),
+            }),
+        });
+        let Arrangement { reshape, permute, slice } = arrangement;
+        keys.extend(reshape.iter().map(|sizes| format!("reshape = {sizes:?}")));
+        keys.extend(permute.iter().map(|axes| format!("permute = {axes:?}")));
+        keys.extend((!slice.is_empty()).then(|| format!("slice = \"{}\"", slice::show(slice))));
+        let value =
+            if keys.len() == 1 { text(layer) } else { format!("{{ {} }}", keys.join(", ")) };
+        lines.push(format!("{} = {value}", text(file)));
+    }
+    lines.extend(unpaired.iter().map(|file| format!("# {} = \"?\"", text(file))));
+    lines.join("\n") + "\n"
 }

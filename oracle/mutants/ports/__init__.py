@@ -1,0 +1,1 @@
+"""Right and wrong ports of a Llama, for `twinsor compare CASE DUMPS`."""
