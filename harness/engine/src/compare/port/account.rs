@@ -1,7 +1,7 @@
 //! From what was found of each dump to the one outcome of a comparison.
 
 use twinsor_core::outcome::{Comparison, Difference, NAMED, Outcome, Verdict};
-use twinsor_core::text::{clipped, counted};
+use twinsor_core::text::{clipped, counted, rough};
 use twinsor_report::{Detail, LayerErrors};
 
 use super::dumps::Place;
@@ -81,6 +81,14 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
     let more = names.len() - first.len();
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     clipped(&first.join(", "), 600) + &more
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    match share {
+        None => "NaN or an infinity".into(),
+        Some(share) if share < 1e-4 => format!("{} ppm", rough(1e6 * share)),
+        Some(share) => format!("{}%", rough(100.0 * share)),
+    }
 }
 
 /// A run of layers, by its ends if it is long.

@@ -5,19 +5,20 @@ use serde_json::{Value, json};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Result};
 use twinsor_core::element::{Number, count};
-use twinsor_core::outcome::{Comparison, Difference};
+use twinsor_core::outcome::Comparison;
 use twinsor_core::program::Program;
-use twinsor_core::text::{counted, rough, shown};
+use twinsor_core::text::{counted, shown};
 use twinsor_core::tolerance::Rule;
 use twinsor_judge::{Reference, count_unchecked};
 use twinsor_protocol::{DType, Tensor};
 use twinsor_report::{LayerErrors, TensorPreview};
 
-use super::account::{Account, Finding, layers, listed};
+use super::account::{Account, Finding, layers, percent};
 use super::arrange::{Arrangement, in_dtype};
 use super::dumps::{Place, PortDump};
 use super::exchange::{Request, Stored, Tensors};
 use super::outline::title;
+use super::weights::Weights;
 use super::{Port, precision};
 use crate::project::Torch;
 
@@ -71,24 +72,6 @@ struct Hint {
     failing: Vec<usize>,
 }
 
-#[derive(Deserialize)]
-struct Weights {
-    used: usize,
-    wrong: Vec<WrongWeight>,
-    /// Unlike the model's in every layer, and with no harm to any dump.
-    doubtful: Vec<WrongWeight>,
-    unpaired: Vec<String>,
-    lacking: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct WrongWeight {
-    name: String,
-    layer: String,
-    position: usize,
-    fault: String,
-}
-
 pub struct Local<'a> {
     pub port: &'a Port<'a>,
     pub case: &'a Case,
@@ -121,7 +104,7 @@ impl Local<'_> {
         let header = self.header(described, &mut request)?;
         let (answer, tensors): (Answer, _) = request.send(self.torch, &header)?;
         if let (Some(path), Some(own)) = (&self.port.options.weights, &answer.weights)
-            && own.used + own.wrong.len() == 0
+            && own.is_empty()
         {
             let error =
                 Diagnostic::new(format!("no weight in {} is like the model's", shown(path)));
@@ -279,8 +262,8 @@ impl Local<'_> {
         });
         let mut finding = Finding::new(name, &place, pair.position, comparison);
         if let Comparison::Different(difference) = &mut finding.comparison {
-            // They suggest settings of a runner, and that of a port comes from a trial.
-            difference.hints.retain(|own| !own.contains("compute ="));
+            // A hint of a port's precision comes only from a trial.
+            difference.hints.retain(|own| !own.contains("rounding"));
             let [local, usual] = [pair.local, pair.usual].map(percent);
             difference
                 .hints
@@ -304,14 +287,6 @@ impl Local<'_> {
     }
 }
 
-fn percent(share: Option<f64>) -> String {
-    match share {
-        None => "NaN or an infinity".into(),
-        Some(share) if share < 1e-4 => format!("{} ppm", rough(1e6 * share)),
-        Some(share) => format!("{}%", rough(100.0 * share)),
-    }
-}
-
 /// How much a pass says: where a fault could be largest and still hide, and what is only sampled.
 fn extent(pairs: &[Paired], findings: &[Finding]) -> Vec<String> {
     if findings.iter().any(Finding::is_wrong) {
@@ -327,26 +302,4 @@ fn extent(pairs: &[Paired], findings: &[Finding]) -> Vec<String> {
     let sliced =
         (sliced > 0).then(|| format!("of {}, only a slice is seen", counted(sliced, "result")));
     loosest.into_iter().chain(sliced).collect()
-}
-
-impl Weights {
-    fn add_to(self, account: &mut Account) {
-        let all = counted(self.used + self.wrong.len() + self.doubtful.len(), "weight");
-        account.notes.insert(0, format!("{} of the port's {all} match the model's", self.used));
-        account.warn_of(&self.unpaired, "weight", "of the port could not be paired");
-        account.warn_of(&self.lacking, "layer", "got no weight from the port");
-        if let Some(first) = self.doubtful.first() {
-            let names: Vec<_> = self.doubtful.iter().map(|own| &own.name).collect();
-            let warning = format!("not used, since the first {}: {}", first.fault, listed(&names));
-            account.outcome.warnings.push(warning);
-        }
-        for WrongWeight { name, layer, position, fault } in self.wrong {
-            let arrangement = Arrangement::default();
-            let place = Place { layer, result: String::new(), is_output: true, arrangement };
-            let difference = Difference::new(&name, format!("is converted wrongly: it {fault}"));
-            let comparison = Comparison::Different(Box::new(difference));
-            let finding = Finding::new(&name, &place, position, comparison);
-            account.findings.push(Finding { is_weight: true, ..finding });
-        }
-    }
 }

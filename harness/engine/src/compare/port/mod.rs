@@ -15,6 +15,7 @@ mod outline;
 mod pattern;
 mod precision;
 mod slice;
+mod weights;
 mod whole;
 
 use std::path::{Path, PathBuf};

@@ -4,12 +4,11 @@ use twinsor_core::diagnostic::Result;
 use twinsor_core::element::{Number, bytes_at, count};
 use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::Comparison;
-use twinsor_core::text::rough;
 use twinsor_judge::Reference;
 use twinsor_protocol::{DType, Tensor};
 use twinsor_report::{LayerErrors, TensorPreview};
 
-use super::account::{Account, Finding};
+use super::account::{Account, Finding, percent};
 use super::arrange::{in_dtype, positions};
 use super::dumps::{Place, PortDump};
 use super::outline::title;
@@ -118,8 +117,8 @@ impl Whole<'_> {
         let widest = passing.filter_map(allowed).max_by(|a, b| a.0.total_cmp(&b.0));
         let widest = widest.map(|(share, layer)| {
             format!(
-                "a fault within the whole run's budgets, which reach {}% in {layer}",
-                rough(100.0 * share)
+                "a fault within the whole run's budgets, which reach {} in {layer}",
+                percent(Some(share))
             )
         });
         let later =
