@@ -34,10 +34,22 @@ def test_the_rounding_of_earlier_pieces_widens_the_budgets_of_later_ones(dtype, 
     whole = Studied(lambda x: pieces[2](pieces[1](pieces[0](x))), x, arithmetic=arithmetic)
     found = in_pieces(pieces, x, arithmetic)
     budget = found[f"budget:{arithmetic}".rstrip(":")].double()
-    assert 0.9 < (budget / whole.budget).median() < 1.1
+    is_narrow = arithmetic or dtype == torch.float16
+    expected = whole.budget.maximum(whole.budget.mean(-1, True)) if is_narrow else whole.budget
+    assert 0.9 < (budget / expected).median() < 1.1
     assert torch.allclose(found["truth"], whole.truth, rtol=0, atol=1e-12)
     alone = Studied(pieces[2], -(x @ weight))
     assert (budget / alone.budget).median() > 3
+
+
+def test_a_flat_tail_gets_the_room_of_its_row_but_a_stale_buffer_still_fails():
+    x, weight = normal(8, 32, dtype=torch.bfloat16), normal(32, 64, dtype=torch.bfloat16, seed=1)
+    found = in_pieces([lambda x: x @ weight, torch.nn.functional.gelu], x)
+    truth, budget = found["truth"], found["budget"]
+    in_tail = (truth < 0) & (truth > -1e-4)
+    assert in_tail.any() and (budget[in_tail] > 1e-3).all()
+    stale = truth.roll(1, 0)
+    assert ((stale - truth).abs() > budget).float().mean() > 0.5
 
 
 def test_what_is_unspecified_stays_unchecked_in_later_pieces():

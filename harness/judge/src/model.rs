@@ -118,8 +118,8 @@ pub fn rely_on_twins(program: &Program, outcome: &mut Outcome) {
     let loose: Vec<_> = whole.filter(|one| one.is_most).collect();
     if let Some(first) = loose.first().and_then(|one| program.step_of(&one.output)) {
         outcome.warnings.push(format!(
-            "the whole run's budgets outgrow the values of {}, first in {}; for those, only the \
-             step on its own counts",
+            "the whole run's budgets outgrow the values of {}, first in {}; those are checked \
+             by their steps alone",
             counted(loose.len(), "result"),
             place(program, first),
         ));

@@ -354,6 +354,9 @@ class Study:
                 own.radius = own.radius.maximum(spread.directed * (1 + F32.eps))
             if format and spread.has_flushed:
                 own.radius = budgets.with_subnormals(own.radius, truth, format)
+            is_relayed = self.tape.received or self.tape.handed_on
+            if format and is_relayed and not spread.ends and self.plan.is_narrow(series.arithmetic):
+                own.radius = budgets.at_least_row_mean(own.radius)
             self.criteria.add_budget(name, arithmetic, own.radius, own.reasons, golden.dtype)
             stored = self.criteria.tensors.get(Role.BUDGET.of(name, arithmetic))
             has_budget, is_plain = stored is not None, not self.held.get(name)

@@ -147,6 +147,16 @@ def with_subnormals(budget: Tensor, truth: Tensor, format: Format) -> Tensor:
     return budget.maximum(finite(truth.abs() + format.least_normal - format.least) * is_zero)
 
 
+def at_least_row_mean(budget: Tensor) -> Tensor:
+    """For the whole run of a large model of halves, whose errors are too large to be linear.
+
+    In a flat tail, as gelu's, only a replay that errs to one side moves an element. Among a hundred
+    million elements some have had none, and are left with far less than their neighbours.
+    """
+    mean = finite(budget).mean(-1, keepdim=True) if budget.dim() else budget
+    return budget.maximum(mean * (budget > 0))
+
+
 def interval(golden: Tensor, truth: Tensor, budget: Budget | None) -> tuple[Tensor, Tensor]:
     """The least and the largest value that each element may have. NaN is above every number."""
     format = FORMATS.get(golden.dtype)

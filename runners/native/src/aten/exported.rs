@@ -21,9 +21,8 @@ pub(super) fn call(op: &str, args: &Args) -> Found {
 
 fn diff(args: &Args) -> Found {
     let (this, order, dim) = (args.this()?, args.int("n")?, args.int("dim")?);
-    let rank = this.rank() as i64;
-    if !(-rank..rank).contains(&dim) || order < 0 {
-        return reject("takes one of its axes, and an order that is not negative".into());
+    if this.rank() == 0 || order < 0 {
+        return reject("takes an axis, and an order that is not negative".into());
     }
     let parts = [args.get_optional("prepend")?, Some(this), args.get_optional("append")?];
     let parts: Vec<_> = parts.into_iter().flatten().cloned().collect();
