@@ -15,6 +15,7 @@ mod order;
 mod random;
 mod script;
 mod statistics;
+mod tally;
 mod tensor;
 mod training;
 mod trial;
@@ -24,15 +25,14 @@ pub use blocks::BlockComparison;
 pub use element::{Reference, assert_close};
 pub use expected::{Expectation, Expectations, Selector, lacks_only_gradients};
 pub use noise::{Noise, Scaled, slice};
+pub use tally::Tally;
 pub use tensor::compare;
 pub use trial::{Trial, Variant, Witness};
 use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::convention::Convention;
 use twinsor_core::element::count;
 use twinsor_core::golden::{Golden, Part};
-use twinsor_core::outcome::{
-    Comparison, Difference, NAMED, Outcome, POISON, Severity, StepName, Verdict,
-};
+use twinsor_core::outcome::{Comparison, Difference, Outcome, POISON, Severity, StepName, Verdict};
 use twinsor_core::program::{Program, ProgramKind, Role, TrainingRun};
 use twinsor_core::tolerance::{JudgedOutput, Overrides, Rule, Tolerance};
 use twinsor_protocol::{DType, Tensor};
@@ -97,7 +97,19 @@ impl Judge<'_> {
         golden: &Golden,
         answer: &Answer,
     ) -> Result<Outcome, String> {
-        let (mut outcome, mut omitted) = (Outcome::default(), Vec::new());
+        let mut tally = Tally::default();
+        self.compare(&mut tally, program, (program, golden, answer))?;
+        Ok(tally.finish(program, &golden.record))
+    }
+
+    /// `sent` is all of `program`, or a piece of it.
+    fn compare(
+        &self,
+        Tally { outcome, omitted, has_elements, lacks_twins }: &mut Tally,
+        program: &Program,
+        (sent, golden, answer): (&Program, &Golden, &Answer),
+    ) -> Result<(), String> {
+        *lacks_twins |= answer.lacks_twins;
         let is_asked = |name: &&String| !answer.lacks_twins || !Role::Alone.is(name);
         for name in golden.record.outputs.iter().filter(is_asked) {
             let Some(current) = answer.outputs.get(name) else {
@@ -114,6 +126,7 @@ impl Judge<'_> {
                 }
                 continue;
             };
+            *has_elements |= count(current) > 0;
             if name == twinsor_protocol::script::FORM {
                 continue;
             }
@@ -121,7 +134,7 @@ impl Judge<'_> {
             let others = |name: &str| answer.outputs.get(name);
             let has_poison = answer.poisoned.contains(name);
             let mut comparison =
-                against(&mut outcome, golden, name, current, others, &tolerance, has_poison);
+                against(outcome, golden, name, current, others, &tolerance, has_poison);
             if Role::Alone.is(name) && program.twins().is_some_and(|twins| twins.are_optional) {
                 outcome.unchecked.retain(|own| own.output != *name);
             }
@@ -134,30 +147,12 @@ impl Judge<'_> {
             }
             outcome.add(comparison);
         }
-        check_inputs(&mut outcome, program, answer);
-        for difference in gaps::check(program, answer) {
+        check_inputs(outcome, sent, answer);
+        for difference in gaps::check(sent, answer) {
             outcome.differ(difference);
             outcome.severity = Some(Severity::Broken);
         }
-        if !outcome.failed && !omitted.is_empty() {
-            // An answer with no element in it is no answer.
-            let is_answered =
-                |name: &String| answer.outputs.get(name).is_some_and(|tensor| count(tensor) > 0);
-            let is_partial = golden.record.outputs.iter().any(is_answered);
-            outcome.verdict = if is_partial { Verdict::Partial } else { Verdict::Unsupported };
-        }
-        if omitted.len() > NAMED {
-            let rest = format!("and {} more", omitted.len() - NAMED);
-            omitted.splice(NAMED.., [rest]);
-        }
-        // As the message, they would read as the cause of the differences.
-        match outcome.failed {
-            true => outcome.omitted = omitted,
-            false => outcome.message = omitted.join("; "),
-        }
-        outcome.conclude(golden.record.inconclusive.as_deref());
-        outcome.used = outcome.used.filter(|_| outcome.verdict == Verdict::Close);
-        Ok(outcome)
+        Ok(())
     }
 }
 

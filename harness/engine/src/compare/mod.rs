@@ -2,22 +2,25 @@
 
 mod adapter;
 mod commands;
+mod csv;
+mod diff;
 mod ellipsis;
 mod image;
+mod json;
 mod large;
 mod lines;
-pub(crate) mod map;
-mod model;
 mod number;
+mod pairing;
 mod pairs;
-mod port;
+pub(crate) mod port;
+mod precision;
 mod series;
-mod structured;
 mod tensors;
+mod text;
 mod tokens;
 mod trees;
 
 use adapter::{AdapterSettings, Compared, FileResult, Side};
-pub use model::{compare_model, starter_map};
 pub use pairs::{CompareOptions, compare_pairs};
+pub use port::{PortOptions, compare_model, is_model, parse_precision, starter_map};
 pub(crate) use trees::Trees;

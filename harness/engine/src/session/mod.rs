@@ -3,6 +3,7 @@
 mod admission;
 mod attempt;
 mod options;
+mod pieces;
 mod pipeline;
 mod shard;
 mod witness;

@@ -16,10 +16,10 @@ use twinsor_report::EXIT;
 
 use super::attempt::{Attempts, ReadyCase};
 use super::{Options, Processes};
-use crate::oracle::{GoldenCache, GoldenResult};
+use crate::oracle::{Found, FoundResult, GoldenCache, GoldenResult, LargeModel};
 use crate::project::Project;
 use crate::run::{AvailableRunner, Runner, stop_all};
-use crate::tree;
+use crate::tree::{self, Answered};
 
 pub struct Pipeline {
     pub project: Project,
@@ -66,22 +66,27 @@ impl Pipeline {
         self.project.tolerances(case, runner, &self.command_line)
     }
 
+    /// With all its tensors in memory.
+    pub fn golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
+        Ok(self.find_golden(worker, case)?.and_then(Found::whole))
+    }
+
     /// It has budgets for the runners here and for any that the settings name, so that it can be
     /// carried to a machine that has those.
-    pub fn golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
+    pub(crate) fn find_golden(&self, worker: &mut Worker, case: &Case) -> Result<FoundResult> {
         let named = self.project.config.tolerance.runners().chain(case.tolerance.runners());
         let others = named.map(|(name, _)| name).chain([""]).filter(|_| !self.options.frozen);
         let names = self.runners.iter().map(|runner| runner.name.as_str()).chain(others);
         let (ops, judges) = (case.ops(), Vec::from_iter(names.map(|name| self.judge(case, name))));
         let wanted =
             |dtype| judges.iter().flat_map(|judge| judge.arithmetics(dtype, &ops)).collect();
-        self.goldens.get(case, &wanted, &mut worker.oracle)
+        self.goldens.find(case, &wanted, &mut worker.oracle)
     }
 
     /// The same, with what the declared conventions need where there is no PyTorch.
-    pub(super) fn portable_golden(&self, worker: &mut Worker, case: &Case) -> Result<GoldenResult> {
-        let mut made = self.golden(worker, case)?;
-        if let Ok((program, golden)) = &mut made {
+    pub(super) fn portable_golden(&self, worker: &mut Worker, case: &Case) -> Result<FoundResult> {
+        let mut made = self.find_golden(worker, case)?;
+        if let Ok(Found::Whole(program, golden)) = &mut made {
             let named = self.project.config.tolerance.runners().chain(case.tolerance.runners());
             let judges = named.map(|(name, _)| name).chain([""]).map(|name| self.judge(case, name));
             let conventions: Vec<_> = judges.flat_map(|judge| judge.conventions(program)).collect();
@@ -96,7 +101,7 @@ impl Pipeline {
 
     /// One outcome for each runner.
     pub(super) fn verify(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Outcome>> {
-        let ready = match self.golden(worker, case)? {
+        let ready = match self.find_golden(worker, case)? {
             Ok(golden) => ReadyCase::new(case, golden),
             Err(fault) => {
                 let failure = |at| self.store(at, case, None, oracle_error(&fault));
@@ -109,8 +114,8 @@ impl Pipeline {
             let judge = self.judge(case, &self.runners[at].name);
             let (oracle, failure) = (RefCell::new(&mut worker.oracle), Cell::new(Ok(())));
             let excuse = |runner: &mut Runner, reply: &Reply, outcome: Outcome| {
-                let (oracle, seen) =
-                    (&mut **oracle.borrow_mut(), (&ready.program, &ready.golden, reply));
+                let Found::Whole(program, golden) = &ready.found else { return outcome };
+                let (oracle, seen) = (&mut **oracle.borrow_mut(), (program, golden, reply));
                 let excused = Processes::new(&self.goldens, case, oracle, Some(runner))
                     .excuse(judge, seen, outcome);
                 excused.map_err(|error| failure.set(Err(error))).unwrap_or_default()
@@ -119,14 +124,23 @@ impl Pipeline {
             let is_excused = |outcome: &Outcome| !self.excuse(at, case, outcome.clone()).failed;
             let mut judged = attempts.run(runner, is_excused);
             failure.into_inner()?;
-            if judged.outcome.verdict == Verdict::Different && !is_excused(&judged.outcome) {
-                let seen = (&ready.program, &ready.golden, &judged.reply);
+            if let Found::Whole(program, golden) = &ready.found
+                && judged.outcome.verdict == Verdict::Different
+                && !is_excused(&judged.outcome)
+            {
+                let seen = (program, golden, &judged.reply);
                 let mut processes =
                     Processes::new(&self.goldens, case, oracle.into_inner(), Some(runner));
                 processes.explain(judge, seen, &mut judged.outcome)?;
             }
-            let mut outcome =
-                self.store(at, case, Some((&ready.program, &judged.reply)), judged.outcome)?;
+            let answered = match (&ready.found, &judged.tensors) {
+                (_, Some(tensors)) => Answered::OnDisk(tensors),
+                (Found::Whole(program, _), _)
+                | (Found::InPieces(LargeModel { program, .. }), _) => {
+                    Answered::Reply(program, &judged.reply)
+                }
+            };
+            let mut outcome = self.store(at, case, Some(answered), judged.outcome)?;
             if let Some(earlier) = earlier.filter(|_| judged.needs_earlier && outcome.failed) {
                 outcome.rerun =
                     self.rerun(&[&earlier.selector, &case.selector], Some(&self.runners[at]));
@@ -163,14 +177,14 @@ impl Pipeline {
         let judge = self.judge(case, &self.runners[at].name);
         let mut outcome = processes.judge(judge, seen)?;
         processes.explain(judge, seen, &mut outcome)?;
-        self.store(at, case, Some((program, reply)), outcome)
+        self.store(at, case, Some(Answered::Reply(program, reply)), outcome)
     }
 
     fn store(
         &self,
         at: usize,
         case: &Case,
-        answered: Option<(&Program, &Reply)>,
+        answered: Option<Answered>,
         outcome: Outcome,
     ) -> Result<Outcome> {
         let runner = &self.runners[at];

@@ -50,7 +50,7 @@ function programSection({ first, length, steps, then, inputs, more_inputs, seed 
 
 function failureSections([text, pictures], result) {
   const { message, listed, differences, others, diff, warnings, stderr, rerun } = text;
-  const { listing, portrait: preview, images } = pictures ?? {};
+  const { listing, portrait: preview, images, layers } = pictures ?? {};
   const command = `twinsor ${rerun}`;
   const lacksPictures = !pictures && result.failed && differences.some((one) => one.worst);
   return [
@@ -58,6 +58,7 @@ function failureSections([text, pictures], result) {
     text.severity && h("p.faint", { id: "severity" }, `Severity: ${text.severity}`),
     listed && callout("warn", "Expected", listed),
     warnings.map((warning) => callout("warn", "Warning", warning)),
+    layers && layersFigure(layers),
     listing && programSection(listing, differences[0]?.step?.number),
     differences.map((difference) => differenceSection(difference, preview)),
     others && h("p.faint", {}, `Also wrong: ${others}`),
