@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use twinsor_core::convention::Convention;
-use twinsor_core::element::{Number, count, difference};
-use twinsor_core::golden::{Golden, Part};
+use twinsor_core::element::{Number, count};
+use twinsor_core::golden::Golden;
 use twinsor_core::outcome::{Declaration, Difference, FLUSH, Outcome, Severity, Verdict};
 use twinsor_core::tolerance::{Overrides, Rule, Settings, Tolerance};
 use twinsor_protocol::{DType, Tensor};
@@ -25,6 +25,10 @@ const GROSS: f64 = 1.0 / 64.0;
 /// These come after flushing, which is the narrower.
 const ACCURACY: [Convention; 3] =
     [Convention::FewUlps, Convention::AbsoluteError, Convention::F32Accuracy];
+
+/// In a chain, any other op is likelier to be behind a failure than these.
+const PLAIN: &str =
+    "add sub mul neg sum to view reshape t transpose permute slice expand contiguous";
 
 const FLUSH_LINE: &str = "flush_denormals = true";
 
@@ -77,7 +81,7 @@ impl Trial<'_> {
             }
         }
         let Some(nearest) = nearest else { return };
-        let is_gross = nearest.outcome.differences.iter().any(|own| self.is_gross(own));
+        let is_gross = nearest.outcome.differences.iter().any(|own| self.is_gross(&nearest, own));
         for suspect in self.suspects(&nearest.outcome) {
             // Only an accumulator can make a gross error of rounding.
             if is_gross && !suspect.arithmetic.accumulates() {
@@ -220,23 +224,29 @@ impl Trial<'_> {
         found().unwrap_or_default()
     }
 
-    fn is_gross(&self, Difference { output, elements, .. }: &Difference) -> bool {
-        let worst = || {
+    /// Of a difference that `left` has. What is not finite or is flushed may have been excused there.
+    fn is_gross(&self, left: &Attempt, Difference { output, elements, .. }: &Difference) -> bool {
+        let any = || {
+            elements.as_ref().filter(|own| own.max_error.is_finite())?;
             let current = self.reply.as_ref().ok()?.outputs.get(output)?;
-            let right =
-                self.golden.part(output, Part::Truth).or(self.golden.tensors.get(output))?;
-            let index = elements.as_ref()?.worst.index.iter().zip(&current.shape);
-            let at = index.fold(0, |at, (index, length)| at * length + index);
-            let (truth, is_function) = (
-                Number::at(right, at),
-                self.program.ops_behind(output).iter().any(|op| is_listed(op, FUNCTIONS)),
-            );
-            let scale = truth.abs().max(typical(right)).max(if is_function { 1.0 } else { 0.0 });
-            let share = current.dtype.format().map_or(0.0, |format| 8.0 * format.epsilon());
-            let error = difference(truth, Number::at(current, at));
-            Some(!error.is_finite() || error > GROSS.max(share) * scale)
+            let tolerance = self.judge.tolerance(self.program, output, current);
+            let (reference, _) = Reference::of(self.golden, output, current, &tolerance)?;
+            let (right, errors) = (reference.golden, reference.errors(current, &tolerance));
+            let is_function =
+                self.program.ops_behind(output).iter().any(|op| is_listed(op, FUNCTIONS));
+            let floor = typical(right).max(if is_function { 1.0 } else { 0.0 });
+            let share = GROSS.max(current.dtype.format().map_or(0.0, |own| 8.0 * own.epsilon()));
+            let is_gross = |at: usize| {
+                let (error, passes) = errors(at);
+                let is_flushed = left.flushes && Number::at(current, at).abs() == 0.0;
+                !passes
+                    && !is_flushed
+                    && error.is_finite()
+                    && error > share * floor.max(Number::at(right, at).abs())
+            };
+            Some(right.dtype != current.dtype || (0..count(right)).any(is_gross))
         };
-        worst().unwrap_or(true)
+        any().unwrap_or(true)
     }
 
     /// `left` is what was wrong before the arithmetic of `attempt` was allowed.
@@ -303,7 +313,11 @@ impl Trial<'_> {
                 [FUNCTIONS, SELECTIONS]
             };
             let listed = lists.iter().find_map(|list| ops.iter().find(|op| is_listed(op, list)));
-            let op = listed.or(ops.first()).filter(|op| !op.is_empty()).map(|op| op.to_string());
+            let op = listed
+                .or(ops.iter().find(|op| !is_listed(op, PLAIN)))
+                .or(ops.first())
+                .filter(|op| !op.is_empty())
+                .map(|op| op.to_string());
             to.declarations.push(Declaration { setting, op, dtype });
         }
     }
