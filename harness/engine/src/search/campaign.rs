@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use twinsor_core::diagnostic::{Diagnostic, Result};
-use twinsor_core::outcome::Verdict;
+use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_report::notation::CASE_FILE;
 
 use super::generate::{Generated, Generator};
@@ -107,20 +107,27 @@ impl Campaign {
             let reply = session.ask(runner, &case, &program, &strict);
             let mut trial =
                 Some(session.judged(runner, &case, program.clone(), strict.clone(), reply));
-            if let Some(first) = trial.take_if(|trial| !trial.outcome.differences.is_empty()) {
+            let is_open = |trial: &mut Trial| {
+                !trial.outcome.differences.is_empty()
+                    || (trial.outcome.verdict == Verdict::Different
+                        && !session.judge(&case, runner).conventions(&program).is_empty())
+            };
+            if let Some(first) = trial.take_if(is_open) {
                 if golden.is_none() {
                     golden = Some(session.prepare(&case)?.ok().map(|(_, golden)| golden));
                 }
-                trial = golden.iter().flatten().next().map(|golden| {
-                    session.judged(runner, &case, first.program, golden.clone(), first.reply)
-                });
+                let seen = golden.clone().flatten().map(|own| (first.program, own, first.reply));
+                trial = seen.map(|seen| session.examined(runner, &case, seen)).transpose()?;
             }
             match trial.as_ref().map(|trial| &trial.outcome) {
                 None => counts.invalid += 1,
                 Some(outcome) if outcome.verdict == Verdict::Inconclusive => {
                     counts.inconclusive += 1
                 }
-                Some(outcome) if outcome.verdict == Verdict::Unsupported => counts.declined += 1,
+                // A convention makes it known where only one side rejects the program.
+                Some(Outcome { verdict: Verdict::Unsupported | Verdict::Known, .. }) => {
+                    counts.declined += 1
+                }
                 Some(outcome) => {
                     counts.compared += 1;
                     counts.failed += usize::from(outcome.failed);

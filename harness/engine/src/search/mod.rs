@@ -19,7 +19,7 @@ pub use campaign::ProgramCounts;
 use editable::EditableCase;
 pub use fuzz::{FuzzEvent, FuzzOptions, FuzzResults, fuzz};
 use save::Saved;
-use scratch::{ScratchSession, Trial};
+use scratch::{Grade, ScratchSession, Trial};
 use shrink::{ShrinkLimit, Shrinker};
 pub use shrink_case::{ShrinkOptions, shrink_case};
 pub use triage::Triaged;

@@ -8,7 +8,7 @@ use twinsor_core::answer::{Fault, Reply};
 use twinsor_core::case::Case;
 use twinsor_core::diagnostic::{Diagnostic, Diagnostics, Notify, Result};
 use twinsor_core::golden::Golden;
-use twinsor_core::outcome::{Elements, Outcome};
+use twinsor_core::outcome::{Elements, Outcome, Severity};
 use twinsor_core::program::{Program, Traced};
 use twinsor_core::tolerance::{Overrides, Settings};
 use twinsor_judge::Judge;
@@ -17,6 +17,7 @@ use twinsor_report::symptom::{Defect, Symptom};
 use crate::oracle::{GoldenCache, GoldenResult, Oracle};
 use crate::project::{Project, RunnerSelection, Torch};
 use crate::run::{AvailableRunner, Runner, RunnerSet};
+use crate::session::Processes;
 use crate::tree;
 
 pub struct ScratchSession {
@@ -35,16 +36,19 @@ pub struct Trial {
     pub program: Program,
     pub golden: Golden,
     pub reply: Reply,
-    /// By the judge alone: no expectations file has had its say.
+    /// No expectations file has had its say.
     pub outcome: Outcome,
 }
+
+/// A failure's severity and its cause.
+pub type Grade = (Severity, Option<String>);
 
 impl Trial {
     /// `None` unless the runner has failed.
     pub fn symptom(&self) -> Option<Symptom> {
         let mut symptom =
             Some(Symptom::of(&self.outcome)).filter(|own| own.verdict.always_fails())?;
-        if let (Some(first), Ok(answer)) = (self.outcome.differences.first(), &self.reply) {
+        if let (Some(first), Ok(answer)) = (self.outcome.telling(), &self.reply) {
             let pair =
                 answer.outputs.get(&first.output).zip(self.golden.tensors.get(&first.output));
             if symptom.defect == Defect::Shape && pair.is_some_and(|(a, b)| a.dtype != b.dtype) {
@@ -54,9 +58,13 @@ impl Trial {
         Some(symptom)
     }
 
-    /// Those of the first tensor that differs.
+    pub fn grade(&self) -> Grade {
+        (self.outcome.severity(), self.outcome.cause.clone())
+    }
+
+    /// Those of the tensor that the failure is known by.
     pub fn bad_elements(&self) -> Option<&Elements> {
-        self.outcome.differences.first()?.elements.as_ref()
+        self.outcome.telling()?.elements.as_ref()
     }
 }
 
@@ -142,7 +150,12 @@ impl ScratchSession {
     }
 
     pub fn ask(&mut self, runner: usize, case: &Case, program: &Program, golden: &Golden) -> Reply {
-        self.runners[runner].run(&case.id, program, &golden.tensors)
+        let overrides = [&self.project.config.tolerance, &case.tolerance, &self.command_line];
+        let judge = Judge { overrides, runner: &self.available[runner].name };
+        let mut run =
+            |program: &Program| self.runners[runner].run(&case.id, program, &golden.tensors);
+        let reply = run(program);
+        judge.ask_forward((program, golden, &reply), run).unwrap_or(reply)
     }
 
     pub fn judge<'a>(&'a self, case: &'a Case, runner: usize) -> Judge<'a> {
@@ -156,21 +169,35 @@ impl ScratchSession {
         runner: usize,
         case: &Case,
     ) -> Result<std::result::Result<Trial, Fault>> {
-        Ok(self.prepare(case)?.map(|(program, golden)| {
-            let reply = self.ask(runner, case, &program, &golden);
-            let mut trial = self.judged(runner, case, program, golden, reply);
-            let Trial { program, golden, reply, outcome } = &mut trial;
-            match self.runners[runner].trace_poison(
-                (&case.id, program, &golden.tensors),
-                outcome,
-                reply,
-            ) {
-                true => self.judged(runner, case, trial.program, trial.golden, trial.reply),
-                false => trial,
-            }
-        }))
+        let (program, golden) = match self.prepare(case)? {
+            Ok(prepared) => prepared,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let reply = self.ask(runner, case, &program, &golden);
+        self.examined(runner, case, (program, golden, reply)).map(Ok)
     }
 
+    /// As `verify` judges a reply: under the runner's conventions, and with a severity and a cause.
+    pub fn examined(
+        &mut self,
+        runner: usize,
+        case: &Case,
+        (program, golden, mut reply): (Program, Golden, Reply),
+    ) -> Result<Trial> {
+        let overrides = [&self.project.config.tolerance, &case.tolerance, &self.command_line];
+        let judge = Judge { overrides, runner: &self.available[runner].name };
+        let (process, mut outcome) =
+            (&mut self.runners[runner], judge.judge(&program, &golden, &reply));
+        if process.trace_poison((&case.id, &program, &golden.tensors), &outcome, &mut reply) {
+            outcome = judge.judge(&program, &golden, &reply);
+        }
+        let mut processes = Processes::new(&self.goldens, case, &mut self.oracle, Some(process));
+        let mut outcome = processes.excuse(judge, (&program, &golden, &reply), outcome)?;
+        processes.explain(judge, (&program, &golden, &reply), &mut outcome)?;
+        Ok(Trial { program, golden, reply, outcome: self.labelled(runner, case, outcome) })
+    }
+
+    /// By the tolerances alone.
     pub fn judged(
         &self,
         runner: usize,
@@ -179,11 +206,15 @@ impl ScratchSession {
         golden: Golden,
         reply: Reply,
     ) -> Trial {
-        let mut outcome = self.judge(case, runner).judge(&program, &golden, &reply);
+        let outcome = self.judge(case, runner).judge(&program, &golden, &reply);
+        Trial { program, golden, reply, outcome: self.labelled(runner, case, outcome) }
+    }
+
+    fn labelled(&self, runner: usize, case: &Case, mut outcome: Outcome) -> Outcome {
         outcome.case = case.id.clone();
         outcome.ops = case.ops().into_iter().map(String::from).collect();
         outcome.runner = self.available[runner].name.clone();
-        Trial { program, golden, reply, outcome }
+        outcome
     }
 
     /// Lets the runners exit. Tells for each if it died or hung in doing so.

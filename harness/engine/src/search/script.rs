@@ -73,7 +73,7 @@ pub fn script(Saved { editable, trial, .. }: &Saved, symptom: &Symptom, folder: 
     body.push(String::new());
     let state = |text: String| format!("print({})", literal(&format!("{runner} {text}")));
     let show = |text: String, value: String| format!("print({}, {value})", literal(&text));
-    match (trial.outcome.differences.first(), &trial.reply) {
+    match (trial.outcome.telling(), &trial.reply) {
         (Some(difference), Ok(answer)) => {
             let (name, current) =
                 (variable(&difference.output), &answer.outputs[&difference.output]);

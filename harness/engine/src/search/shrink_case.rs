@@ -62,7 +62,9 @@ pub fn shrink_case(
     // What a step was given wrong may have had other effects on the way to the compared results.
     let is_alike =
         |found: &Symptom| (found.verdict, &found.clauses) == (symptom.verdict, &symptom.clauses);
-    let Some(mut shrinker) = Shrinker::start(&mut session, 0, starts, is_alike, limit) else {
+    let Some(mut shrinker) =
+        Shrinker::start(&mut session, 0, starts, (is_alike, &trial.grade()), limit)
+    else {
         return Err(elusive(case).into());
     };
     shrinker.locate();
@@ -155,6 +157,7 @@ fn why_not(Outcome { case, runner, message, verdict, .. }: &Outcome) -> String {
     match verdict {
         Verdict::Unsupported => format!("{runner} declines {case} ({message})"),
         Verdict::Partial => format!("{case} passes on {runner} as far as it is answered"),
+        Verdict::Known => format!("a convention of {runner} explains {case}"),
         Verdict::Inconclusive => format!("{case} is inconclusive"),
         _ => format!("{case} passes on {runner}"),
     }
@@ -177,7 +180,7 @@ fn starts(session: &mut ScratchSession, case: &Case, trial: &Trial) -> Result<Ve
     }
     let whole = EditableCase::of(case, &trial.program);
     // A model's step may fail only on its own, where its budget is the narrowest.
-    let step = trial.outcome.differences.first().and_then(|one| one.step.as_ref());
+    let step = trial.outcome.telling().and_then(|one| one.step.as_ref());
     let alone = step.filter(|_| matches!(case.kind, CaseKind::Model { alone: true, .. })).and_then(
         |step| {
             let start =

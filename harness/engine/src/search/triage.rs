@@ -13,7 +13,7 @@ use twinsor_protocol::{Arg, DType, Tensor};
 use twinsor_report::symptom::{Defect, Place, Symptom, gist};
 
 use super::editable::leaves_mut;
-use super::{EditableCase, Saved, ScratchSession, ShrinkLimit, Shrinker, Trial, save};
+use super::{EditableCase, Grade, Saved, ScratchSession, ShrinkLimit, Shrinker, Trial, save};
 
 /// How many ops a file's name has at most.
 const NAMED_OPS: usize = 3;
@@ -44,6 +44,7 @@ impl Triaged {
 struct Signature {
     runner: usize,
     symptom: Symptom,
+    grade: Grade,
     ops: BTreeSet<String>,
     dtypes: BTreeSet<DType>,
 }
@@ -58,7 +59,7 @@ pub struct Triage {
 impl Signature {
     fn of(
         runner: usize,
-        symptom: &Symptom,
+        (symptom, grade): (&Symptom, Grade),
         culprit: Option<&String>,
         editable: &EditableCase,
     ) -> Self {
@@ -71,17 +72,20 @@ impl Signature {
         Self {
             runner,
             symptom: Symptom { defect, op: None, ..symptom.clone() },
+            grade,
             ops: ops.map(|op| op.trim_end_matches('_').into()).collect(),
             dtypes: editable.inputs.iter().map(|input| input.tensor.dtype).collect(),
         }
     }
 
     /// Whether `other` has all that this needs to fail. An op that gives wrong numbers for ordinary
-    /// ones will for NaN too.
+    /// ones will for NaN too, and a bug may look milder on other inputs, but never the reverse.
     fn covers(&self, other: &Self) -> bool {
         let is_wider = (self.symptom.defect, other.symptom.defect) == (Defect::Value, Defect::NaN);
         let defect = if is_wider { Defect::Value } else { other.symptom.defect };
+        let severity = self.grade.0;
         self.runner == other.runner
+            && (self.grade == other.grade || (severity.is_bug() && severity <= other.grade.0))
             && self.symptom == Symptom { defect, ..other.symptom.clone() }
             && self.ops.is_subset(&other.ops)
             && self.dtypes.is_subset(&other.dtypes)
@@ -126,7 +130,7 @@ impl Triage {
         limit: ShrinkLimit,
     ) -> Result<Triaged> {
         let Some(symptom) = trial.symptom() else { return Ok(Triaged::Duplicate) };
-        let rough = Signature::of(runner, &symptom, symptom.op.as_ref(), editable);
+        let rough = Signature::of(runner, (&symptom, trial.grade()), symptom.op.as_ref(), editable);
         if editable.steps.len() == 1 && self.is_known(session, runner, editable, trial) {
             return Ok(Triaged::Known);
         }
@@ -136,7 +140,9 @@ impl Triage {
         }
         let starts = vec![EditableCase { outputs: None, ..editable.clone() }, editable.clone()];
         let is_alike = |found: &Symptom| found.verdict == symptom.verdict;
-        let Some(mut shrinker) = Shrinker::start(session, runner, starts, is_alike, limit) else {
+        let Some(mut shrinker) =
+            Shrinker::start(session, runner, starts, (is_alike, &trial.grade()), limit)
+        else {
             // PyTorch accepts some programs only outside f64, where the oracle then has no truth.
             if editable
                 .case("fuzz")
@@ -149,8 +155,12 @@ impl Triage {
         let mut signature = rough;
         for stage in [Shrinker::locate, Shrinker::finish] {
             stage(&mut shrinker);
-            signature =
-                Signature::of(runner, &shrinker.symptom, shrinker.culprit.as_ref(), &shrinker.best);
+            signature = Signature::of(
+                runner,
+                (&shrinker.symptom, shrinker.grade.clone()),
+                shrinker.culprit.as_ref(),
+                &shrinker.best,
+            );
             if self.is_known(shrinker.session, runner, &shrinker.best, &shrinker.trial) {
                 return Ok(Triaged::Known);
             }
@@ -274,8 +284,9 @@ fn is_accepted_by_accident(shrinker: &mut Shrinker) -> bool {
 
 /// Whether the case file `path` still fails in this way.
 fn is_shown(shrinker: &mut Shrinker, path: &Path) -> bool {
-    let signature = |symptom: &Symptom| Signature::of(0, symptom, None, &EditableCase::default());
-    let symptom =
-        shrinker.session.try_file(shrinker.runner, path).as_ref().and_then(Trial::symptom);
-    symptom.is_some_and(|symptom| signature(&symptom).covers(&signature(&shrinker.symptom)))
+    let signature = |trial: &Trial| {
+        Some(Signature::of(0, (&trial.symptom()?, trial.grade()), None, &EditableCase::default()))
+    };
+    let filed = shrinker.session.try_file(shrinker.runner, path).as_ref().and_then(signature);
+    filed.zip(signature(&shrinker.trial)).is_some_and(|(filed, own)| filed.covers(&own))
 }

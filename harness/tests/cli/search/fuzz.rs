@@ -53,6 +53,16 @@ fn what_the_expectations_file_explains_is_no_finding() {
 }
 
 #[test]
+fn what_a_declared_convention_explains_is_no_finding() {
+    let project = Project::planted("nan");
+    let fuzz = || project.on_planted("fuzz --seed 1 --programs 100 --op relu");
+    fuzz().expect(1, &["1 finding", "cause: drops_nan"]);
+    let declared = "[tolerance.runner.planted]\nconvention.drops_nan = true";
+    project.write("twinsor.toml", format!("{}\n{declared}", project.read("twinsor.toml")));
+    fuzz().expect(0, &["0 findings"]);
+}
+
+#[test]
 fn a_failure_that_needs_an_earlier_program_is_still_reported() {
     let run = Project::planted("stale").on_planted("fuzz --seed 1 --programs 8 --op neg");
     run.expect(1, &["neg-unsteady.toml is not shrunk"]);

@@ -17,6 +17,10 @@ def tanh(self):
     right = np.tanh(self)
     if "value" in FAULTS:
         return np.where(self > 0.5, right * np.float32(1.01), right)
+    if "flushes" in FAULTS:
+        right = np.where(abs(right) < 2**-126, np.float32(0), right)
+    if "zeroes" in FAULTS:
+        return np.where((self > 2) & (self.size > 2), np.float32(0), right)
     if "grows" in FAULTS:
         return right * np.float32(1 + 0.57 * (self.size / 64) ** 3)
     return right

@@ -73,6 +73,20 @@ fn a_gross_error_stays_gross() {
 }
 
 #[test]
+fn the_severity_and_the_cause_stay() {
+    // The subnormal alone would be a smaller case, with an error that is as large a share.
+    let text = |last| format!("run = 'y = tanh(x)'\ninputs.x.values = [1e-40, 0.3, 0.4, {last}]");
+    let project = Project::planted("flushes zeroes");
+    for (name, last, severity, count) in [("bug", 3.0, "wrong", 3), ("choice", 0.1, "imprecise", 1)]
+    {
+        let case = project.shrunk(name, &text(last), "");
+        let run = project.on_planted(&format!("verify small/{name}.toml --json"));
+        assert_eq!(run.json()["results"][0]["severity"], severity, "{case}");
+        assert_eq!(elements(&case, "x").len(), count, "{case}");
+    }
+}
+
+#[test]
 fn the_one_runner_that_fails_needs_no_name() {
     let project = Project::planted("value");
     let planted = project.read("twinsor.toml");

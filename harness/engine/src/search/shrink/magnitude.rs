@@ -12,7 +12,7 @@ const GROSS: Magnitude = Magnitude { relative: 1e-3, ulps: 64.0, budgets: 16.0 }
 /// An error of this many budgets is not traded for one that barely fails, which may be noise.
 const CLEAR: f64 = 2.0;
 
-/// That of the worst element of the first wrong tensor. Each is infinite where it has no meaning, as
+/// That of the worst element of the tensor that a failure is known by. Each is infinite where it has no meaning, as
 /// for a NaN, an integer or a crash.
 #[derive(Clone, Copy)]
 pub struct Magnitude {
@@ -26,7 +26,7 @@ impl Magnitude {
         let worst = trial.bad_elements().map(|bad| &bad.worst);
         let ulps = worst.and_then(|worst| worst.ulps);
         let epsilon = || {
-            let output = &trial.outcome.differences.first()?.output;
+            let output = &trial.outcome.telling()?.output;
             Some(trial.golden.tensors.get(output)?.dtype.format()?.epsilon())
         };
         let [relative, ulps, budgets] =

@@ -15,7 +15,7 @@ use twinsor_protocol::DType;
 use twinsor_report::symptom::{Place, Symptom};
 
 use self::magnitude::Magnitude;
-use super::{EditableCase, ScratchSession, Trial};
+use super::{EditableCase, Grade, ScratchSession, Trial};
 
 /// Other seeds of the gradients that are tried, where a failure needs some and not others.
 pub const SEEDS: u64 = 8;
@@ -33,6 +33,7 @@ pub struct Shrinker<'a> {
     pub session: &'a mut ScratchSession,
     pub runner: usize,
     pub symptom: Symptom,
+    pub grade: Grade,
     /// The op that must stay: the last of the shortest start of the program that fails.
     pub culprit: Option<String>,
     pub best: EditableCase,
@@ -51,28 +52,40 @@ pub struct Shrinker<'a> {
 const ID: &str = "shrink";
 
 impl<'a> Shrinker<'a> {
-    /// Starts from the first of `starts` whose symptom is `wanted`, if any is.
+    /// Starts from the first of `starts` whose symptom is `wanted` and that has `grade`, or else from
+    /// the most serious with that symptom, if any has it.
     pub fn start(
         session: &'a mut ScratchSession,
         runner: usize,
         starts: Vec<EditableCase>,
-        wanted: impl Fn(&Symptom) -> bool,
+        (wanted, grade): (impl Fn(&Symptom) -> bool, &Grade),
         limit: ShrinkLimit,
     ) -> Option<Self> {
         let seeded = (0..SEEDS).flat_map(|seed| {
             let open = starts.iter().filter(move |editable| seed == 0 || !editable.grad.is_empty());
             open.map(move |editable| EditableCase { seed, ..editable.clone() })
         });
-        let (best, trial, symptom) = seeded.into_iter().find_map(|editable| {
+        let mut others = Vec::new();
+        let alike = seeded.filter_map(|editable| {
             let trial = session.trial(runner, &editable.case(ID)?).ok()?.ok()?;
             trial.symptom().filter(&wanted).map(|symptom| (editable, trial, symptom))
-        })?;
+        });
+        let same = alike.into_iter().find_map(|own| {
+            if own.1.grade() == *grade {
+                return Some(own);
+            }
+            others.push(own);
+            None
+        });
+        let (best, trial, symptom) =
+            same.or_else(|| others.into_iter().min_by_key(|own| own.1.outcome.severity()))?;
         let mut shrinker = Self {
             session,
             runner,
             culprit: None,
             tried: HashSet::from([best.digest()]),
             least_error: Magnitude::floor(&trial),
+            grade: trial.grade(),
             symptom,
             best,
             earlier: Vec::new(),
@@ -118,9 +131,11 @@ impl<'a> Shrinker<'a> {
             || self.limit.deadline.is_some_and(|end| Instant::now() > end)
     }
 
-    /// Whether `trial` fails in the same way, and about as grossly.
+    /// Whether `trial` fails in the same way, for the same cause and about as grossly.
     pub fn is_same(&self, trial: &Trial) -> bool {
-        self.has_symptom(trial) && self.least_error.is_reached_by(trial)
+        self.has_symptom(trial)
+            && trial.grade() == self.grade
+            && self.least_error.is_reached_by(trial)
     }
 
     fn has_symptom(&self, trial: &Trial) -> bool {

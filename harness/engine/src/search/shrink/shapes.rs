@@ -67,7 +67,7 @@ impl Shrinker<'_> {
     /// Where the worst element lies along `axis`, if the output has an axis like it.
     fn bad_place(&self, (input, axis): Axis) -> Option<usize> {
         let index = &self.trial.bad_elements()?.worst.index;
-        let output = &self.trial.outcome.differences.first()?.output;
+        let output = &self.trial.outcome.telling()?.output;
         let shape = &self.trial.golden.tensors.get(output)?.shape;
         let own = &self.best.inputs[input].tensor.shape;
         let aligned = (shape.len() + axis).checked_sub(own.len());

@@ -25,7 +25,7 @@ const VIEWS: [Layout; 6] = [
 impl Shrinker<'_> {
     /// Cuts the program down to its shortest start that fails, whose last step is then to blame.
     pub(super) fn find_culprit(&mut self) {
-        let step = self.trial.outcome.differences.first().and_then(|one| one.step.as_ref());
+        let step = self.trial.outcome.telling().and_then(|one| one.step.as_ref());
         let (mut passing, blamed) = (0, step.map(|step| step.number));
         self.fewer_gradients();
         for guess in blamed.into_iter().flat_map(|number| [number, number - 1]) {
