@@ -1,6 +1,6 @@
 //! The mistakes that belong to one kind of dtype.
 
-use twinsor_core::element::{Number, as_real};
+use twinsor_core::element::{Number, as_real, count};
 use twinsor_protocol::Kind;
 
 use super::{EVIDENCE, Pair};
@@ -58,6 +58,11 @@ impl Pair<'_> {
         let is_clamped = |(g, c): (f64, f64)| c.abs() == limit && is_beyond(g);
         let steps = |(g, c): (f64, f64)| (c.abs() - g.abs()) / format.ulp(g.abs().min(c.abs()));
         let is_clear = self.bad.len() >= EVIDENCE;
+        // A small bias moves a few codes that way too. A way of rounding moves many.
+        let one_code = |way: &str, cause: &str| {
+            let cause = if 8 * self.bad.len() >= count(self.golden) { cause } else { "" };
+            Some(format!("the wrong elements are one code {way}{cause}"))
+        };
         match () {
             _ if self.flushed().is_some() => None,
             _ if limit > format.max() / 4.0 && self.values().all(is_clamped) => {
@@ -68,10 +73,10 @@ impl Pair<'_> {
             }
             _ if format.digits() == 1 => None,
             _ if is_clear && self.values().all(|pair| steps(pair) == -1.0) => {
-                Some("the wrong elements are one code nearer to zero, as if truncated".into())
+                one_code("nearer to zero", ", as if truncated")
             }
             _ if is_clear && self.values().all(|pair| steps(pair) == 1.0) => {
-                Some("the wrong elements are one code further from zero, as if rounded away".into())
+                one_code("further from zero", ", as if rounded away")
             }
             _ => None,
         }

@@ -10,7 +10,8 @@ use super::{GROSS, Pair};
 const BITS: f64 = 16.0;
 const MOST_BITS: f64 = 6.0;
 
-/// The most of the errors, as a root mean square, that a constant may leave unexplained.
+/// The most that a constant may leave unexplained: of each wrong element's error, and of all errors
+/// as a root mean square.
 const UNEXPLAINED: f64 = 0.2;
 
 /// The constant that one element points to, and how far from the real one that may be.
@@ -99,7 +100,9 @@ impl Pair<'_> {
         });
         let constant = neutral + sum / weights;
         let fits = |(value, width): Estimate| (value - constant).abs() <= width;
-        if !wrong().all(fits) {
+        let explains =
+            |value: f64| (value - constant).abs() < UNEXPLAINED * (value - neutral).abs();
+        if !wrong().all(|own| fits(own) && explains(own.0)) {
             return None;
         }
         // Of errors near the budget, those that fail all have about one size, whatever their cause.

@@ -8,11 +8,14 @@ use super::place::UNWRITTEN;
 use super::{EVIDENCE, FLUSHED, Pair};
 
 impl Pair<'_> {
-    /// A subnormal that survives shows an underflow or a cancellation instead.
+    /// A subnormal that survives shows an underflow or a cancellation instead, and any rounding toward
+    /// zero loses the least one.
     pub(super) fn flushed(&self) -> Option<String> {
-        let least = self.golden.dtype.format()?.min_normal();
+        let format = self.golden.dtype.format()?;
+        let least = format.min_normal();
         let is_subnormal = |value: f64| value != 0.0 && value.abs() < least;
         (self.values().all(|(g, c)| c == 0.0 && is_subnormal(g))
+            && self.values().any(|(g, _)| g.abs() > format.ulp(0.0))
             && !self.current.values().any(is_subnormal))
         .then(|| FLUSHED.into())
     }
