@@ -1,4 +1,4 @@
-"""Runs cases against every variant, and counts what is caught and what is refused."""
+"""Runs cases against every variant, and counts catches, false alarms and true hints."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import peers
+from . import hints, peers
 from .subjects import ROOT, Half, Seeds, Subject, Suite
 
 TWINSOR = ROOT / "target/release/twinsor"
@@ -36,6 +37,9 @@ class Trial:
     first: str
     # Why the trial proves nothing, if so.
     flaw: str = ""
+    # How often each hint was true and false, and the first that is false.
+    hints: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    false_hint: str = ""
 
 
 @contextmanager
@@ -85,7 +89,13 @@ def trial(suite: Suite, subject: Subject, seed: int) -> Trial:
             file, theirs = f"{result['case']}.safetensors", [False] * len(peers.RULES)
             if result["verdict"] != "exact":
                 trees = project / "oracle/golden", project / "oracle/current" / subject.runner
-                theirs = peers.refusals(trees[0] / file, trees[1] / file, result["ops"])
+                golden, current = (peers.load(tree / file) for tree in trees)
+                theirs = peers.refusals(golden, current, result["ops"])
+            for difference in result.get("differences", []):
+                for name, is_true in hints.weigh(subject.name, difference, golden, current):
+                    found.hints[name, is_true] += 1
+                    if not is_true and not found.false_hint:
+                        found.false_hint = f"{name}, for {difference['output']} of {result['case']}"
             found.failures = [a + b for a, b in zip(found.failures, [result["failed"], *theirs])]
             found.used = max(found.used, result.get("used", 0.0))
             found.first = found.first or (result["case"] if result["failed"] else "")
@@ -118,6 +128,8 @@ def main() -> int:
     ]
     if not subjects:
         parser.error(f"no variant's name has {options.part!r}")
+    # Those that take every case go first, or they would end with the other cores idle.
+    subjects.sort(key=lambda subject: bool(subject.ops or subject.tags))
 
     with project_of(suite, options.seed) as project:
         for tags in {tuple(subject.tags) for subject in subjects}:
@@ -135,6 +147,8 @@ def main() -> int:
             )
             if found.flaw:
                 note = f"BROKEN: {found.flaw}"
+            elif found.subject.is_wrong and found.false_hint:
+                note = f"FALSE HINT: {found.false_hint}"
             elif found.subject.is_wrong:
                 note = "" if found.failures[0] else "MISSED"
             else:
@@ -157,8 +171,9 @@ def main() -> int:
         print(f"{rule:<14}{f'{caught}/{len(wrong)}':<20}{refused}/{len(right)}")
     alarms, results = sum(own.failures[0] for own in right), sum(own.cases for own in right)
     print(f"\nTwinsor fails {alarms} of the {results} results of correct variants")
+    print(f"\n{hints.table(sum((found.hints for found in wrong), Counter()))}")
     is_judged_well = (bool(found.failures[0]) == found.subject.is_wrong for found in trials)
-    return any(found.flaw for found in trials) or not all(is_judged_well)
+    return any(found.flaw or found.false_hint for found in trials) or not all(is_judged_well)
 
 
 if __name__ == "__main__":

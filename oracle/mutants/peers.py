@@ -59,9 +59,8 @@ def ggml(golden: Tensor, current: Tensor, limit: float) -> bool:
     return not ((golden - current) ** 2).sum() / (golden**2).sum() > limit
 
 
-def refusals(golden_file: Path, current_file: Path, ops: list[str]) -> list[bool]:
+def refusals(golden: dict[str, Tensor], current: dict[str, Tensor], ops: list[str]) -> list[bool]:
     """Whether each of RULES fails one case."""
-    golden, current = load(golden_file), load(current_file)
     pairs = [
         (golden[name], current[name]) for name in golden.keys() & current if ".alone" not in name
     ]
