@@ -206,7 +206,7 @@ def attention(
 
 
 OPS: Ops = {
-    **numpy_math.elementwise_ops(jnp),
+    **numpy_math.elementwise_ops(jnp, jnp.floor_divide),
     **numpy_math.reduction_ops(jnp),
     **numpy_math.fft_ops(jnp.fft),
     **numpy_shapes.shape_ops(jnp, DTYPES, numpy_shapes.PAD_MODES),

@@ -37,6 +37,13 @@ def update(x: Tensor, key: Key, how: str, values: Tensor) -> Tensor:
     return getattr(x.at[key], choose(methods, how, "scatter with the reduction"))(values)
 
 
+def floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    quotient = mx.floor_divide(a, b)
+    is_whole = not mx.issubdtype(quotient.dtype, mx.inexact)
+    require(is_whole, "no exact floor division of floats: MLX floors the rounded quotient")
+    return quotient
+
+
 def argsort(self: Tensor, dim: int, stable: bool | None = None) -> Tensor:
     """Always stable, which is one of the orders that `stable=False` allows."""
     return mx.stop_gradient(mx.argsort(self, dim)).astype(mx.int64)
@@ -70,7 +77,7 @@ def baddbmm(self: Tensor, batch1: Tensor, batch2: Tensor, beta: float, alpha: fl
 
 
 OPS: Ops = {
-    **numpy_math.elementwise_ops(mx),
+    **numpy_math.elementwise_ops(mx, floor_divide),
     **numpy_math.reduction_ops(mx),
     **numpy_math.fft_ops(mx.fft),
     **numpy_shapes.shape_ops(mx, DTYPES, {"reflect": "reflect", "replicate": "edge"}),

@@ -35,6 +35,7 @@ REFUSALS = (
 #: How it says that ONNX does not define the op for these operands, or that it has no such kernel.
 LACK = re.compile(
     r"Type Error|NOT_IMPLEMENTED|[Uu]nsupported .*type|type.* not supported|Only support"
+    r"|Ellipsis for input|does not contain an ellipsis|may be too large for stride"
 )
 #: The last opset in which it runs these: later it has no kernel for them.
 LAST_OPSET = {"Attention": 24, "Swish": 24}

@@ -90,6 +90,7 @@ def flip(self: Tensor, dims: list[int]) -> Tensor:
 
 def padded(self: Tensor, pad: list[int], mode: str, value: Any) -> Tensor:
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    require(self.ndim, "no Pad of no axes")
     pairs = pad_pairs(self, pad)
     pads = integers([pair[side] for side in (0, 1) for pair in pairs])
     require(mode == "constant" or not value, "no value for that padding")

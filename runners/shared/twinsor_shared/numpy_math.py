@@ -13,7 +13,7 @@ UNARY = """
     atanh:arctanh isnan isinf isfinite logical_not bitwise_not:bitwise_invert real imag conj
 """
 BINARY = """
-    add sub:subtract mul:multiply floor_divide remainder maximum minimum max.other:maximum
+    add sub:subtract mul:multiply remainder maximum minimum max.other:maximum
     min.other:minimum atan2:arctan2 logaddexp eq:equal ne:not_equal lt:less le:less_equal
     gt:greater ge:greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or
     bitwise_xor bitwise_left_shift:left_shift bitwise_right_shift:right_shift
@@ -55,9 +55,9 @@ def with_affine(y: Tensor, weight: Tensor, bias: Tensor, shape: tuple[int, ...])
     return y if bias is None else y + bias
 
 
-def elementwise_ops(xp: Any) -> Ops:
+def elementwise_ops(xp: Any, floor_divide: Callable[[Tensor, Tensor], Tensor]) -> Ops:
     def div(self: Tensor, other: Tensor, rounding_mode: str | None = None) -> Tensor:
-        modes = {None: xp.divide, "floor": xp.floor_divide}
+        modes = {None: xp.divide, "floor": floor_divide}
         return choose(modes, rounding_mode, "division with the rounding")(self, other)
 
     def masked_fill(self: Tensor, mask: Tensor, value: Tensor) -> Tensor:
@@ -70,6 +70,7 @@ def elementwise_ops(xp: Any) -> Ops:
         **unary_ops(xp, UNARY),
         **binary_ops(xp, BINARY),
         "div": div,
+        "floor_divide": lambda self, other: floor_divide(self, other),
         "rsub": lambda self, other: xp.subtract(other, self),
         "pow": lambda self, exponent: xp.power(self, exponent),
         "round": lambda self, decimals=0: xp.round(self, decimals),
@@ -89,10 +90,12 @@ def reduction_ops(xp: Any) -> Ops:
         )
 
     def truth(reduce: Any) -> Callable[..., Tensor]:
-        """To these alone, no axes means none."""
-        return lambda self, dim=None, keepdim=False: reduce(
-            self, () if dim == [] else axes(dim), keepdims=keepdim
-        )
+        def op(self: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+            require(self.dtype != xp.uint8, "no truth value in u8, which ATen gives for u8")
+            # To these alone, no axes means none.
+            return reduce(self, () if dim == [] else axes(dim), keepdims=keepdim)
+
+        return op
 
     def scan(accumulate: Any) -> Callable[..., Tensor]:
         return lambda self, dim, dtype: in_dtype(lambda x: accumulate(x, dim), self, dtype)
