@@ -32,7 +32,8 @@ MODELS = {
     "openai/whisper-tiny": (16, "model.decoder.layers.3.final_layer_norm"),
 }
 
-# The norm's eps with the fault. That of a late layer is small beside its variance.
+# The norm's eps with the fault. A late layer has a large variance, beside which the result of
+# a fused norm in bf16 shows no smaller one.
 WRONG_EPS = {"f32": "0.01", "bf16": "30"}
 
 # SmolLM2's, from no golden to both verdicts. CPU time bounds the time on an idle machine.

@@ -59,7 +59,7 @@ class Plan:
         if any(self.has_limits(name, arithmetic) for name in self.outputs):
             series.jumped = set()
         # The noise of halves drowns that of f32.
-        is_large = sum(self.tape.sizes) >= LEAST_IN_F32 or self.tape.received
+        is_large = sum(self.tape.sizes) >= LEAST_IN_F32 or bool(self.tape.received)
         is_large = is_large and not self.opaque
         if is_large and self.is_narrow(arithmetic) and torch.float64 not in self.dtypes:
             series.dtype = torch.float32

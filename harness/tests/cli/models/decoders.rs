@@ -69,7 +69,7 @@ inputs.w = { shape = [64], dtype = "bf16" }
     let run = project.run("verify --json").expect(1, &["budgets outgrow the values of 2 results"]);
     run.has("whole", "inconclusive", "");
     run.has("nested", "inconclusive", "`waves.alone`");
-    run.has("alone", "close", "");
+    project.run("verify alone").expect(0, &["1/1 identical"]);
     with_eps(&project, "alone", "w", "0.05", "").expect(1, &["first diverges in step 4 of 4"]);
 }
 
