@@ -190,7 +190,7 @@ class Comparison:
         plain = misfit([])[0]
         choices = [stored + frequencies[-1:], last, stored + made]
         best, walk = min(map(misfit, choices), key=lambda both: both[0])
-        if best > plain - 0.02:
+        if best > plain - 0.005:
             return False
         self.walk = walk
         self.notes.append(

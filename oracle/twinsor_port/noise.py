@@ -217,7 +217,10 @@ class Noise:
     def scalar_error(self, step: Step, format: Format) -> float:
         """The relative error of rounding the number that `step` scales by."""
         number = step.call["args"].get("other")
-        if step.op not in ("mul", "div") or not isinstance(number, (int, float)) or not number:
+        if step.op not in ("mul", "div") or not isinstance(number, (int, float)):
+            return 0.0
+        # One beyond f16, such as that of a mask, is not rounded but replaced.
+        if not F16.least_normal < abs(number) < 1 / F16.least_normal:
             return 0.0
         both = torch.tensor([number, 1 / number], dtype=torch.float64)
         return float((format.round(both) / both - 1).abs().nan_to_num(0, 0, 0).max())

@@ -25,7 +25,7 @@ FAVOUR_OF_OUTPUTS = 1.5
 # After this many runs of the model, the rest are paired by likeness all at once.
 ROUNDS = 12
 # Fewer elements than this are like some result by chance.
-LEAST_FOR_LIKENESS = 32
+LEAST_FOR_LIKENESS, LEAST_FOR_NEARNESS = 32, 8
 
 
 class Candidate(NamedTuple):
@@ -73,6 +73,11 @@ class Pairing:
     def is_free(self, result: str, layout: Layout) -> bool:
         taken = (pair.layout.index for pair in self.pairs.values() if pair.result == result)
         return all(index and layout.index and index != layout.index for index in taken)
+
+    def is_of_kind(self, name: str, result: str) -> bool:
+        """Whether both are floats, or neither."""
+        dtypes = self.dumps[name].values.dtype, self.graph.dtypes[result]
+        return dtypes[0].is_floating_point == dtypes[1].is_floating_point
 
     def add(self, name: str, candidate: Candidate, by: str) -> None:
         distance, result, layout = candidate
@@ -124,8 +129,11 @@ class Pairing:
         }
         plain = [(own, name) for name, own in found.items() if own and own.distance < PLAIN]
         for own, name in sorted(plain, key=lambda both: both[0].distance):
-            size = self.dumps[name].values.numel()
-            if size < 8 and own.distance > 1e-3 and not self.is_output(own.result):
+            # A few numbers are near some result by chance.
+            is_few = self.dumps[name].values.numel() < LEAST_FOR_NEARNESS
+            is_last = "" in self.graph.handed_on_by(own.result) and not own.layout.index
+            is_doubtful = (is_few and not is_last) or not self.is_of_kind(name, own.result)
+            if is_doubtful and own.distance > 1e-5:
                 continue
             rivals = [pair for pair in self.pairs.values() if pair.result == own.result]
             rivals = [pair for pair in rivals if pair.layout.index == own.layout.index]
@@ -155,7 +163,8 @@ class Pairing:
             distance = measured[result].distance if result in measured else UNRELATED
             nearest = min((own.distance for own in measured.values()), default=UNRELATED)
             # A running count that happens to fit one pair is no pattern.
-            if pair or distance < 1.5 * nearest or (votes >= 2 and nearest > ALIKE / 2):
+            is_alike = distance < min(1.5 * nearest, ALIKE)
+            if pair or is_alike or (votes >= 2 and nearest > ALIKE / 2):
                 self.add(name, Candidate(distance, result, layout), "name")
 
     def pair_copies(self) -> None:
@@ -180,6 +189,7 @@ class Pairing:
             nearest = min((own.distance for own in near), default=0.0)
             # One whose best match is taken is a step that the model does not have.
             near = [own for own in near if own.result not in taken and own.distance < 2 * nearest]
+            near = [own for own in near if self.is_of_kind(name, own.result)]
             if own := self.best(name, FAVOUR_OF_OUTPUTS, near):
                 found.append((own, name))
         return sorted(found, key=lambda both: both[0].distance)

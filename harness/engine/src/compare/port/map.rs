@@ -124,7 +124,15 @@ impl MappedDump {
                 (names, format!("the steps `{step}` of {}", title(&self.layer)))
             }
         };
-        let found = self.output.or((names.len() == 1).then_some(0)).and_then(|at| names.get(at));
+        // A norm that starts with `x.to(f32)` seems to hand that on too, to the residual sum.
+        let is_cast =
+            |name: &str| name.trim_end_matches(char::is_numeric).trim_end_matches('_') == "to";
+        let only = match names[..] {
+            [_] => Some(0),
+            [first, _] if self.step.is_none() && is_cast(first) => Some(1),
+            _ => None,
+        };
+        let found = self.output.or(only).and_then(|at| names.get(at));
         found.copied().ok_or_else(|| {
             let one =
                 |(at, name): (usize, &&str)| format!("output = {at} is {}", model.describe(name));

@@ -78,7 +78,7 @@ function layersFigure(layers) {
     heading("Error by layer", "relative, at each dump in execution order; those that fail are red"),
     svg(
       "svg",
-      { id: "layers", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": about, style: "width:100%" },
+      { id: "layers", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": about, style: "width:100%;max-width:none" },
       grid,
       series.map(line),
       layers.map(column),
