@@ -75,7 +75,7 @@ verify-all *args: build test-packages
     @target/release/twinsor import opinfo
     @target/release/twinsor verify cases imported/opinfo "$@"
 
-# Import MiniLM and ResNet-18 from Hugging Face, verify them, and trace a planted fault in each.
+# Verify real models from Hugging Face and llama.cpp's port of one, and trace planted faults.
 [group('measure')]
 verify-models: build
     @tools/check/verify-models
