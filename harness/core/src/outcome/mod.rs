@@ -200,8 +200,11 @@ impl Outcome {
 
     /// How serious it is, given that it fails.
     pub fn severity(&self) -> Severity {
-        let is_wrong = self.verdict == Verdict::Different;
-        self.severity.unwrap_or(if is_wrong { Severity::Wrong } else { Severity::Broken })
+        self.severity.unwrap_or(match self.verdict {
+            Verdict::Different => Severity::Wrong,
+            Verdict::Inconclusive => Severity::Imprecise,
+            _ => Severity::Broken,
+        })
     }
 
     pub fn rely_on(&mut self, convention: Convention) {

@@ -6,8 +6,8 @@ use twinsor_protocol::{DType, Format};
 use super::Output;
 
 /// The ops whose results are of the order of 1 or of their operand, and whose usual formulas cancel
-/// or saturate near zero.
-pub const FUNCTIONS: &str = "sigmoid tanh erf erfc expm1 log1p log log2 log10 sin cos tan sinh asin \
+/// or saturate near zero. `expm1` and `log1p` are there to avoid just that.
+pub const FUNCTIONS: &str = "sigmoid tanh erf erfc log log2 log10 sin cos tan sinh asin \
     acos atan asinh acosh atanh elu celu selu gelu silu mish softplus log_sigmoid logit glu \
     hardsigmoid hardswish tanhshrink softsign sinc erfinv lgamma digamma ndtr log_ndtr expit \
     logaddexp logaddexp2 binary_cross_entropy binary_cross_entropy_with_logits soft_margin_loss";
@@ -28,6 +28,11 @@ fn working(output: &Output) -> Option<Format> {
     dtype.format().map(|own| if dtype == DType::F64 { own } else { Format::F32 })
 }
 
+/// A move, a selection or a `round` has one right result.
+fn rounds(output: &Output) -> bool {
+    output.test.reference.budget.is_some() || output.depends_on("add sub mul div reciprocal square")
+}
+
 fn within(output: &Output, limit: impl Fn(usize) -> f64) -> Vec<usize> {
     let is_within = |at: usize| {
         let error = difference(output.truth(at), Number::at(output.current, at));
@@ -39,7 +44,9 @@ fn within(output: &Output, limit: impl Fn(usize) -> f64) -> Vec<usize> {
 
 /// A half has so few digits that a few ULP of it can hide a bug.
 pub fn few_ulps(output: &Output) -> Vec<usize> {
-    let Some(format) = working(output).filter(|_| output.dtype().real().size() >= 4) else {
+    let Some(format) =
+        working(output).filter(|_| output.dtype().real().size() >= 4 && rounds(output))
+    else {
         return Vec::new();
     };
     let typical = output.typical();
@@ -62,7 +69,7 @@ pub fn absolute_error(output: &Output) -> Vec<usize> {
 }
 
 pub fn f32_accuracy(output: &Output) -> Vec<usize> {
-    if output.dtype().real() != DType::F64 {
+    if output.dtype().real() != DType::F64 || !rounds(output) {
         return Vec::new();
     }
     // The budget tells how much its terms cancel, which an f32 would feel as well.

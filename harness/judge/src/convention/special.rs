@@ -23,12 +23,20 @@ impl Trial<'_> {
         let Some(stack) = self.variants(Variant::WithoutNan, output.name) else {
             return Vec::new();
         };
+        let operands: Vec<_> = self.operands().map(|(_, own)| own).collect();
         let excused = output.those(|at| {
             let (variants, found) = (stack.at(at), output.found(at));
             // A sort may put its NaN at the other end.
             let is_it =
                 |own: &f64| output.is_near(at, *own) || (found.is_nan() && own.is_infinite());
-            variants[..2].iter().any(is_it)
+            // Or each NaN is passed over in its own way, as in the bounds of a clamp.
+            let beside =
+                operands.iter().filter_map(|own| broadcast(own, &output.current.shape, at));
+            let is_other = || {
+                beside.clone().any(f64::is_nan)
+                    && beside.clone().chain([0.0]).any(|own| own == found)
+            };
+            variants[..2].iter().any(is_it) || (output.golden(at).is_nan() && is_other())
         });
         if excused.is_empty() || self.drops_nan_at_any_size() { excused } else { Vec::new() }
     }

@@ -82,6 +82,7 @@ OPS = {
     "mul": lambda self, other: self * torch.tensor(other, dtype=self.dtype).float().item(),
     "std": lambda self, dim: self.var(dim).sqrt(),
     "elu": lambda self: torch.where(self > 0, self, self.exp() - 1),
+    "expm1": lambda self: self.exp() - 1,
     "cos": lambda self: self.cos().nan_to_num(1.0),
     "scaled_dot_product_attention": attention,
     "mm": mm,
