@@ -76,10 +76,9 @@ fn next_array(text: &str, from: usize) -> Option<usize> {
     text[from..].match_indices(['[', '(']).find_map(|(at, mark)| {
         let (before, rest) = (&text[..from + at], &text[from + at + 1..]);
         if mark == "(" {
-            let is_scalar = element(word(rest)).is_some();
-            return before_wrapper(&text[..=from + at])
-                .filter(|_| is_scalar)
-                .map(|_| from + at + 1);
+            before_wrapper(&text[..=from + at])?;
+            let number = rest.split(|c| is_separator(c) || c == '(' || c == ')').next()?;
+            return element(number).map(|_| from + at + 1);
         }
         let is_inner = before.trim_end().ends_with('[');
         let is_about = ABOUT.iter().any(|own| before.trim_end_matches(' ').ends_with(own));

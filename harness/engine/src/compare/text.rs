@@ -157,7 +157,8 @@ impl Reader<'_> {
                     self.at += first.len_utf8()
                 }
                 '[' if is_in_array && ends_in(found, "]") => break,
-                _ if found.len() >= PART && !ends_in(found, "(") => {
+                // A part does not end between `tensor(` and its array.
+                _ if found.len() >= PART + usize::from(ends_in(found, "(")) => {
                     self.is_in_line = true;
                     break;
                 }
