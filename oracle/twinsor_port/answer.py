@@ -86,7 +86,7 @@ class Answer:
             result = entry["result"]
             shape = self.graph.shapes.get(result, ())
             index = resolved(entry["slice"], shape)
-            layout = Layout(index=index or ())
+            layout = Layout(extents=index or ())
             fits = merges_into(tuple(dump.values.shape), layout.part_shape(shape))
             fits |= not entry["has_shape"] and dump.values.shape == (
                 count(layout.part_shape(shape)),
@@ -101,7 +101,7 @@ class Answer:
     def described(self, one: Expected, found: list[Expected], comparison: Comparison) -> Json:
         graph, pair = self.graph, one.pair
         dumped = {own.pair.result for own in found}
-        whole = {own.pair.result for own in found if not own.pair.layout.index}
+        whole = {own.pair.result for own in found if not own.pair.layout.extents}
         steps = own_steps(graph, pair.result, dumped)
         layer = layer_of(graph, pair.result, steps)
         # What a slice leaves out of a wrong result is wrong too, and goes on unseen.
@@ -122,7 +122,7 @@ class Answer:
             "permute": layout.permute or None,
             "slice": [
                 [None, None] if stop - start == size else -1 if stop == size else start
-                for (start, stop), size in zip(layout.index, shape)
+                for (start, stop), size in zip(layout.extents, shape)
             ],
             "local": finite(one.local),
             "accumulated": finite(comparison.accumulated[pair]),
@@ -148,7 +148,8 @@ class Answer:
 
     def weights(self, weights: Weights, found: list[Expected]) -> Json:
         graph, by_result = self.graph, {one.pair.result: one for one in found}
-        wrong, doubtful = [], []
+        wrong: list[Json] = []
+        doubtful: list[Json] = []
         for one in (one for one in weights.matches if one.fault):
             step = next(iter(graph.users(one.key)), graph.steps[0])
             shown = by_result.get(graph.first_after(one.key, by_result) or "")

@@ -19,18 +19,18 @@ LARGEST_HEAD = 512
 
 
 class Layout(NamedTuple):
-    """As in a map: `reshape` and then `permute` apply to the dump, and `index` to the result."""
+    """As in a map: `reshape` and then `permute` apply to the dump, and `extents` to the result."""
 
     reshape: Shape = ()
     permute: Shape = ()
     # For each leading axis, a start and a stop.
-    index: tuple[tuple[int, int], ...] = ()
+    extents: tuple[tuple[int, int], ...] = ()
 
     def part(self, result: Tensor) -> Tensor:
-        return result[tuple(slice(*ends) for ends in self.index)] if self.index else result
+        return result[tuple(slice(*ends) for ends in self.extents)] if self.extents else result
 
     def part_shape(self, shape: Shape) -> Shape:
-        return (*(stop - start for start, stop in self.index), *shape[len(self.index) :])
+        return (*(stop - start for start, stop in self.extents), *shape[len(self.extents) :])
 
     def arranged(self, dump: Tensor, shape: Shape) -> Tensor:
         """`dump` as that part of a result of `shape`."""
@@ -61,7 +61,8 @@ def resolved(index: list[Any], shape: Shape) -> tuple[tuple[int, int], ...] | No
 
 def splits(graph: Graph, name: str) -> tuple[Shape, ...]:
     """The shapes into which the model splits the axes of this result, as it does into heads."""
-    shape, found = graph.shapes[name], {}
+    shape = graph.shapes[name]
+    found: dict[Shape, None] = {}
     for alias in graph.aliases[name]:
         if merges_into(graph.shapes[alias], shape):
             found[squeezed(graph.shapes[alias])] = None
@@ -72,8 +73,8 @@ def layouts(shape: Shape, fine: tuple[Shape, ...], dumped: Shape) -> list[Layout
     """For a result of `shape` and a dump of the shape `dumped`. The plainest come first."""
     found: dict[Layout, None] = {}
     for index in slices(shape, count(dumped)):
-        part = Layout(index=index).part_shape(shape)
-        found[Layout(index=index)] = None
+        part = Layout(extents=index).part_shape(shape)
+        found[Layout(extents=index)] = None
         if len(own := squeezed(dumped)) <= MOST_AXES:
             for order in list(permutations(range(len(own))))[1:]:
                 if merges_into(tuple(own[axis] for axis in order), part):

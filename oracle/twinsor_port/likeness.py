@@ -42,10 +42,10 @@ def places_in_result(layout: Layout, shape: Shape, sample: Tensor) -> Tensor:
     if layout.permute:
         digits = unravel(sample, layout.reshape)
         sample = ravel([(digits[axis], layout.reshape[axis]) for axis in layout.permute])
-    if not layout.index:
+    if not layout.extents:
         return sample
     digits = unravel(sample, layout.part_shape(shape))
-    starts = [start for start, _ in layout.index] + [0] * len(shape)
+    starts = [start for start, _ in layout.extents] + [0] * len(shape)
     return ravel([(digit + start, size) for digit, start, size in zip(digits, starts, shape)])
 
 

@@ -299,6 +299,6 @@ def quantised(x: Tensor, scheme: Scheme, replay: int) -> Tensor:
     """Really, since what is small beside an outlier is lost. Each replay has other levels."""
     largest = 2 ** (scheme.bits - 1) - 1 if scheme.bits else E4M3.largest
     step = scheme.scales(x).clamp(min=1e-30) / (largest * (1 - replay / 127))
-    levels = (x / step).round_() if scheme.bits else E4M3.round(x / step)
+    levels: Tensor = (x / step).round_() if scheme.bits else E4M3.round(x / step)
     # The scales themselves are often f16.
-    return levels * step * (1 + F16.sigma * (-1) ** replay)
+    return (levels * step).mul_(1 + F16.sigma * (-1) ** replay)

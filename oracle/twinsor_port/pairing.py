@@ -71,8 +71,8 @@ class Pairing:
         return max((self.graph.position(pair.result) for pair in self.pairs.values()), default=-1)
 
     def is_free(self, result: str, layout: Layout) -> bool:
-        taken = (pair.layout.index for pair in self.pairs.values() if pair.result == result)
-        return all(index and layout.index and index != layout.index for index in taken)
+        taken = (pair.layout.extents for pair in self.pairs.values() if pair.result == result)
+        return all(index and layout.extents and index != layout.extents for index in taken)
 
     def is_of_kind(self, name: str, result: str) -> bool:
         """Whether both are floats, or neither."""
@@ -131,12 +131,12 @@ class Pairing:
         for own, name in sorted(plain, key=lambda both: both[0].distance):
             # A few numbers are near some result by chance.
             is_few = self.dumps[name].values.numel() < LEAST_FOR_NEARNESS
-            is_last = "" in self.graph.handed_on_by(own.result) and not own.layout.index
+            is_last = "" in self.graph.handed_on_by(own.result) and not own.layout.extents
             is_doubtful = (is_few and not is_last) or not self.is_of_kind(name, own.result)
             if is_doubtful and own.distance > 1e-5:
                 continue
             rivals = [pair for pair in self.pairs.values() if pair.result == own.result]
-            rivals = [pair for pair in rivals if pair.layout.index == own.layout.index]
+            rivals = [pair for pair in rivals if pair.layout.extents == own.layout.extents]
             if all(own.distance < 2 * pair.distance + 1e-3 for pair in rivals):
                 self.add(name, own, "values")
 
@@ -155,7 +155,7 @@ class Pairing:
                     continue
             size = self.dumps[name].values.numel()
             fits = count(layout.part_shape(graph.shapes[result])) == size
-            fits &= all(stop <= own for (_, stop), own in zip(layout.index, graph.shapes[result]))
+            fits &= all(stop <= own for (_, stop), own in zip(layout.extents, graph.shapes[result]))
             fits &= not layout.permute or count(layout.reshape) == size
             if not fits or name in self.inputs or not self.is_free(result, layout):
                 continue
@@ -173,13 +173,13 @@ class Pairing:
             shape = self.graph.shapes[pair.result]
             for name in self.left():
                 own = self.candidates[name].get(pair.result)
-                if own and own.layout.index == pair.layout.index and own.distance < ALIKE:
+                if own and own.layout.extents == pair.layout.extents and own.distance < ALIKE:
                     values = own.layout.arranged(self.dumps[name].values, shape).double()
                     if values.equal(pair.layout.arranged(pair.dump.values, shape).double()):
                         self.add(name, own, "values")
 
     def guesses(self) -> list[tuple[Candidate, str]]:
-        taken = {pair.result for pair in self.pairs.values() if not pair.layout.index}
+        taken = {pair.result for pair in self.pairs.values() if not pair.layout.extents}
         found = []
         for name in self.left():
             size = min(self.dumps[name].values.numel(), SAMPLE)

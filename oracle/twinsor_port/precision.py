@@ -30,7 +30,7 @@ class Scheme(NamedTuple):
             return size.amax()
         if self.group == ROW or length % self.group:
             return size.amax(-1, keepdim=True)
-        groups = size.unflatten(-1, (-1, self.group)).amax(-1)
+        groups: Tensor = size.unflatten(-1, (-1, self.group)).amax(-1)
         return groups.repeat_interleave(self.group, -1)
 
     def sigma(self, x: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ class Scheme(NamedTuple):
         if not self.bits:
             return x.abs() * E4M3.sigma
         steps: float = 2 ** (self.bits - 1) - 1
-        return self.scales(x) / (steps * 12**0.5)
+        return self.scales(x).div(steps * 12**0.5)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Review:
         """The pairs of each step of the repeated layers. A result's second dump goes apart."""
         found, seen = defaultdict(list), set()
         for pair in sorted(self.pairs, key=lambda pair: pair.distance):
-            place = (pair.result, pair.layout.index)
+            place = (pair.result, pair.layout.extents)
             found[masked(self.graph.role[pair.result]), place in seen].append(pair)
             seen.add(place)
         return {kind: in_order(self.graph, pairs) for kind, pairs in found.items()}

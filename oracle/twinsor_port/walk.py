@@ -49,7 +49,7 @@ class Walk:
         """Each as it is before its own dumps replace it, up to the step `until`."""
         graph, anchors = self.graph, defaultdict(list)
         # A whole dump has the last word.
-        for pair in sorted(pairs, key=lambda pair: not pair.layout.index):
+        for pair in sorted(pairs, key=lambda pair: not pair.layout.extents):
             anchors[pair.result].append(pair)
         dtype = torch.float64 if noise and noise.is_fine else self.dtype
         values: dict[str, Any] = {}
@@ -98,7 +98,7 @@ class Walk:
         current = pair.current(self.graph, layout.part(values[name]))
 
         def replaced(whole: Tensor, part: Tensor) -> Tensor:
-            if not layout.index:
+            if not layout.extents:
                 return part.to(whole.dtype)
             whole = whole.clone(memory_format=torch.contiguous_format)
             layout.part(whole).copy_(part)

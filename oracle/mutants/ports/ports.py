@@ -17,8 +17,8 @@ LLAMA = runpy.run_path(str(Path(__file__).parents[3] / "examples/models/llama.py
 
 
 def quantised(x: Tensor, bits: int, group: int = 0) -> Tensor:
-    groups = x.float().unflatten(-1, (-1, group or x.shape[-1]))
-    step = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / (2 ** (bits - 1) - 1)
+    groups: Tensor = x.float().unflatten(-1, (-1, group or x.shape[-1]))
+    step: Tensor = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / (2 ** (bits - 1) - 1)
     return ((groups / step).round() * step).flatten(-2).to(x.dtype)
 
 
@@ -27,7 +27,7 @@ def eager(q: Tensor, k: Tensor, v: Tensor, scale: float = 1.0, ahead: int = 0) -
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1).float() for x in (k, v))
     scores = (q.float() @ k.mT).to(q.dtype) * (scale * q.shape[-1] ** -0.5)
     is_seen = torch.ones(scores.shape[-2:], dtype=torch.bool).tril(ahead)
-    weights = scores.float().where(is_seen, -torch.inf).softmax(-1).to(q.dtype)
+    weights: Tensor = scores.float().where(is_seen, -torch.inf).softmax(-1).to(q.dtype)
     return (weights.float() @ v).to(q.dtype)
 
 
