@@ -20,6 +20,8 @@ class Score(TypedDict):
     version: str
     device: str
     torch: str
+    #: Whether it ran only a part of the suite.
+    is_sample: bool
     counts: dict[str, int]
     #: For each op: the cases that pass, those that were compared, and the worst severity.
     ops: dict[str, tuple[int, int, str | None]]
@@ -59,6 +61,7 @@ def score(summary: dict[str, Any], name: str) -> Score:
         version=runner.get("version", ""),
         device=", ".join(filter(None, (runner.get("device"), runner.get("driver")))),
         torch=summary.get("torch", ""),
+        is_sample="shard" in summary or summary.get("selection", "cases") != "cases",
         counts={key: counts[key] for key in COLUMNS},
         ops={
             op: (sum(column(each) not in SEVERITIES for each in own), len(own), worst(own))

@@ -12,7 +12,7 @@ from .scores import COLUMNS, SEVERITIES, Score
 COUNTS_NOTE = (
     "Each runs with the few settings of `runners/LIBRARY/settings.toml`, and with no expectations "
     "file. `as declared` cases pass by a convention named there, and `declined` ones are beyond "
-    "the library or its runner. A runner with fewer cases ran a sample. So the counts do not rank "
+    "the library or its runner. So the counts do not rank "
     "the libraries. `inductor` is `torch.compile`, and `cpu`, `vulkan` and `cuda-sim` are our own. "
     "Neither `cuda-sim` nor lavapipe (llvmpipe), a software driver, is a GPU."
 )
@@ -87,8 +87,9 @@ class Board:
         """A table whose first row is its head."""
         rows = [["runner", "version", "device", "bugs", "cases run", *COLUMNS]]
         for name, score in self.scores.items():
-            bugs = sum(trial["state"] == CONFIRMED for trial in score["bugs"].values())
+            bugs = sum(name in each.confirmed_on for own in self.bugs.values() for each in own)
             counts = [score["counts"][key] for key in COLUMNS]
-            numbers = (bugs, sum(counts), *counts)
-            rows.append([name, score["version"], score["device"], *(f"{n:,}" for n in numbers)])
+            cases = f"{sum(counts):,}" + " (sample)" * score["is_sample"]
+            about = [name, score["version"], score["device"], str(bugs), cases]
+            rows.append([*about, *(f"{count:,}" for count in counts)])
         return rows
