@@ -62,6 +62,7 @@ class Pairing:
             if len(self.pairs) == before or not self.left():
                 break
         self.pair_by_name()
+        self.pair_wholes()
         return list(self.pairs.values())
 
     def left(self) -> list[str]:
@@ -177,6 +178,25 @@ class Pairing:
                     values = own.layout.arranged(self.dumps[name].values, shape).double()
                     if values.equal(pair.layout.arranged(pair.dump.values, shape).double()):
                         self.add(name, own, "values")
+
+    def pair_wholes(self) -> None:
+        """A right slice must not stand in for a wrong dump of the whole result."""
+        graph = self.graph
+        for pair in list(self.pairs.values()):
+            shape = graph.shapes[pair.result]
+            sliced = pair.layout.arranged(pair.dump.values, shape).double()
+            for name in self.left():
+                own, values = self.candidates[name].get(pair.result), self.dumps[name].values
+                pairs = (one for one in self.pairs.values() if one.result == pair.result)
+                if not own or own.layout.extents or not all(one.layout.extents for one in pairs):
+                    continue
+                rivals = [
+                    one for one in self.candidates[name] if graph.dtypes[one].is_floating_point
+                ]
+                part = pair.layout.part(own.layout.arranged(values, shape)).double()
+                is_same = (part - sliced).norm() < PLAIN * sliced.norm()
+                if is_same or rivals == [pair.result]:
+                    self.add(name, own, "values" if is_same else "order")
 
     def guesses(self) -> list[tuple[Candidate, str]]:
         taken = {pair.result for pair in self.pairs.values() if not pair.layout.extents}
