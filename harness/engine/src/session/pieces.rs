@@ -50,8 +50,8 @@ impl LargeModel {
             };
             let mut sent = piece.program(case, earlier).map_err(on_disk)?;
             let is_checked =
-                |name: &String| !Role::Golden.is(name) && !piece.outputs.contains(name);
-            sent.unchanged = piece.reads.iter().cloned().filter(is_checked).collect();
+                |name: &&String| !Role::Golden.is(name) && !piece.outputs.contains(name);
+            sent.unchanged = piece.reads.iter().filter(is_checked).cloned().collect();
             let expected = golden.only(&piece.outputs).map_err(on_disk)?;
             let answer = runner.run(&case.id, &sent, &expected.tensors)?;
             tally.add(judge, program, (&sent, &expected, &answer))?;
