@@ -100,7 +100,7 @@ pub struct Outcome {
     /// The name of the least that explains a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
-    /// The settings under which it would pass. For a bug, they are those that would hide it.
+    /// The settings under which it would pass.
     #[serde(default, rename = "settings", skip_serializing_if = "Vec::is_empty")]
     pub declarations: Vec<Declaration>,
     /// What no setting explains, where that is not the first of the differences.

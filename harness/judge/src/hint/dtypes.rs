@@ -44,10 +44,11 @@ impl Pair<'_> {
         let differs = |at: &usize| Number::at(golden, *at) != Number::at(current, *at);
         let bad: Vec<_> = all.iter().copied().filter(differs).collect();
         let pair = if bad.is_empty() { pair } else { Pair { bad: &bad, ..pair } };
-        (pair.flushed().or_else(|| pair.not_finite()).or_else(|| pair.factor_or_offset()))
+        (pair.flushed().or_else(|| pair.not_finite()))
+            .or_else(|| Pair { bad: &all, ..pair }.zeros())
+            .or_else(|| pair.factor_or_offset())
             .or_else(|| pair.rounding())
             .or_else(|| self.transposed())
-            .or_else(|| Pair { bad: &all, ..pair }.zeros())
     }
 
     pub(super) fn fp8(&self) -> Option<String> {

@@ -18,9 +18,9 @@ use crate::{Judge, Reference};
 /// Each arithmetic costs a golden, which for more bytes than these would hold up the run.
 const MAX_BYTES: usize = 1 << 26;
 
-/// An error beyond this share of its element, and of a typical one, is no matter of precision. A
-/// bf16 gets 8 epsilons.
+/// An error beyond this share of its element, and of a typical one, is no matter of precision.
 const GROSS: f64 = 1.0 / 64.0;
+const GROSS_IN_8_BITS: f64 = 1.0 / 16.0;
 
 /// These come after flushing, which is the narrower.
 const ACCURACY: [Convention; 3] =
@@ -81,21 +81,26 @@ impl Trial<'_> {
             }
         }
         let Some(nearest) = nearest else { return };
-        let is_gross = nearest.outcome.differences.iter().any(|own| self.is_gross(&nearest, own));
-        for suspect in self.suspects(&nearest.outcome) {
-            // Only an accumulator can make a gross error of rounding.
-            if is_gross && !suspect.arithmetic.accumulates() {
+        let errors = nearest.outcome.differences.iter().map(|own| self.worst_share(&nearest, own));
+        let worst = errors.fold(0.0, f64::max);
+        for suspect in if worst.is_finite() { self.suspects(&nearest.outcome) } else { Vec::new() }
+        {
+            let arithmetic = suspect.arithmetic;
+            let is_gross = worst > if arithmetic.has_8_bits() { GROSS_IN_8_BITS } else { GROSS };
+            if is_gross && !arithmetic.is_particular() {
                 continue;
             }
             let tried = self.attempt(made, &[], nearest.flushes, Some(&suspect));
-            let Some(attempt) = tried.filter(Attempt::passes) else { continue };
-            if is_gross || !suspect.has_shape || attempt.outcome.verdict == Verdict::Inconclusive {
-                self.declare_arithmetic(outcome, suspect.arithmetic, &nearest.outcome);
-                outcome.cause = Some(suspect.arithmetic.cause());
-                break;
-            }
+            // An arithmetic under which zeros would pass explains nothing.
+            let shows =
+                |own: &Attempt| own.passes() && own.outcome.verdict != Verdict::Inconclusive;
+            let Some(attempt) = tried.filter(shows) else { continue };
             let attempt = self.least(made, attempt, Some(&suspect));
-            return self.name_cause(outcome, &attempt, &nearest.outcome);
+            self.name_cause(outcome, &attempt, &nearest.outcome);
+            if is_gross {
+                outcome.severity = Some(Severity::Wrong);
+            }
+            return;
         }
         let place = |own: &Difference| {
             (own.output.clone(), own.elements.as_ref().map(|own| own.worst.index.clone()))
@@ -208,8 +213,6 @@ impl Trial<'_> {
     fn suspects(&self, left: &Outcome) -> Vec<Suspect> {
         let found = || {
             let difference = left.differences.first()?;
-            // No rounding makes a NaN.
-            difference.elements.as_ref().filter(|own| own.max_error.is_finite())?;
             let current = self.reply.as_ref().ok()?.outputs.get(&difference.output)?;
             let tolerance = self.judge.tolerance(self.program, &difference.output, current);
             let (reference, _) =
@@ -224,9 +227,10 @@ impl Trial<'_> {
         found().unwrap_or_default()
     }
 
-    /// Of a difference that `left` has. What is not finite or is flushed may have been excused there.
-    fn is_gross(&self, left: &Attempt, Difference { output, elements, .. }: &Difference) -> bool {
-        let any = || {
+    /// The largest error in a difference that `left` has, as a share of its element or of a typical
+    /// one. What is not finite or is flushed may have been excused there.
+    fn worst_share(&self, left: &Attempt, Difference { output, elements, .. }: &Difference) -> f64 {
+        let worst = || {
             elements.as_ref().filter(|own| own.max_error.is_finite())?;
             let current = self.reply.as_ref().ok()?.outputs.get(output)?;
             let tolerance = self.judge.tolerance(self.program, output, current);
@@ -235,18 +239,16 @@ impl Trial<'_> {
             let is_function =
                 self.program.ops_behind(output).iter().any(|op| is_listed(op, FUNCTIONS));
             let floor = typical(right).max(if is_function { 1.0 } else { 0.0 });
-            let share = GROSS.max(current.dtype.format().map_or(0.0, |own| 8.0 * own.epsilon()));
-            let is_gross = |at: usize| {
+            let share = |at: usize| {
                 let (error, passes) = errors(at);
                 let is_flushed = left.flushes && Number::at(current, at).abs() == 0.0;
-                !passes
-                    && !is_flushed
-                    && error.is_finite()
-                    && error > share * floor.max(Number::at(right, at).abs())
+                (!passes && !is_flushed && error.is_finite())
+                    .then(|| error / floor.max(Number::at(right, at).abs()))
             };
-            Some(right.dtype != current.dtype || (0..count(right)).any(is_gross))
+            (right.dtype == current.dtype)
+                .then(|| (0..count(right)).filter_map(share).fold(0.0, f64::max))
         };
-        any().unwrap_or(true)
+        worst().unwrap_or(f64::INFINITY)
     }
 
     /// `left` is what was wrong before the arithmetic of `attempt` was allowed.

@@ -7,6 +7,7 @@ use twinsor_core::program::Program;
 use twinsor_core::tolerance::Settings;
 use twinsor_protocol::{DType, Tensor};
 
+use crate::convention::{FUNCTIONS, is_listed};
 use crate::element::value;
 use crate::statistics::Statistics;
 use crate::{Judge, Reference, hint};
@@ -14,8 +15,6 @@ use crate::{Judge, Reference, hint};
 /// An arithmetic that may explain the first output that differs.
 pub struct Suspect {
     pub arithmetic: Arithmetic,
-    /// Whether the errors look like those of its rounding.
-    pub has_shape: bool,
     output: String,
     current: Tensor,
     /// The least share of the limit on the typical error that it makes.
@@ -146,9 +145,9 @@ impl Suspect {
         current: &Tensor,
         difference: &Difference,
     ) -> Vec<Self> {
-        let suspect = |arithmetic, has_shape, least| {
+        let suspect = |arithmetic, least| {
             let (output, current) = (difference.output.clone(), current.clone());
-            Self { arithmetic, has_shape, output, current, least }
+            Self { arithmetic, output, current, least }
         };
         // Any other pattern explains it better.
         let has_pattern = |own: &Statistic| own.test == StatisticKind::Drift || own.row.is_some();
@@ -164,21 +163,31 @@ impl Suspect {
         let shaped = CANDIDATES.iter().filter(fits).map(|own| {
             let [compute, accumulate] =
                 ["compute", "accumulate"].map(|key| (own.key == key).then_some(own.name));
-            suspect(Arithmetic { compute, accumulate, what: Some(own.what) }, true, Some(own.least))
+            suspect(Arithmetic { compute, accumulate, what: Some(own.what) }, Some(own.least))
         });
-        let in_steps = halves.clone().map(|half| {
-            suspect(
-                Arithmetic { compute: Some(half.name()), accumulate: None, what: None },
-                true,
-                None,
-            )
-        });
-        // This hides so much in a long sum that only errors of a few ULP are put down to it.
-        let throughout = halves.filter(|_| has_no_hint).map(|half| {
+        let is_pointwise = program.steps.iter().all(|step| is_listed(&step.op, FUNCTIONS));
+        let drifts =
+            difference.statistic.as_ref().is_some_and(|own| own.test == StatisticKind::Drift);
+        let in_steps =
+            halves.clone().filter(|_| is_pointwise || (has_no_hint && !drifts)).map(|half| {
+                suspect(
+                    Arithmetic { compute: Some(half.name()), accumulate: None, what: None },
+                    None,
+                )
+            });
+        // This hides so much in a long sum that only errors of a few ULP are put down to it, and only
+        // if they are even and do not drift. A function's formula may well err to one side.
+        let is_rounding = |half: &DType| {
             let epsilon = half.format().map_or(0.0, |format| format.epsilon());
-            let is_small = errors.as_ref().is_none_or(|own| own.size < 4.0 * epsilon);
-            let name = Some(half.name());
-            suspect(Arithmetic { compute: name, accumulate: name, what: None }, is_small, None)
+            let fits = |own: &Errors| {
+                own.size < 4.0 * epsilon && (is_pointwise || (is_open && is_unbiased(own)))
+            };
+            has_no_hint && errors.as_ref().is_none_or(fits)
+        };
+        let throughout = halves.filter(is_rounding).map(|half| {
+            let (name, least) =
+                (Some(half.name()), (errors.is_some() && !is_pointwise).then_some(0.0));
+            suspect(Arithmetic { compute: name, accumulate: name, what: None }, least)
         });
         shaped.chain(in_steps).chain(throughout).collect()
     }
@@ -215,8 +224,13 @@ impl Arithmetic {
         self.named().map(|(key, name)| format!("{key} = \"{name}\""))
     }
 
-    pub fn accumulates(self) -> bool {
-        self.accumulate.is_some()
+    /// Whether the errors had to have its own shape, and not just its size.
+    pub fn is_particular(self) -> bool {
+        self.what.is_some()
+    }
+
+    pub fn has_8_bits(self) -> bool {
+        self.named().any(|(_, name)| ["bf16", "q8"].contains(&name))
     }
 
     pub fn cause(self) -> String {

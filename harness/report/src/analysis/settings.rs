@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde::Serialize;
 use twinsor_core::convention::Convention;
-use twinsor_core::outcome::{Declaration, Verdict};
+use twinsor_core::outcome::{Declaration, Outcome, Verdict};
 use twinsor_core::text::counted;
 
 use crate::record::run::RunRecord;
@@ -48,11 +48,16 @@ pub fn offered(record: &RunRecord) -> Vec<Offered> {
         let mut needs = IndexMap::<&str, Need>::new();
         let (bugs, others): (Vec<_>, Vec<_>) =
             own().filter(|one| one.failed).partition(|one| one.severity().is_bug());
-        // Where a setting would hide a bug, the small errors are that bug too.
-        let hiding: Vec<_> = bugs.iter().flat_map(|one| &one.declarations).collect();
-        for outcome in
-            others.iter().filter(|one| !one.declarations.iter().any(|own| hiding.contains(&own)))
-        {
+        // A narrow accumulator hides much. Beside a bug, the small errors may well be that bug too.
+        let is_beside = |bug: &Outcome, Declaration { op, dtype, .. }: &Declaration| {
+            let dtypes = record.details.cases.get(&bug.case).map(|facts| &facts.dtypes);
+            op.as_ref().is_some_and(|op| bug.ops.contains(op))
+                && dtype.as_ref().zip(dtypes).is_some_and(|(own, all)| all.contains(own))
+        };
+        let hides = |own: &Declaration| {
+            own.setting.starts_with("accumulate") && bugs.iter().any(|bug| is_beside(bug, own))
+        };
+        for outcome in others.iter().filter(|one| !one.declarations.iter().any(hides)) {
             let mut counted = BTreeSet::new();
             for Declaration { setting, op, dtype } in &outcome.declarations {
                 let need = needs.entry(setting).or_default();
