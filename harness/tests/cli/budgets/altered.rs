@@ -1,6 +1,6 @@
 //! PyTorch's answers, changed in sound ways and in wrong ones. The tables are beside this file.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Project, python, repository};
 
@@ -65,9 +65,18 @@ fn check(table: &str) {
         }
     }
     project.write("changes.json", json!(changes).to_string());
-    let run = project.run("verify --json").expect(1, &[]);
+    // A trial costs goldens of its own, so only the cases that need the oracle's word get it.
+    let is_tried = |verdict: &Value, says: &Value| {
+        verdict == "oracle_error" || says.to_string().contains("set `")
+    };
+    let tried: Vec<_> =
+        wanted.iter().filter(|own| is_tried(&own.1, &own.2)).map(|own| &own.0[..]).collect();
+    project.run("generate");
+    let run = project.run("verify --json --frozen").expect(1, &[]);
+    let tried =
+        (!tried.is_empty()).then(|| project.run(&format!("verify --json {}", tried.join(" "))));
     let strays = wanted.iter().filter_map(|(id, verdict, says)| {
-        let result = run.result(id);
+        let result = tried.as_ref().filter(|_| is_tried(verdict, says)).unwrap_or(&run).result(id);
         let (says, text) =
             (says.as_str().unwrap_or_default(), result.to_string().replace('\\', ""));
         let is_identical = result["verdict"] == "exact" || result["verdict"] == "close";
