@@ -75,8 +75,7 @@ def test_dumps_pair_in_any_layout_and_inside_a_module(llama):
 
 def test_a_right_slice_does_not_hide_a_wrong_whole(llama):
     found = dumps(port(llama, "f32"), llama[1])
-    logits = llama[0](llama[1]).detach()
-    found = {name: x for name, x in found.items() if x.shape != logits.shape}
+    logits = found.pop("lm_head").clone()
     found["last"] = logits[0, -1].clone()
     logits[0, :-1] = 3 * torch.randn_like(logits[0, :-1])
     assert llama[2].compare({**found, "logits": logits}).failing == ["lm_head"]
