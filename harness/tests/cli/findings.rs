@@ -1,6 +1,6 @@
 //! Severities, causes and conventions.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{DOUBLE, Project, Run, python};
 
@@ -22,7 +22,7 @@ fn only_bugs_fail(run: &Run) {
     for result in list(&run.json()["results"]) {
         assert_eq!(result["failed"], kind(result) == "bug", "{result}");
         let is_declared = ["bug", "flush_denormals", "compute_bf16"].contains(&kind(result));
-        assert!(is_declared || result["conventions"] == json!([kind(result)]), "{result}");
+        assert!(is_declared || result["conventions"][0] == kind(result), "{result}");
     }
 }
 
@@ -67,7 +67,7 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     project.run("generate -j1").expect(0, &[]);
     let run = project.run("verify -j1 --json").expect(1, &[]);
     only_bugs_fail(&run);
-    assert_eq!(run.json()["by_convention"], 16);
+    assert_eq!(run.json()["by_convention"], 17);
     run.has("a/lenient-sum", "known", "the convention `lenient`");
     run.has("a/kinks-tie", "close", "kinks");
     only_bugs_fail(&project.run("verify -j1 --json --frozen"));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use twinsor_core::element::count;
 use twinsor_core::program::Role;
+use twinsor_protocol::Tensor;
 
 use super::Output;
 use crate::element::value;
@@ -39,6 +40,11 @@ fn key(value: f64) -> u64 {
     (value + 0.0).to_bits()
 }
 
+/// Whether an operand is NaN at this place of `input`. Its gradient is then no matter of a tie.
+fn meets_nan(operands: &[Tensor], input: &Tensor, at: usize) -> bool {
+    operands.iter().any(|own| own.shape == input.shape && value(own, at).is_nan())
+}
+
 impl Trial<'_> {
     /// A gradient must be a subgradient: between those on either side, and at a tie of the right sum.
     pub(super) fn at_kinks(&mut self, output: &Output) -> Vec<usize> {
@@ -51,13 +57,16 @@ impl Trial<'_> {
         let Some(stack) = stack.filter(|_| input.shape == output.current.shape) else {
             return Vec::new();
         };
-        let ties = self.ties(output);
+        let operands: Vec<_> = self.operands().map(|(_, own)| own).collect();
+        let ties = self.ties(output, &operands);
         output.those(|at| {
             let (mut nudged, tie) = (stack.at(at), ties.get(&key(value(&input, at))));
             if !output.found(at).is_finite() || !output.golden(at).is_finite() {
                 return false;
             }
-            if let Some(tie) = tie.filter(|tie| tie.is_shared()) {
+            if let Some(tie) =
+                tie.filter(|tie| tie.is_shared() && !meets_nan(&operands, &input, at))
+            {
                 return (tie.found - tie.golden).abs() <= tie.room;
             }
             let jumps = nudged.iter().all(|own| own.is_finite()) && output.jumps(at, &nudged);
@@ -67,7 +76,7 @@ impl Trial<'_> {
     }
 
     /// By value, over all the inputs that have a gradient. Elements that are not finite are left out.
-    fn ties(&self, output: &Output) -> HashMap<u64, Tie> {
+    fn ties(&self, output: &Output, operands: &[Tensor]) -> HashMap<u64, Tie> {
         let mut ties = HashMap::<_, Tie>::new();
         for (name, input) in self.operands() {
             let name = Role::Gradient.of(name);
@@ -81,7 +90,9 @@ impl Trial<'_> {
             let epsilon = golden.dtype.format().map_or(0.0, |format| format.epsilon()).max(1e-9);
             for at in 0..count(&input) {
                 let (right, found, nudged) = (value(golden, at), value(current, at), stack.at(at));
-                if !nudged.iter().chain([&right, &found]).all(|own| own.is_finite()) {
+                if meets_nan(operands, &input, at)
+                    || !nudged.iter().chain([&right, &found]).all(|own| own.is_finite())
+                {
                     continue;
                 }
                 let tie = ties.entry(key(value(&input, at))).or_default();

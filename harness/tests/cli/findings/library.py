@@ -76,6 +76,7 @@ OPS = {
     "abs": lambda self: self.abs() + 2 * self * (self == 0),
     "amax": amax,
     "amin": amin,
+    "maximum": lambda self, other: torch.where(self > other, self, other),
     "sum": total,
     "cumsum": lambda self, dim: self.cumsum(dim, dtype=self.dtype) + 1,
     "exp": lambda self: self.exp().half(),
