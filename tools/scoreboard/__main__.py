@@ -25,14 +25,14 @@ SCORES = REPORTS / "scores.json"
 PROJECT = WORK / "project"
 
 
-def make_project() -> None:
-    """The suite and its goldens, under every library's settings and with no expectations."""
+def make_project(entry: Entry) -> None:
+    """The suite and its goldens, under the library's own settings and with no expectations."""
     (PROJECT / "oracle").mkdir(parents=True, exist_ok=True)
     (ROOT / "oracle/golden").mkdir(exist_ok=True)
     for name in ("cases", "runners", "oracle/golden", ".venv"):
         (PROJECT / name).unlink(missing_ok=True)
         (PROJECT / name).symlink_to(ROOT / name)
-    files = (ROOT / "twinsor.toml", *sorted(ROOT.glob("runners/*/settings.toml")))
+    files = (ROOT / "twinsor.toml", *entry.folder.glob("settings.toml"))
     (PROJECT / "twinsor.toml").write_text("\n".join(path.read_text() for path in files))
 
 
@@ -64,6 +64,7 @@ def verify(name: str, arguments: list[str], folder: Path, env: dict[str, str]) -
 
 def measure(entry: Entry, reuse: bool, sample: int, jobs: list[str]) -> Score:
     installation = entry.install(entry)
+    make_project(entry)
     env, folder = {**os.environ, **installation.env}, REPORTS / entry.name
     if reuse and (folder / "summary.json").exists():
         summary = read_summary(folder, entry.name)
@@ -122,7 +123,6 @@ def main() -> int:
     except ValueError as error:
         parser.error(f"cannot read {SCORES}: {error}. Restore it, or delete it to start anew")
 
-    make_project()
     code, jobs = 0, [] if arguments.jobs is None else ["-j", str(arguments.jobs)]
     for entry in (entry for entry in ENTRIES if entry.name in (arguments.names or names)):
         try:
