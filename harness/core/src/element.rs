@@ -122,6 +122,13 @@ pub fn bytes_at(tensor: &Tensor, position: usize) -> &[u8] {
     &tensor.data[position * size..][..size]
 }
 
+/// Each element as [`Number::encode`] converts it.
+pub fn cast(tensor: &Tensor, dtype: DType) -> Tensor {
+    let mut data = Vec::with_capacity(count(tensor) * dtype.size());
+    (0..count(tensor)).for_each(|at| Number::at(tensor, at).encode(dtype, &mut data));
+    Tensor { dtype, shape: tensor.shape.clone(), data }
+}
+
 pub fn count(tensor: &Tensor) -> usize {
     tensor.data.len() / tensor.dtype.size()
 }

@@ -14,6 +14,7 @@ from twinsor_shared.arguments import (
     loss_reduction,
     per_axis,
     require,
+    require_heads,
     resized,
     with_batch,
 )
@@ -169,10 +170,7 @@ def attention(
     scale: float | None,
     enable_gqa: bool,
 ) -> Tensor:
-    require(query.ndim == key.ndim == value.ndim == 4, "no attention but of 4 axes")
-    require(query.shape[0] == key.shape[0] == value.shape[0], "no broadcasting of the batch")
-    require(key.shape[1] == value.shape[1], "no broadcasting of the keys' heads")
-    require(enable_gqa or key.shape[1] in (1, query.shape[1]), "no attention that never groups")
+    require_heads(query, key, value, enable_gqa)
     require(not is_causal or query.shape[2] == key.shape[2], "no causal mask from the top left")
     require(not is_causal or attn_mask is None, "no attention with two masks")
     require(scale is not None or query.shape[3], "no scale for heads of no width")

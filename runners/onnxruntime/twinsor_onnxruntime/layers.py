@@ -13,6 +13,7 @@ from twinsor_shared.arguments import (
     loss_reduction,
     per_axis,
     require,
+    require_heads,
     resized,
     with_batch,
 )
@@ -187,10 +188,7 @@ def attention(
     scale: float | None,
     enable_gqa: bool,
 ) -> Tensor:
-    require(query.ndim == key.ndim == value.ndim == 4, "no Attention but of 4 axes")
-    require(query.shape[0] == key.shape[0] == value.shape[0], "no broadcasting of the batch")
-    require(key.shape[1] == value.shape[1], "no broadcasting of the keys' heads")
-    require(enable_gqa or key.shape[1] in (1, query.shape[1]), "no Attention that never groups")
+    require_heads(query, key, value, enable_gqa)
     is_padded = attn_mask is not None and attn_mask.shape[-1:] != key.shape[2:3]
     require(not is_padded, "no mask that broadcasts over the keys: ONNX pads a short one")
     require(scale != 0, "no scale of 0, which stands for the default")

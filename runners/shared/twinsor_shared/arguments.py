@@ -133,6 +133,14 @@ def with_batch(x: Tensor, rank: int, layer: Callable[[Tensor], Tensor]) -> Tenso
     return layer(x[None])[0] if x.ndim == rank + 1 else layer(x)
 
 
+def require_heads(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> None:
+    """For attention of a batch of heads, which groups them unasked and does not broadcast."""
+    require(query.ndim == key.ndim == value.ndim == 4, "no attention but of 4 axes")
+    require(query.shape[0] == key.shape[0] == value.shape[0], "no broadcasting of the batch")
+    require(key.shape[1] == value.shape[1], "no broadcasting of the keys' heads")
+    require(enable_gqa or key.shape[1] in (1, query.shape[1]), "no attention that never groups")
+
+
 def product_ops(matmul: Callable[[Tensor, Tensor], Tensor]) -> Ops:
     """`matmul`, and its special cases where their operands are of that case."""
 

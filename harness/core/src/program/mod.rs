@@ -129,6 +129,13 @@ impl Program {
         self
     }
 
+    /// Without its backward pass.
+    pub fn forward_only(mut self) -> Self {
+        self.outputs.retain(|name| !Role::Gradient.is(name));
+        self.inputs.retain(|input| !Role::Seed.is(&input.name));
+        Self { backward: None, ..self }
+    }
+
     /// Those of `listed` that PyTorch defines, the inputs that it writes to, and the gradients.
     fn list_outputs(&mut self, listed: impl Iterator<Item = String>, trace: &[Traced]) {
         let results = || trace.iter().flat_map(|step| &step.results);

@@ -1,6 +1,6 @@
 //! Brings two tensors to one dtype: the coarser of theirs.
 
-use twinsor_core::element::{Number, count, unravel};
+use twinsor_core::element::{Number, cast, count, unravel};
 use twinsor_core::outcome::Unchecked;
 use twinsor_core::text::counted;
 use twinsor_dumps::{Digits, Entry};
@@ -64,7 +64,7 @@ pub fn common(
         let (beyond, index) = (counted(beyond, "element"), unravel(at, &tensors[wide].shape));
         format!("has {beyond} beyond the range of {narrow}, first at {index:?}: current {found}, golden {right}")
     })?;
-    let tensors = tensors.map(|tensor| cast(cast(tensor, narrow), coarse));
+    let tensors = tensors.map(|tensor| into(into(tensor, narrow), coarse));
     Ok(Common { tensors, unchecked })
 }
 
@@ -72,14 +72,8 @@ fn signed_format(dtype: DType) -> Option<Format> {
     dtype.format().filter(|format| *format != Format::E8M0FNU)
 }
 
-fn cast(tensor: Tensor, dtype: DType) -> Tensor {
-    if tensor.dtype == dtype { tensor } else { copied(&tensor, dtype) }
-}
-
-fn copied(tensor: &Tensor, dtype: DType) -> Tensor {
-    let mut data = Vec::with_capacity(count(tensor) * dtype.size());
-    (0..count(tensor)).for_each(|at| Number::at(tensor, at).encode(dtype, &mut data));
-    Tensor { dtype, shape: tensor.shape.clone(), data }
+fn into(tensor: Tensor, dtype: DType) -> Tensor {
+    if tensor.dtype == dtype { tensor } else { cast(&tensor, dtype) }
 }
 
 /// The elements of `tensor` that are zero in `dtype`. To round those that overflow would let a
@@ -133,7 +127,7 @@ fn restored(printed: &Tensor, digits: Digits, other: &Tensor) -> Tensor {
 /// they are compared with.
 fn typed(printed: &Tensor, other: &Tensor) -> Option<Tensor> {
     if other.dtype.format().is_none() {
-        let whole = copied(printed, other.dtype);
+        let whole = cast(printed, other.dtype);
         return whole.values().eq(printed.values()).then_some(whole);
     }
     let fits = |value: f64| !value.is_normal() || (value as f32).is_normal();
@@ -146,5 +140,5 @@ fn typed(printed: &Tensor, other: &Tensor) -> Option<Tensor> {
         (false, false) => DType::F32,
     };
     let overflows = |value: f64| value.is_finite() && (value as f32).is_infinite();
-    Some(if printed.values().any(overflows) { printed.clone() } else { copied(printed, dtype) })
+    Some(if printed.values().any(overflows) { printed.clone() } else { cast(printed, dtype) })
 }

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use twinsor_core::answer::{Answer, Cause, Reply};
 use twinsor_core::arrays::TensorFile;
 use twinsor_core::case::Case;
+use twinsor_core::diagnostic::Result;
 use twinsor_core::golden::Part;
 use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::program::{Program, Role};
 use twinsor_judge::Judge;
 use twinsor_protocol::Tensor;
 
-use crate::oracle::Found;
+use super::Processes;
+use crate::oracle::{Found, GoldenCache};
 use crate::run::Runner;
 
 /// A case that is ready for the runners.
@@ -23,12 +25,14 @@ pub struct ReadyCase {
 
 pub struct Attempts<'a> {
     pub judge: Judge<'a>,
-    pub case: &'a ReadyCase,
+    pub case: &'a Case,
+    pub ready: &'a ReadyCase,
     /// The case that the runner had last.
     pub earlier: Option<&'a ReadyCase>,
     pub repeat: usize,
-    /// Applies the runner's conventions to the judge's verdict.
-    pub excuse: &'a dyn Fn(&mut Runner, &Reply, Outcome) -> Outcome,
+    /// The runner's conventions may need more of these.
+    pub goldens: &'a GoldenCache,
+    pub oracle: &'a mut Option<Runner>,
 }
 
 pub struct JudgedReply {
@@ -66,36 +70,46 @@ impl ReadyCase {
 
 impl Attempts<'_> {
     /// A breakdown that `is_expected` needs no inquiry.
-    pub fn run(&self, runner: &mut Runner, is_expected: impl Fn(&Outcome) -> bool) -> JudgedReply {
+    pub fn run(
+        &mut self,
+        runner: &mut Runner,
+        is_expected: impl Fn(&Outcome) -> bool,
+    ) -> Result<JudgedReply> {
         let has_history = runner.is_used();
-        let first = self.once(runner);
+        let first = self.once(runner)?;
         match is_breakdown(&first.reply) {
             true if has_history && !is_expected(&first.outcome) => self.isolate(runner, first),
-            false if first.outcome.verdict == Verdict::Unsupported => first,
+            false if first.outcome.verdict == Verdict::Unsupported => Ok(first),
             _ => self.again(runner, first),
         }
     }
 
-    fn once(&self, runner: &mut Runner) -> JudgedReply {
-        let judged = self.case.run(runner, &self.judge);
-        JudgedReply { outcome: (self.excuse)(runner, &judged.reply, judged.outcome), ..judged }
+    fn once(&mut self, runner: &mut Runner) -> Result<JudgedReply> {
+        let judged = self.ready.run(runner, &self.judge);
+        let Found::Whole(program, golden) = &self.ready.found else { return Ok(judged) };
+        let outcome = Processes::new(self.goldens, self.case, self.oracle, Some(runner)).excuse(
+            self.judge,
+            (program, golden, &judged.reply),
+            judged.outcome,
+        )?;
+        Ok(JudgedReply { outcome, ..judged })
     }
 
     /// The outputs that should be the same in every run.
     fn fixed<'r>(&self, answer: &'r Answer) -> BTreeMap<&'r String, &'r Tensor> {
         let is_random = |name: &str| {
-            let Found::Whole(_, golden) = &self.case.found else { return false };
+            let Found::Whole(_, golden) = &self.ready.found else { return false };
             golden.part(Role::Storage.base(name).unwrap_or(name), Part::Draws).is_some()
         };
         answer.outputs.iter().filter(|(name, _)| !is_random(name)).collect()
     }
 
     /// Finds out whether the case itself breaks the runner, or what came before it did.
-    fn isolate(&self, runner: &mut Runner, mut first: JudgedReply) -> JudgedReply {
+    fn isolate(&mut self, runner: &mut Runner, mut first: JudgedReply) -> Result<JudgedReply> {
         runner.kill();
-        let alone = self.once(runner);
+        let alone = self.once(runner)?;
         if is_breakdown(&alone.reply) {
-            return alone;
+            return Ok(alone);
         }
         let outcome = &mut first.outcome;
         outcome.message +=
@@ -104,7 +118,7 @@ impl Attempts<'_> {
         if let Some(earlier) = self.earlier {
             runner.kill();
             let mut breaks = |case: &ReadyCase| is_breakdown(&case.run(runner, &self.judge).reply);
-            first.needs_earlier = !breaks(earlier) && breaks(self.case);
+            first.needs_earlier = !breaks(earlier) && breaks(self.ready);
             runner.kill();
             outcome.message += &match first.needs_earlier {
                 true => {
@@ -115,15 +129,15 @@ impl Attempts<'_> {
                 }
             };
         }
-        first
+        Ok(first)
     }
 
     /// The runs after the first. An order of summation may change from run to run, so bits that
     /// change within the tolerance only warn.
-    fn again(&self, runner: &mut Runner, mut first: JudgedReply) -> JudgedReply {
+    fn again(&mut self, runner: &mut Runner, mut first: JudgedReply) -> Result<JudgedReply> {
         let mut drifts = 0;
         for number in 2..=self.repeat {
-            let next = self.once(runner);
+            let next = self.once(runner)?;
             let (before, now) = (first.outcome.verdict, next.outcome.verdict);
             let is_same = match (&first.reply, &next.reply) {
                 (Ok(a), Ok(b)) => {
@@ -165,7 +179,7 @@ impl Attempts<'_> {
                 used: None,
                 ..worse.outcome
             };
-            return worse;
+            return Ok(worse);
         }
         if drifts > 0 {
             let (runner, runs) = (self.judge.runner, self.repeat);
@@ -173,7 +187,7 @@ impl Attempts<'_> {
                 "on {runner} the bits change between runs, within the tolerance: {drifts} of {runs} differ from the first"
             ));
         }
-        first
+        Ok(first)
     }
 }
 

@@ -209,7 +209,7 @@ impl Session {
 fn check_runner_names(project: &Project, present: &[RunnerInfo], to: &mut Diagnostics) {
     let mut known = RunnerSelection::known(project);
     known.extend(present.iter().map(|runner| runner.name.as_str()));
-    for (name, place) in project.config.tolerance.runners() {
+    for (name, place) in project.config.tolerance.runners().collect::<BTreeSet<_>>() {
         if !known.contains(name) && Launch::installed(name).is_none() {
             let warning = Diagnostic::new(format!(
                 "{place} sets a tolerance for `{name}`, and there is no such runner"

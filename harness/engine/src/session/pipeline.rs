@@ -1,6 +1,5 @@
 //! The pipeline: each case through the oracle, the runners and the judge.
 
-use std::cell::{Cell, RefCell};
 use std::num::NonZero;
 
 use twinsor_core::answer::{Fault, Reply};
@@ -112,25 +111,18 @@ impl Pipeline {
             (worker.earlier.as_ref(), self.options.repeat.map_or(1, NonZero::get));
         let one = |(at, runner): (usize, &mut Runner)| {
             let judge = self.judge(case, &self.runners[at].name);
-            let (oracle, failure) = (RefCell::new(&mut worker.oracle), Cell::new(Ok(())));
-            let excuse = |runner: &mut Runner, reply: &Reply, outcome: Outcome| {
-                let Found::Whole(program, golden) = &ready.found else { return outcome };
-                let (oracle, seen) = (&mut **oracle.borrow_mut(), (program, golden, reply));
-                let excused = Processes::new(&self.goldens, case, oracle, Some(runner))
-                    .excuse(judge, seen, outcome);
-                excused.map_err(|error| failure.set(Err(error))).unwrap_or_default()
-            };
-            let attempts = Attempts { judge, case: &ready, earlier, repeat, excuse: &excuse };
+            let (goldens, oracle) = (&self.goldens, &mut worker.oracle);
+            let mut attempts =
+                Attempts { judge, case, ready: &ready, earlier, repeat, goldens, oracle };
             let is_excused = |outcome: &Outcome| !self.excuse(at, case, outcome.clone()).failed;
-            let mut judged = attempts.run(runner, is_excused);
-            failure.into_inner()?;
+            let mut judged = attempts.run(runner, is_excused)?;
             if let Found::Whole(program, golden) = &ready.found
                 && judged.outcome.verdict == Verdict::Different
                 && !is_excused(&judged.outcome)
             {
                 let seen = (program, golden, &judged.reply);
                 let mut processes =
-                    Processes::new(&self.goldens, case, oracle.into_inner(), Some(runner));
+                    Processes::new(&self.goldens, case, &mut worker.oracle, Some(runner));
                 processes.explain(judge, seen, &mut judged.outcome)?;
             }
             let answered = match (&ready.found, &judged.tensors) {

@@ -9,7 +9,7 @@ mod special;
 
 use twinsor_core::answer::{Answer, Tensors};
 use twinsor_core::convention::Convention;
-use twinsor_core::element::{Number, bytes_at, count};
+use twinsor_core::element::{Number, bytes_at, cast, count};
 use twinsor_core::golden::{Golden, Part};
 use twinsor_core::outcome::Comparison;
 use twinsor_core::program::Role;
@@ -169,7 +169,7 @@ impl Trial<'_> {
                 {
                     continue;
                 }
-                *current = promotion::cast(promoted, stored.dtype);
+                *current = cast(promoted, stored.dtype);
                 excuse(Convention::Promotion);
             }
             let found = Reference::of(golden, name, current, &tolerance);

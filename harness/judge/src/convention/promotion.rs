@@ -1,7 +1,7 @@
 //! Results of another dtype than PyTorch's, which must still have the right values.
 
 use twinsor_core::answer::Tensors;
-use twinsor_core::element::{Number, count, difference};
+use twinsor_core::element::{Number, difference};
 use twinsor_core::program::Role;
 use twinsor_protocol::{Arg, DType, Format, Tensor};
 
@@ -10,12 +10,6 @@ use crate::trial::{Trial, Variant};
 
 /// In ULP of the coarser dtype: for the operands, and for the result.
 const ROUNDINGS: f64 = 2.0;
-
-pub fn cast(tensor: &Tensor, dtype: DType) -> Tensor {
-    let mut data = Vec::new();
-    (0..count(tensor)).for_each(|at| Number::at(tensor, at).encode(dtype, &mut data));
-    Tensor { dtype, shape: tensor.shape.clone(), data }
-}
 
 fn through(number: Number, dtype: DType) -> Number {
     let mut data = Vec::new();

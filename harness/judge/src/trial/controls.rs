@@ -1,9 +1,9 @@
 //! Other programs for the runner, whose replies tell a convention from a bug that looks like it.
 
 use twinsor_core::case::{Layout, operands};
-use twinsor_core::element::{Number, count};
-use twinsor_core::program::{Program, ProgramKind, Role};
-use twinsor_protocol::{Arg, DType, Input, Tensor};
+use twinsor_core::element::{Number, cast, count};
+use twinsor_core::program::{Program, ProgramKind};
+use twinsor_protocol::{Arg, DType, Tensor};
 
 use super::Trial;
 
@@ -15,13 +15,6 @@ const SHORT: usize = 4;
 
 fn is_axis(name: &str) -> bool {
     name.contains("dim") && name != "keepdim" || name.contains("axis") || name == "source"
-}
-
-fn cast(input: &Input, dtype: DType) -> Input {
-    let (old, mut data) = (input.contiguous(), Vec::new());
-    (0..count(&old)).for_each(|at| Number::at(&old, at).encode(dtype, &mut data));
-    let new = Tensor { dtype, shape: old.shape.clone(), data };
-    Layout::Contiguous.place(&input.name, &old.shape, new)
 }
 
 impl Trial<'_> {
@@ -79,7 +72,11 @@ impl Trial<'_> {
             is_replaced(own)
         };
         for input in control.inputs.iter_mut().filter(|input| changes(input.dtype)) {
-            *input = cast(input, dtype);
+            *input = Layout::Contiguous.place(
+                &input.name,
+                &input.shape,
+                cast(&input.contiguous(), dtype),
+            );
         }
         for arg in control.steps.iter_mut().flat_map(|step| step.args.values_mut()) {
             if matches!(*arg, Arg::DType(own) if changes(own)) {
@@ -99,8 +96,7 @@ impl Trial<'_> {
                 _ => {}
             }
         }
-        let mut control = Program { backward: None, ..self.bare() };
-        control.outputs.retain(|name| !Role::Gradient.is(name));
+        let mut control = self.bare().forward_only();
         for step in &mut control.steps {
             let params = self.program.schema(step).map_or(&[][..], |schema| &schema.params);
             for (name, arg) in step.args.iter_mut().filter(|(name, _)| !is_axis(name)) {
@@ -138,8 +134,7 @@ impl Trial<'_> {
 
     /// Each input that has NaN gets one, as its first element or its last.
     fn small_with_nan(&self, is_last: bool) -> Program {
-        let mut control = Program { backward: None, inputs: Vec::new(), ..self.bare() };
-        control.outputs.retain(|name| !Role::Gradient.is(name));
+        let mut control = Program { inputs: Vec::new(), ..self.bare().forward_only() };
         for (name, old) in self.operands() {
             let shape: Vec<_> = old.shape.iter().map(|length| SHORT.min(*length)).collect();
             let (length, mut data) = (shape.iter().product::<usize>(), Vec::new());

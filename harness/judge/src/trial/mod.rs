@@ -157,9 +157,7 @@ impl Judge<'_> {
             && golden.record.rejected.is_none()
             && program.training_run().is_none()
             && self.of_program(program).conventions.contains(&Convention::ForwardOnly);
-        let mut forward = is_due.then(|| Program { backward: None, ..program.clone() })?;
-        forward.outputs.retain(|name| !Role::Gradient.is(name));
-        forward.inputs.retain(|input| !Role::Seed.is(&input.name));
+        let forward = is_due.then(|| program.clone().forward_only())?;
         let omit = |name: &String| Omitted {
             name: Role::Gradient.of(name),
             reason: "no gradients".into(),
