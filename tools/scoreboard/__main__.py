@@ -83,7 +83,9 @@ def measure(entry: Entry, reuse: bool, sample: int, jobs: list[str]) -> Score:
         raise Failure(f"{folder} is of version {found['version']}, and not {now['version']}")
     for bug in (bug for bug in listed if bug.device in now["device"]):
         own = [r for r in minimal["results"] if f"/bugs/{bug.name}/" in f"/{r['case']}/"]
-        found["bugs"][bug.name] = bugs.confirm(installation.command(bug.script), env, own)
+        trial = found["bugs"][bug.name] = bugs.confirm(installation.command(bug.script), env, own)
+        if trial["state"] == bugs.CONFIRMED:
+            found["unexplained"] = [case for case in found["unexplained"] if not bug.explains(case)]
     return found
 
 
@@ -134,6 +136,8 @@ def main() -> int:
             continue
         counts = (f"{count:,} {key}" for key, count in found["counts"].items() if count)
         print(f"{entry.name}: {', '.join(counts)}", flush=True)
+        for case in found["unexplained"]:
+            print(f"  fails by no listed bug: {case}")
         for name, trial in found["bugs"].items():
             if trial["state"] != bugs.CONFIRMED:
                 print(f"  {name}: {trial['state']}: {trial['output']}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,12 @@ class Bug:
     link: str | None
     #: Part of the name of the devices that show it.
     device: str
+    #: The suite's cases that it fails, with `*` for any text.
+    suite: tuple[str, ...]
+
+    def explains(self, case: str) -> bool:
+        patterns = (".*".join(map(re.escape, own.split("*"))) for own in self.suite)
+        return any(re.fullmatch(f"{own}(/.*)?", case) for own in patterns)
 
     @property
     def name(self) -> str:
@@ -49,11 +56,13 @@ class Trial(TypedDict):
 def read(case: Path) -> Bug:
     lines = case.read_text(encoding="utf-8").splitlines()
     comment = list(itertools.takewhile(lambda line: line.startswith("#"), lines))
-    sentence, fields = [], {}
+    sentence, fields, suite = [], {}, []
     for line in (line[1:].strip() for line in comment):
         key, _, value = line.partition(": ")
         if key in ("Upstream", "Device"):
             fields[key] = value
+        elif key == "Suite":
+            suite += value.split()
         else:
             sentence.append(line)
     scripts = [path for path in map(case.with_suffix, LANGUAGES) if path.exists()]
@@ -65,7 +74,8 @@ def read(case: Path) -> Bug:
     if link is not None and (not link.startswith("https://") or set(link) & set(' <>()"')):
         raise Failure(f"{case}: `Upstream` must be one https address")
     program = "\n".join(lines[len(comment) :]).strip()
-    return Bug(case, scripts[0], " ".join(sentence), program, link, fields.get("Device", ""))
+    device = fields.get("Device", "")
+    return Bug(case, scripts[0], " ".join(sentence), program, link, device, tuple(suite))
 
 
 def of_library(folder: Path) -> list[Bug]:

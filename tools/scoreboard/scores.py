@@ -26,6 +26,8 @@ class Score(TypedDict):
     #: For each op: the cases that pass, those that were compared, and the worst severity.
     ops: dict[str, tuple[int, int, str | None]]
     bugs: dict[str, Trial]
+    #: The failing cases that no confirmed bug accounts for.
+    unexplained: list[str]
 
 
 def column(result: dict[str, Any]) -> str:
@@ -68,4 +70,5 @@ def score(summary: dict[str, Any], name: str) -> Score:
             for op, own in sorted(by_op.items())
         },
         bugs={},
+        unexplained=[each["case"] for each in results if each["failed"]],
     )

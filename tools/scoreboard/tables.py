@@ -12,8 +12,9 @@ from .scores import COLUMNS, SEVERITIES, Score
 COUNTS_NOTE = (
     "Each runs with the few settings of `runners/LIBRARY/settings.toml`, and with no expectations "
     "file. `as declared` cases pass by a convention named there, and `declined` ones are beyond "
-    "the library or its runner. So the counts do not rank "
-    "the libraries. `inductor` is `torch.compile`, and `cpu`, `vulkan` and `cuda-sim` are our own. "
+    "the library or its runner. So the counts do not rank the libraries. `unexplained` are the "
+    "failures that no bug below accounts for. "
+    "`inductor` is `torch.compile`, and `cpu`, `vulkan` and `cuda-sim` are our own. "
     "Neither `cuda-sim` nor lavapipe (llvmpipe), a software driver, is a GPU."
 )
 BUGS_NOTE = (
@@ -85,11 +86,11 @@ class Board:
 
     def counts(self) -> list[list[str]]:
         """A table whose first row is its head."""
-        rows = [["runner", "version", "device", "bugs", "cases run", *COLUMNS]]
+        rows = [["runner", "version", "device", "bugs", "cases run", *COLUMNS, "unexplained"]]
         for name, score in self.scores.items():
             bugs = sum(name in each.confirmed_on for own in self.bugs.values() for each in own)
             counts = [score["counts"][key] for key in COLUMNS]
             cases = f"{sum(counts):,}" + " (sample)" * score["is_sample"]
             about = [name, score["version"], score["device"], str(bugs), cases]
-            rows.append([*about, *(f"{count:,}" for count in counts)])
+            rows.append([*about, *(f"{count:,}" for count in (*counts, len(score["unexplained"])))])
         return rows

@@ -77,6 +77,16 @@ def test_a_malformed_bug_is_refused(tmp_path, comment, script, message):
         bugs.read(tmp_path / "a.toml")
 
 
+def test_a_bug_explains_only_the_cases_that_it_names(tmp_path):
+    header = "# Wrong.\n# Suite: nn/pool a/*,shape=[2]\n# Suite: b/c\n"
+    (tmp_path / "a.toml").write_text(f'{header}run = "y = exp(x)"\n')
+    (tmp_path / "a.py").touch()
+    bug = bugs.read(tmp_path / "a.toml")
+    assert bug.sentence == "Wrong."
+    assert all(map(bug.explains, ["nn/pool/n=1", "a/x/n=1,shape=[2]", "b/c"]))
+    assert not any(map(bug.explains, ["nn/pool3d/n=1", "a/x/n=1,shape=2", "a/b/c"]))
+
+
 def test_every_script_belongs_to_a_bug_of_a_library_on_the_board():
     listed = [bug for entry in ENTRIES for bug in bugs.of_library(entry.folder)]
     files = {path for path in ROOT.glob("runners/*/bugs/*") if path.is_file()}

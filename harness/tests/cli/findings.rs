@@ -21,7 +21,8 @@ fn kind(result: &Value) -> &str {
 fn only_bugs_fail(run: &Run) {
     for result in list(&run.json()["results"]) {
         assert_eq!(result["failed"], kind(result) == "bug", "{result}");
-        let is_declared = ["bug", "flush_denormals", "compute_bf16"].contains(&kind(result));
+        let is_declared =
+            ["bug", "flush_denormals", "compute_bf16", "compute_f16"].contains(&kind(result));
         assert!(is_declared || result["conventions"][0] == kind(result), "{result}");
     }
 }
@@ -40,9 +41,8 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     for result in list(&summary["results"]) {
         let severity = match kind(result) {
             "bug" => "wrong",
-            "flush_denormals" | "few_ulps" | "absolute_error" | "f32_accuracy" | "compute_bf16" => {
-                "imprecise"
-            }
+            "flush_denormals" | "few_ulps" | "absolute_error" | "f32_accuracy" | "compute_bf16"
+            | "compute_f16" => "imprecise",
             _ => "convention",
         };
         assert_eq!(result["severity"], severity, "{result}");
@@ -67,7 +67,7 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     project.run("generate -j1").expect(0, &[]);
     let run = project.run("verify -j1 --json").expect(1, &[]);
     only_bugs_fail(&run);
-    assert_eq!(run.json()["by_convention"], 17);
+    assert_eq!(run.json()["by_convention"], 24);
     run.has("a/lenient-sum", "known", "the convention `lenient`");
     run.has("a/kinks-tie", "close", "kinks");
     only_bugs_fail(&project.run("verify -j1 --json --frozen"));

@@ -12,6 +12,9 @@ pub const FUNCTIONS: &str = "sigmoid tanh erf erfc log log2 log10 sin cos tan si
     hardsigmoid hardswish tanhshrink softsign sinc erfinv lgamma digamma ndtr log_ndtr expit \
     logaddexp logaddexp2 binary_cross_entropy binary_cross_entropy_with_logits soft_margin_loss";
 
+pub const INTERPOLATIONS: &str = "upsample_linear1d upsample_bilinear2d upsample_trilinear3d \
+    upsample_bicubic2d upsample_bilinear2d_aa upsample_bicubic2d_aa";
+
 /// In epsilons of the result. Fast exponentials and their like stay within 2^-17 in f32.
 const RELATIVE: f64 = 64.0;
 
@@ -28,9 +31,12 @@ fn working(output: &Output) -> Option<Format> {
     dtype.format().map(|own| if dtype == DType::F64 { own } else { Format::F32 })
 }
 
-/// A move, a selection or a `round` has one right result.
+/// A move, a selection or a `round` has one right result. Arithmetic has no budget either where
+/// PyTorch's way is exact, as in an interpolation of one pixel, but another way need not be.
 fn rounds(output: &Output) -> bool {
-    output.test.reference.budget.is_some() || output.depends_on("add sub mul div reciprocal square")
+    output.test.reference.budget.is_some()
+        || output.depends_on("add sub mul div reciprocal square prod cumprod")
+        || output.depends_on(INTERPOLATIONS)
 }
 
 fn within(output: &Output, limit: impl Fn(usize) -> f64) -> Vec<usize> {

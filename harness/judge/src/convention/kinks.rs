@@ -118,7 +118,9 @@ impl Trial<'_> {
         let Some(stack) = self.variants(Variant::Nudged, output.name) else { return Vec::new() };
         output.those(|at| {
             let nudged = stack.at(at);
-            output.jumps(at, &nudged) && nudged.contains(&output.found(at))
+            // Between whole numbers, 1 is a jump however large they are.
+            let (low, high) = super::range(&nudged);
+            (high - low == 1.0 || output.jumps(at, &nudged)) && nudged.contains(&output.found(at))
         })
     }
 }

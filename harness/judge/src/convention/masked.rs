@@ -13,8 +13,15 @@ impl Trial<'_> {
     pub(super) fn in_masked_rows(&self, output: &Output) -> Vec<usize> {
         let excused = || {
             let is_masked = |arg: Option<&Arg>| matches!(arg, Some(Arg::Tensor(_)));
+            // An infinite key or query makes scores of -inf too.
+            let is_infinite = |name: &str| {
+                self.program.input(name).is_some_and(|own| own.values().any(f64::is_infinite))
+            };
             let step = self.program.steps.iter().find(|step| {
-                step.op.contains("scaled_dot_product") && is_masked(step.args.get("attn_mask"))
+                let mut scored =
+                    ["query", "key"].into_iter().filter_map(|own| step.tensor(own).ok());
+                step.op.contains("scaled_dot_product")
+                    && (is_masked(step.args.get("attn_mask")) || scored.any(is_infinite))
             })?;
             let name = step.results.first()?;
             let result = self.golden.tensors.get(name)?;

@@ -3,7 +3,9 @@
 use twinsor_core::program::Role;
 use twinsor_protocol::{Arg, Tensor};
 
+use super::accuracy::INTERPOLATIONS;
 use super::{Output, broadcast};
+use crate::element::value;
 use crate::trial::{Trial, Variant};
 
 /// The ops that only compare their operands, and so may pass over a NaN.
@@ -63,6 +65,16 @@ impl Trial<'_> {
         // A mask of equal elements is empty beside NaN, and sharing by it is 0 / 0.
         let selects = output.depends_on(SELECTIONS) && !self.is_elementwise(output);
         let beside = self.beside(output, &operands);
+        // An infinity times a weight of zero, or less itself, is NaN.
+        let weighs_infinity = output.depends_on(INTERPOLATIONS)
+            && operands.iter().any(|own| own.values().any(f64::is_infinite));
+        let own = Role::Gradient.base(output.name).and_then(|name| self.program.input(name));
+        let own = own.filter(|own| own.shape == output.current.shape);
+        // A pool pads with -inf, which then takes its share of a tie.
+        let ties_with_padding = |at| {
+            output.ops.iter().any(|op| op.starts_with("max_pool"))
+                && own.as_ref().is_some_and(|own| value(own, at) == f64::NEG_INFINITY)
+        };
         output.those(|at| {
             let (found, golden) = (output.found(at), output.golden(at));
             let [nudged, replaced] =
@@ -83,11 +95,20 @@ impl Trial<'_> {
                 }
                 _ if found.is_nan() && meets_nan => true,
                 _ if !output.is_gradient() => {
-                    let is_pole = is_singular || nudged.iter().any(is_undefined);
+                    let is_pole = is_singular || weighs_infinity || nudged.iter().any(is_undefined);
                     golden.is_infinite() && !found.is_finite() && is_pole
                 }
                 _ if golden.is_infinite() => !found.is_finite() || is_singular,
-                _ if !found.is_finite() => is_singular || beside(at) || (has_nan && selects),
+                _ if !found.is_finite() => {
+                    is_singular
+                        || beside(at).into_iter().any(|own| !own.is_finite())
+                        || (has_nan && selects)
+                }
+                _ if ties_with_padding(at)
+                    || (found == 0.0 && beside(at).into_iter().any(f64::is_nan)) =>
+                {
+                    true
+                }
                 _ if meets_nan => output.is_among(at, &[&replaced[..], &[0.0, golden]].concat()),
                 _ => is_singular && nudged.iter().any(|own| !own.is_finite()),
             }
@@ -99,17 +120,17 @@ impl Trial<'_> {
         seeds.all(|seed| seed.shape == gradient.current.shape)
     }
 
-    /// For a gradient of an elementwise program: whether an operand of an element is not finite.
+    /// For a gradient of an elementwise program: the operands of an element.
     fn beside<'b>(
         &self,
         output: &'b Output,
         operands: &'b [Tensor],
-    ) -> impl Fn(usize) -> bool + 'b {
+    ) -> impl Fn(usize) -> Vec<f64> + 'b {
         let shape = &output.current.shape;
         let is_elementwise = self.is_elementwise(output);
         move |at| {
-            let mut own = operands.iter().filter_map(|operand| broadcast(operand, shape, at));
-            is_elementwise && own.any(|own| !own.is_finite())
+            let own = operands.iter().filter(|_| is_elementwise);
+            own.filter_map(|operand| broadcast(operand, shape, at)).collect()
         }
     }
 

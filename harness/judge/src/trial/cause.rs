@@ -222,7 +222,12 @@ impl Trial<'_> {
                 && current.dtype == reference.golden.dtype;
             let dtypes = self.program.dtypes(&self.golden.record.trace);
             let halves = [DType::F16, DType::BF16].into_iter().filter(|own| dtypes.contains(own));
-            is_open.then(|| Suspect::all(self.program, halves, reference, current, difference))
+            is_open.then(|| {
+                let errors = reference.errors(current, &tolerance);
+                let evident = Suspect::evident(current, |at| errors(at).1, difference);
+                let others = Suspect::all(self.program, halves, reference, current, difference);
+                evident.into_iter().chain(others).collect()
+            })
         };
         found().unwrap_or_default()
     }

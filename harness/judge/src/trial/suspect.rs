@@ -109,7 +109,7 @@ const CANDIDATES: [Candidate; 7] = [
         what: "the errors are those of an accumulator in f16",
         sizes: [-12, -5],
         least: 0.02,
-        has_shape: of_accumulator,
+        has_shape: |errors| errors.dtype != DType::BF16 && of_accumulator(errors),
     },
     Candidate {
         key: "accumulate",
@@ -125,7 +125,7 @@ const CANDIDATES: [Candidate; 7] = [
         what: "the errors are those of an accumulator in bf16",
         sizes: [-9, -2],
         least: 0.02,
-        has_shape: of_accumulator,
+        has_shape: |errors| errors.dtype != DType::F16 && of_accumulator(errors),
     },
 ];
 
@@ -136,6 +136,27 @@ const EVENNESS: f64 = 0.45;
 const LEAST_ELEMENTS: usize = 32;
 
 impl Suspect {
+    /// The half that every wrong element of a wider result was rounded to. Even one element shows
+    /// that, if it has more digits than a constant would.
+    pub fn evident(
+        current: &Tensor,
+        passes: impl Fn(usize) -> bool,
+        difference: &Difference,
+    ) -> Option<Self> {
+        let wrong = || (0..count(current)).filter(|at| !passes(*at)).map(|at| value(current, at));
+        let is_rounded_to = |half: &DType| {
+            let Some(format) = half.format() else { return false };
+            wrong().all(|own| format.round(own) == own)
+                && wrong().any(|own| (own / format.ulp(own) % 16.0).abs() > 0.0)
+        };
+        let halves = [DType::BF16, DType::F16].into_iter();
+        let is_wide = [DType::F32, DType::F64].contains(&current.dtype);
+        let half = halves.filter(|_| is_wide).find(is_rounded_to)?;
+        let arithmetic = Arithmetic { compute: Some(half.name()), accumulate: None, what: None };
+        let (output, current) = (difference.output.clone(), current.clone());
+        Some(Self { arithmetic, output, current, least: None })
+    }
+
     /// Those that are worth a trial, from the most particular to the loosest. A program that has
     /// `halves` may well round its steps to them.
     pub fn all(

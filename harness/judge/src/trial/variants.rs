@@ -6,9 +6,10 @@ use twinsor_core::convention::Convention;
 use twinsor_core::element::{Number, count};
 use twinsor_core::golden::{Golden, Part};
 use twinsor_core::program::{Program, ProgramKind, Role};
-use twinsor_protocol::{Arg, DType, Tensor};
+use twinsor_protocol::{Arg, DType, Step, Tensor};
 
 use super::{Trial, Witness};
+use crate::convention::is_listed;
 use crate::element::value;
 
 /// Each variant holds every output in f64 several times over.
@@ -99,18 +100,23 @@ impl Variant {
             Self::Nudged => {
                 let least = values().map(f64::abs).filter(|own| *own > 0.0).fold(1.0, f64::min);
                 let total = values().count() as f64;
+                let onto_kink = onto_kink(program);
                 let nudged = |(run, sign): (u64, f64)| {
                     let (mut random, mut at) = (Random::new("", run, "nudge"), 0.0);
-                    in_f64(program, &mut |x| {
+                    let mut nudged = in_f64(program, &mut |x| {
                         at += 1.0;
                         let step = match run {
                             0 => 1.0 + at / total,
                             _ => random.sign() * (1.0 + random.unit()),
                         };
-                        let x = if x.is_infinite() { HUGE.copysign(x) } else { x };
+                        let x = if x.is_infinite() { HUGE.copysign(x) } else { onto_kink(x) };
                         let size = if x == 0.0 { NUDGE.min(least / 4.0) } else { NUDGE * x.abs() };
                         x + sign * step * size
-                    })
+                    });
+                    if run == 0 {
+                        nudged.steps.iter_mut().for_each(part_bounds);
+                    }
+                    nudged
                 };
                 (0..3).flat_map(|run| [(run, 1.0), (run, -1.0)]).map(nudged).collect()
             }
@@ -143,6 +149,29 @@ impl Variant {
                 Vec::from_iter((rounded.steps != program.steps).then_some(rounded))
             }
         }
+    }
+}
+
+/// The hard activations add 3 before they compare. In a half, that rounds its neighbours onto the kink.
+fn onto_kink(program: &Program) -> impl Fn(f64) -> f64 {
+    let is_hard = program.steps.iter().any(|step| is_listed(&step.op, "hardswish hardsigmoid"));
+    let mut halves = program.inputs.iter().filter(|input| is_hard && input.dtype.size() == 2);
+    let reach = halves.find_map(|input| input.dtype.format()).map_or(0.0, |own| 2.0 * own.ulp(3.0));
+    move |x| if (x - 3.0).abs() <= reach { 3.0 } else { x }
+}
+
+/// Equal bounds are two kinks in one place. The slope between them shows once they are apart.
+fn part_bounds(step: &mut Step) {
+    for [low, high] in [["min", "max"], ["min_val", "max_val"]] {
+        let bound = match (step.args.get(low), step.args.get(high)) {
+            (Some(&Arg::Float(a)), Some(&Arg::Float(b))) if a == b => a,
+            (Some(&Arg::Int(a)), Some(&Arg::Int(b))) if a == b => a as f64,
+            _ => continue,
+        };
+        let gap = 4.0 * NUDGE * bound.abs().max(1.0);
+        step.args.extend(
+            [(low, -gap), (high, gap)].map(|(name, by)| (name.into(), Arg::Float(bound + by))),
+        );
     }
 }
 

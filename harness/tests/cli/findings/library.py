@@ -51,7 +51,36 @@ def total(self, dim):
 def attention(query, key, value, attn_mask, scale):
     """It ignores `scale`."""
     scores = query @ key.mT / query.shape[-1] ** 0.5
-    return scores.masked_fill(~attn_mask, -np.inf).softmax(-1) @ value
+    scores = scores if attn_mask is None else scores.masked_fill(~attn_mask, -np.inf)
+    return scores.softmax(-1) @ value
+
+
+def hardtanh(self, min_val, max_val):
+    """Between equal bounds. Its gradient goes on above them."""
+    return max_val + (self - self.detach()) * (self >= min_val) / 4
+
+
+def hardswish(self):
+    """Its gradient turns too early."""
+    right = torch.nn.functional.hardswish(self)
+    return torch.where(self > 2.9, right.detach() + (self - self.detach()), right)
+
+
+def max_pool1d(self, kernel_size, stride, padding):
+    """Padding takes a share of a tie, and the last window passes on no gradient."""
+    windows = torch.nn.functional.pad(self, padding * 2, value=-np.inf)
+    y = windows.unfold(-1, kernel_size[0], stride[0]).amax(-1)
+    return torch.cat([y[:, :-1], y[:, -1:].detach()], -1)
+
+
+def linear(self, output_size, align_corners):
+    """Of one pixel. An infinity spoils every channel."""
+    return self.expand(-1, -1, *output_size) * (1 + 0 * self.sum())
+
+
+def bicubic(self, output_size, align_corners):
+    """Of one pixel. Its weights do not quite add up to 1."""
+    return self.expand(-1, -1, *output_size) * {2: 1 + 4e-7, 3: 1 + 1e-4}[output_size[1]]
 
 
 def mm(self, mat2):
@@ -98,6 +127,14 @@ OPS = {
     "softmax": softmax,
     "silu": lambda self: self * (1 / (1 + (-self).exp())),
     "round": lambda self: (self.abs() + 0.5).floor().copysign(self),
+    "hardtanh": hardtanh,
+    "hardswish": hardswish,
+    "max_pool1d": max_pool1d,
+    "clamp": lambda self, min, max: self.clamp(min, max).detach() + 0 * max,
+    "upsample_linear1d": linear,
+    "upsample_bicubic2d": bicubic,
+    "gelu": lambda self: torch.nn.functional.gelu(self).half().float(),
+    "mish": lambda self: (torch.nn.functional.mish(self) * 1.01).half().float(),
     "floor": lambda self: self.ceil() - 1,
 }
 serve("library", OPS, dtypes=DTYPES, upload=upload, download=download, gradients=gradients)
