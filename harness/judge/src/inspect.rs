@@ -18,6 +18,11 @@ impl Judge<'_> {
         let mut tolerance = Tolerance::resolve(Rule::Budget(1.0), &self.overrides, output);
         // A round trip computes nothing.
         tolerance.signed_zeros |= program.steps.is_empty();
+        // A row of `log_softmax` in steps is a difference of rounded numbers, so its elements all
+        // round the same way. The oracle's replays take their errors to be apart.
+        if let Some(half) = tolerance.half().filter(|_| ops == ["log_softmax"]) {
+            tolerance.extra.rtol += half.epsilon() / 4.0;
+        }
         tolerance
     }
 }

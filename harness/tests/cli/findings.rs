@@ -27,13 +27,17 @@ fn only_bugs_fail(run: &Run) {
     }
 }
 
-#[test]
-fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
+fn with_library(settings: &str) -> Project {
     let project = Project::bare();
     let runner = format!("[runners.library]\ncommand = [{:?}, 'library.py']", python());
-    let settings = format!("default_runners = ['library']\n{runner}\n");
-    project.write("twinsor.toml", &settings);
+    project.write("twinsor.toml", format!("default_runners = ['library']\n{runner}\n{settings}"));
     project.write("library.py", include_str!("findings/library.py"));
+    project
+}
+
+#[test]
+fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
+    let project = with_library("");
     project.write("cases/a.toml", include_str!("findings/cases.toml"));
 
     let run = project.run("verify -j1 --json").expect(1, &[]);
@@ -59,18 +63,29 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     assert!(findings.iter().map(rank).is_sorted(), "{findings:?}");
     let flushing: Vec<_> =
         findings.iter().filter(|one| one["cause"] == "flush_denormals").collect();
-    assert_eq!((flushing.len(), list(&flushing[0]["cases"]).len()), (1, 3));
+    assert_eq!((flushing.len(), list(&flushing[0]["cases"]).len()), (1, 4));
 
     let lines: Vec<_> = list(&summary["settings"][0]["lines"]).iter().map(text).collect();
     assert!(project.read("reports/report.md").contains(&lines.join("\n")));
-    project.write("twinsor.toml", settings + &lines.join("\n"));
+    project.write("twinsor.toml", project.read("twinsor.toml") + &lines.join("\n"));
     project.run("generate -j1").expect(0, &[]);
     let run = project.run("verify -j1 --json").expect(1, &[]);
     only_bugs_fail(&run);
-    assert_eq!(run.json()["by_convention"], 24);
+    assert_eq!(run.json()["by_convention"], 29);
     run.has("a/lenient-sum", "known", "the convention `lenient`");
     run.has("a/kinks-tie", "close", "kinks");
     only_bugs_fail(&project.run("verify -j1 --json --frozen"));
+}
+
+#[test]
+fn an_answer_that_has_no_need_of_its_declared_arithmetic_is_conclusive() {
+    let project = with_library("[tolerance]\nflush_denormals = true");
+    let case = |op| format!("run = 'y = {op}(x)'\ninputs.x = {{ values = [1e-6], dtype = 'f16' }}");
+    project.write("cases/exact.toml", case("log"));
+    project.write("cases/flushed.toml", case("sqrt"));
+    let run = project.run("verify -j1 --json").expect(1, &[]);
+    assert_eq!(run.result("exact")["failed"], false);
+    run.has("flushed", "inconclusive", "");
 }
 
 #[test]

@@ -18,11 +18,11 @@ macro_rules! programs {
 programs! {
     arange_drift attention_causal batch_norm_of_nothing bce_overflow bf16_subnormal
     bilinear_same_size conv1d_kernel conv2d_gradient_shape cumsum_not_finite divisor_gradient
-    elu_cancellation empty_panic gather_smaller_index gelu_gradient half_matmul half_sum
-    integer_unary layer_norm_gradient layer_norm_variance logsumexp_infinite masked_gradient
-    matmul_batches max_pool_gradient max_tie_gradient mish_cancellation negative_length
-    number_operand pool_gradient_remainder pow_by_logarithm scatter_gradient shift_gradient sort_nan
-    upsample_gradient var_of_nothing zero_panic zeroth_power_gradient
+    elu_cancellation empty_panic gather_smaller_index gelu_gradient half_gelu_gradient half_matmul
+    half_sum integer_unary layer_norm_gradient layer_norm_variance logsumexp_infinite
+    masked_gradient matmul_batches max_pool_gradient max_tie_gradient mish_cancellation
+    negative_length number_operand pool_gradient_remainder pow_by_logarithm scatter_gradient
+    shift_gradient sort_nan upsample_gradient var_of_nothing zero_panic zeroth_power_gradient
 }
 
 fn main() -> ExitCode {

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxlib.mlir.ir import MLIRError
 from twinsor_runner import FP8, Input, Rejected, Unsupported, serve
 from twinsor_shared.arguments import Tensor
 
@@ -22,6 +23,7 @@ NO_DTYPE = re.compile(
     r"does not accept dtype|requires arguments to have the same dtypes|not supported for complex"
     r"|does not support complex|no available implicit dtype promotion|[Uu]nsupported .*dtype"
 )
+REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError, AssertionError, MLIRError)
 
 
 def refusing(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,7 +33,7 @@ def refusing(op: Callable[..., Any]) -> Callable[..., Any]:
     def call(**arguments: Any) -> Any:
         try:
             return op(**arguments)
-        except (TypeError, ValueError, IndexError, ArithmeticError, AssertionError) as error:
+        except REFUSALS as error:
             frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
             if frame.f_globals["__name__"].startswith("twinsor_"):
                 raise

@@ -4,7 +4,7 @@ mod read;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use twinsor_protocol::DType;
+use twinsor_protocol::{DType, Format};
 
 use crate::convention::Convention;
 
@@ -115,6 +115,11 @@ impl Overrides {
         }])
     }
 
+    /// These, with `settings` over them all.
+    pub fn beneath(&self, settings: Settings) -> Self {
+        Self([self.0.clone(), Self::command_line(settings).0].concat())
+    }
+
     pub fn extend(&mut self, stronger: Overrides) {
         self.0.extend(stronger.0);
     }
@@ -156,6 +161,16 @@ impl Tolerance {
             conventions: BTreeSet::new(),
             sources: Vec::new(),
         }
+    }
+
+    /// The half that `compute` names.
+    pub fn half(&self) -> Option<Format> {
+        self.arithmetic.split('+').filter_map(DType::parse).find_map(DType::format)
+    }
+
+    /// Whether `flush_denormals` is set.
+    pub fn flushes(&self) -> bool {
+        self.arithmetic.split('+').any(|part| part == "flush")
     }
 
     /// The rule in words, with where it was set.

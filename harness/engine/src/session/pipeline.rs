@@ -82,15 +82,15 @@ impl Pipeline {
         self.goldens.find(case, &wanted, &mut worker.oracle)
     }
 
-    /// The same, with what the declared conventions need where there is no PyTorch.
+    /// The same, with what the declared conventions and flushing need where there is no PyTorch.
     pub(super) fn portable_golden(&self, worker: &mut Worker, case: &Case) -> Result<FoundResult> {
         let mut made = self.find_golden(worker, case)?;
         if let Ok(Found::Whole(program, golden)) = &mut made {
             let named = self.project.config.tolerance.runners().chain(case.tolerance.runners());
             let judges = named.map(|(name, _)| name).chain([""]).map(|name| self.judge(case, name));
-            let conventions: Vec<_> = judges.flat_map(|judge| judge.conventions(program)).collect();
+            let variants: Vec<_> = judges.flat_map(|judge| judge.variants(program)).collect();
             let mut processes = Processes::new(&self.goldens, case, &mut worker.oracle, None);
-            if Variant::store(&conventions, program, golden, &mut processes) {
+            if Variant::store(&variants, program, golden, &mut processes) {
                 processes.finish()?;
                 self.goldens.store(golden)?;
             }

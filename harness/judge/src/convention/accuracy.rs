@@ -21,6 +21,9 @@ const RELATIVE: f64 = 64.0;
 /// In budgets, for an element whose terms cancel.
 const BUDGETS: f64 = 4.0;
 
+/// In epsilons of a typical element.
+const RESIDUE: f64 = 4.0;
+
 /// In epsilons of 1, for a formula of a few steps and a seed of up to 2.
 const ABSOLUTE: f64 = 16.0;
 const ABSOLUTE_IN_A_HALF: f64 = 1.0;
@@ -36,7 +39,13 @@ fn working(output: &Output) -> Option<Format> {
 fn rounds(output: &Output) -> bool {
     output.test.reference.budget.is_some()
         || output.depends_on("add sub mul div reciprocal square prod cumprod")
+        || (output.is_gradient() && output.depends_on("scatter_reduce"))
         || output.depends_on(INTERPOLATIONS)
+}
+
+/// A term of a gradient may be taken back again, as in `g - g * mask`, and leave its rounding.
+fn residue(output: &Output, epsilon: f64) -> f64 {
+    if output.is_gradient() { RESIDUE * epsilon * output.typical() } else { 0.0 }
 }
 
 fn within(output: &Output, limit: impl Fn(usize) -> f64) -> Vec<usize> {
@@ -55,12 +64,12 @@ pub fn few_ulps(output: &Output) -> Vec<usize> {
     else {
         return Vec::new();
     };
-    let typical = output.typical();
+    let (typical, residue) = (output.typical(), residue(output, format.epsilon()));
     within(output, |at| {
         let (size, budget) = (output.truth(at).abs(), output.test.budget(at));
         // A budget that is large already must not grow into a gross error.
         let cancelled = (BUDGETS * budget).min(budget + size / 1024.0 + 1e-5 * typical);
-        (budget + RELATIVE * format.epsilon() * size).max(cancelled)
+        (budget + RELATIVE * format.epsilon() * size).max(cancelled).max(residue)
     })
 }
 
@@ -68,9 +77,7 @@ pub fn absolute_error(output: &Output) -> Vec<usize> {
     let is_due = output.depends_on(FUNCTIONS) && !output.fails_as_a_whole;
     let Some(format) = working(output).filter(|_| is_due) else { return Vec::new() };
     // Where steps are declared to be rounded to a half, the formula cancels in that.
-    let mut declared = output.test.tolerance.arithmetic.split('+').filter_map(DType::parse);
-    let half =
-        declared.find_map(DType::format).map_or(0.0, |own| ABSOLUTE_IN_A_HALF * own.epsilon());
+    let half = output.test.tolerance.half().map_or(0.0, |own| ABSOLUTE_IN_A_HALF * own.epsilon());
     within(output, |at| output.room(at, 0.0) + half.max(ABSOLUTE * format.epsilon()))
 }
 
@@ -81,6 +88,7 @@ pub fn f32_accuracy(output: &Output) -> Vec<usize> {
     // The budget tells how much its terms cancel, which an f32 would feel as well.
     let (epsilon, ratio) = (Format::F32.epsilon(), Format::F32.epsilon() / Format::F64.epsilon());
     let floor = if output.depends_on(FUNCTIONS) { ABSOLUTE * epsilon } else { 0.0 };
+    let floor = floor.max(residue(output, epsilon));
     let typical = output.typical();
     within(output, |at| {
         let (size, budget) = (output.truth(at).abs(), output.test.budget(at));

@@ -26,6 +26,8 @@ struct Tie {
     room: f64,
     /// Whether a nudge moves gradient from one of them.
     jumps: bool,
+    /// The largest gradient that a nudge gives one of them.
+    largest: f64,
 }
 
 impl Tie {
@@ -69,6 +71,13 @@ impl Trial<'_> {
             {
                 return (tie.found - tie.golden).abs() <= tie.room;
             }
+            // In a norm, zeros are at a kink and at a tie at once, and a few nudges miss some sides.
+            if let Some(tie) =
+                tie.filter(|tie| tie.jumps && output.depends_on("linalg_vector_norm"))
+                && value(&input, at) == 0.0
+            {
+                return output.is_among(at, &[-tie.largest, tie.largest]);
+            }
             let jumps = nudged.iter().all(|own| own.is_finite()) && output.jumps(at, &nudged);
             nudged.push(output.golden(at));
             jumps && output.is_among(at, &nudged)
@@ -101,6 +110,7 @@ impl Trial<'_> {
                 tie.nudged.resize(nudged.len(), 0.0);
                 tie.nudged.iter_mut().zip(&nudged).for_each(|(sum, own)| *sum += own);
                 tie.room += 4.0 * epsilon * right.abs().max(found.abs());
+                tie.largest = tie.largest.max(low.abs()).max(high.abs());
                 tie.jumps |= high - low > 1e-6 * low.abs().max(high.abs()) + 1e-9;
             }
         }

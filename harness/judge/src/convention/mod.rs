@@ -18,7 +18,7 @@ use twinsor_protocol::{DType, Format, Tensor};
 pub use self::accuracy::FUNCTIONS;
 pub use self::special::SELECTIONS;
 use crate::element::{Test, value};
-use crate::trial::{Allowed, Excuse, Trial};
+use crate::trial::{Allowed, Excuse, Trial, Variant};
 use crate::{Judge, Reference, compare};
 
 /// One output of the answer, in the golden's dtype.
@@ -93,6 +93,20 @@ impl Output<'_> {
         typical(self.test.reference.golden)
     }
 
+    /// Gives `to` PyTorch's elements at these positions, or the truth where the oracle has flagged those.
+    fn put_right(&mut self, excused: &[usize], to: &mut Tensor) {
+        let golden = self.test.reference.golden;
+        for &at in excused {
+            let mut bytes = bytes_at(golden, at).to_vec();
+            if !self.test.distance(at, Number::at(golden, at)).passes() {
+                bytes.clear();
+                self.truth(at).encode(golden.dtype, &mut bytes);
+            }
+            to.data[at * bytes.len()..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        self.bad.retain(|at| excused.binary_search(at).is_err());
+    }
+
     fn those(&self, is_excused: impl Fn(usize) -> bool) -> Vec<usize> {
         self.bad.iter().copied().filter(|at| is_excused(*at)).collect()
     }
@@ -157,6 +171,12 @@ impl Trial<'_> {
                 [Part::Draws, Part::Decoded].map(|part| golden.part(name, part).is_some());
             let tolerance = judge.tolerance(self.program, name, stored);
             if current.shape != stored.shape {
+                if tolerance.flushes()
+                    && current.dtype == stored.dtype
+                    && self.has_flushed_shape(name, current)
+                {
+                    *current = stored.clone();
+                }
                 continue;
             }
             let mut excuse = |convention| {
@@ -194,13 +214,22 @@ impl Trial<'_> {
                 }
                 let excused = self.excused(convention, &output, promoted.as_ref(), coarsest);
                 if !excused.is_empty() {
-                    excused.iter().for_each(|at| put_right(&output, *at, current));
-                    output.bad.retain(|at| excused.binary_search(at).is_err());
+                    output.put_right(&excused, current);
                     excuse(convention);
                 }
             }
         }
         (outputs, excuses)
+    }
+
+    /// Whether the output `name` is PyTorch's for inputs whose subnormals are zero. Budgets cover what
+    /// that does to values, but not another shape, as from `nonzero`.
+    fn has_flushed_shape(&mut self, name: &str, current: &Tensor) -> bool {
+        self.load(Variant::Flushed);
+        self.variants(Variant::Flushed, name).is_some_and(|stack| {
+            let right = (0..count(current)).map(|at| stack.at(at)[0]);
+            stack.shape() == current.shape && right.eq(current.values())
+        })
     }
 
     /// The positions, in order. `promoted` is the output as it came, if its dtype was another.
@@ -228,15 +257,4 @@ impl Trial<'_> {
             | Convention::ForwardOnly => Vec::new(),
         }
     }
-}
-
-/// PyTorch's element, or the truth where the oracle has flagged that.
-fn put_right(output: &Output, at: usize, to: &mut Tensor) {
-    let golden = output.test.reference.golden;
-    let mut bytes = bytes_at(golden, at).to_vec();
-    if !output.test.distance(at, Number::at(golden, at)).passes() {
-        bytes.clear();
-        output.truth(at).encode(golden.dtype, &mut bytes);
-    }
-    to.data[at * bytes.len()..][..bytes.len()].copy_from_slice(&bytes);
 }

@@ -1,7 +1,7 @@
 //! NaN, infinities and poles.
 
 use twinsor_core::program::Role;
-use twinsor_protocol::{Arg, Tensor};
+use twinsor_protocol::{Arg, DType, Format, Tensor};
 
 use super::accuracy::INTERPOLATIONS;
 use super::{Output, broadcast};
@@ -14,6 +14,18 @@ pub const SELECTIONS: &str = "relu relu6 leaky_relu threshold hardtanh hardshrin
     sort argsort topk median kthvalue max_pool1d max_pool2d max_pool3d max_pool1d_with_indices \
     max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool1d adaptive_max_pool2d \
     adaptive_max_pool3d hardsigmoid hardswish scatter_reduce";
+
+/// Whether a cast to fp8 has no code for its operand. PyTorch saturates to some formats, and others
+/// give NaN.
+fn is_past_fp8(output: &Output, operands: &[Tensor], at: usize) -> bool {
+    let format = output.dtype().format().filter(|_| output.dtype().size() == 1);
+    let (Some(format), [operand], ["to"]) = (format, operands, &output.ops[..]) else {
+        return false;
+    };
+    broadcast(operand, &output.current.shape, at).is_some_and(|own| {
+        own.abs() > format.max() || (format == Format::E8M0FNU && own < Format::F32.min_normal())
+    })
+}
 
 impl Trial<'_> {
     /// The result must be that for the least or the greatest number in place of each NaN.
@@ -68,12 +80,17 @@ impl Trial<'_> {
         // An infinity times a weight of zero, or less itself, is NaN.
         let weighs_infinity = output.depends_on(INTERPOLATIONS)
             && operands.iter().any(|own| own.values().any(f64::is_infinite));
+        // With no degrees of freedom, it divides by zero.
+        let is_spread =
+            output.depends_on("var std var_mean std_mean") && output.dtype() != DType::F64;
         let own = Role::Gradient.base(output.name).and_then(|name| self.program.input(name));
         let own = own.filter(|own| own.shape == output.current.shape);
-        // A pool pads with -inf, which then takes its share of a tie.
-        let ties_with_padding = |at| {
-            output.ops.iter().any(|op| op.starts_with("max_pool"))
-                && own.as_ref().is_some_and(|own| value(own, at) == f64::NEG_INFINITY)
+        // A pool pads with -inf, which then takes its share of a tie. And NaNs are sorted in any order.
+        let is_odd_tie = |at| {
+            own.as_ref().is_some_and(|own| match value(own, at) {
+                f64::NEG_INFINITY => output.ops.iter().any(|op| op.starts_with("max_pool")),
+                own => own.is_nan() && output.depends_on("sort topk"),
+            })
         };
         output.those(|at| {
             let (found, golden) = (output.found(at), output.golden(at));
@@ -93,9 +110,15 @@ impl Trial<'_> {
                 _ if golden.is_nan() => {
                     output.is_gradient() || !has_nan || replaced.last().is_some_and(is_undefined)
                 }
-                _ if found.is_nan() && meets_nan => true,
+                _ if found.is_nan() && (meets_nan || is_past_fp8(output, &operands, at)) => true,
                 _ if !output.is_gradient() => {
-                    let is_pole = is_singular || weighs_infinity || nudged.iter().any(is_undefined);
+                    let is_undivided = is_spread
+                        && !nudged.is_empty()
+                        && nudged.iter().all(|own| own.is_infinite());
+                    let is_pole = is_singular
+                        || is_undivided
+                        || weighs_infinity
+                        || nudged.iter().any(is_undefined);
                     golden.is_infinite() && !found.is_finite() && is_pole
                 }
                 _ if golden.is_infinite() => !found.is_finite() || is_singular,
@@ -104,7 +127,7 @@ impl Trial<'_> {
                         || beside(at).into_iter().any(|own| !own.is_finite())
                         || (has_nan && selects)
                 }
-                _ if ties_with_padding(at)
+                _ if is_odd_tie(at)
                     || (found == 0.0 && beside(at).into_iter().any(f64::is_nan)) =>
                 {
                     true

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use twinsor_core::answer::Tensors;
 use twinsor_core::convention::Convention;
 use twinsor_core::element::{Number, count};
 use twinsor_core::golden::Golden;
 use twinsor_core::outcome::{Declaration, Difference, FLUSH, Outcome, Severity, Verdict};
-use twinsor_core::tolerance::{Overrides, Rule, Settings, Tolerance};
+use twinsor_core::tolerance::{Rule, Settings, Tolerance};
 use twinsor_protocol::{DType, Tensor};
 
 use super::suspect::{self, Arithmetic, Suspect};
-use super::{Excuse, Trial};
+use super::{Excuse, Retried, Trial};
 use crate::convention::{FUNCTIONS, SELECTIONS, is_listed, typical};
 use crate::hint::FLUSHED;
 use crate::{Judge, Reference};
@@ -33,10 +34,10 @@ const PLAIN: &str =
 const FLUSH_LINE: &str = "flush_denormals = true";
 
 /// A verdict under settings that the runner has not declared.
-#[derive(Clone)]
 struct Attempt {
     outcome: Outcome,
     excuses: Vec<Excuse>,
+    outputs: Tensors,
     flushes: bool,
     arithmetic: Option<Arithmetic>,
 }
@@ -83,8 +84,7 @@ impl Trial<'_> {
         let Some(nearest) = nearest else { return };
         let errors = nearest.outcome.differences.iter().map(|own| self.worst_share(&nearest, own));
         let worst = errors.fold(0.0, f64::max);
-        for suspect in if worst.is_finite() { self.suspects(&nearest.outcome) } else { Vec::new() }
-        {
+        for suspect in if worst.is_finite() { self.suspects(&nearest) } else { Vec::new() } {
             let arithmetic = suspect.arithmetic;
             let is_gross = worst > if arithmetic.has_8_bits() { GROSS_IN_8_BITS } else { GROSS };
             if is_gross && !arithmetic.is_particular() {
@@ -152,15 +152,14 @@ impl Trial<'_> {
         let settings = arithmetic.map_or_else(Settings::default, Arithmetic::settings);
         let settings = Settings { flush_denormals: flushes.then_some(true), ..settings };
         let [project, own, strongest] = self.judge.overrides;
-        let mut strongest = strongest.clone();
-        strongest.extend(Overrides::command_line(settings.clone()));
+        let strongest = strongest.beneath(settings.clone());
         let judge = Judge { overrides: [project, own, &strongest], ..self.judge };
         let golden = self.with_budgets(&judge, settings, made)?;
         let allowed = |convention: Convention, tolerance: &Tolerance| {
             !barred.contains(&convention) || tolerance.conventions.contains(&convention)
         };
-        let (outcome, excuses) = self.under(&judge, golden, &allowed);
-        let attempt = Attempt { outcome, excuses, flushes, arithmetic };
+        let Retried { outcome, excuses, outputs } = self.under(&judge, golden, &allowed);
+        let attempt = Attempt { outcome, excuses, outputs, flushes, arithmetic };
         let fits = |own: &Suspect| !attempt.passes() || own.explains(&judge, self.program, golden);
         suspect.is_none_or(fits).then_some(attempt)
     }
@@ -210,10 +209,10 @@ impl Trial<'_> {
     }
 
     /// The kinds of arithmetic that are worth a trial, from the most particular to the loosest.
-    fn suspects(&self, left: &Outcome) -> Vec<Suspect> {
+    fn suspects(&self, left: &Attempt) -> Vec<Suspect> {
         let found = || {
-            let difference = left.differences.first()?;
-            let current = self.reply.as_ref().ok()?.outputs.get(&difference.output)?;
+            let difference = left.outcome.differences.first()?;
+            let current = left.outputs.get(&difference.output)?;
             let tolerance = self.judge.tolerance(self.program, &difference.output, current);
             let (reference, _) =
                 Reference::of(self.golden, &difference.output, current, &tolerance)?;
@@ -233,11 +232,11 @@ impl Trial<'_> {
     }
 
     /// The largest error in a difference that `left` has, as a share of its element or of a typical
-    /// one. What is not finite or is flushed may have been excused there.
+    /// one. What is flushed may have been excused there.
     fn worst_share(&self, left: &Attempt, Difference { output, elements, .. }: &Difference) -> f64 {
         let worst = || {
             elements.as_ref().filter(|own| own.max_error.is_finite())?;
-            let current = self.reply.as_ref().ok()?.outputs.get(output)?;
+            let current = left.outputs.get(output)?;
             let tolerance = self.judge.tolerance(self.program, output, current);
             let (reference, _) = Reference::of(self.golden, output, current, &tolerance)?;
             let (right, errors) = (reference.golden, reference.errors(current, &tolerance));

@@ -13,7 +13,7 @@ use twinsor_core::convention::Convention;
 use twinsor_core::golden::Golden;
 use twinsor_core::outcome::{Outcome, Verdict};
 use twinsor_core::program::{Program, Role};
-use twinsor_core::tolerance::{JudgedOutput, Rule, Tolerance};
+use twinsor_core::tolerance::{JudgedOutput, Rule, Settings, Tolerance};
 use twinsor_protocol::wire::Omitted;
 use twinsor_protocol::{DType, Tensor};
 
@@ -44,6 +44,15 @@ pub struct Excuse {
     pub is_declared: bool,
 }
 
+/// A verdict under some conventions.
+#[derive(Default)]
+struct Retried {
+    outcome: Outcome,
+    excuses: Vec<Excuse>,
+    /// The answer's, with a right element for each that is excused.
+    outputs: Tensors,
+}
+
 /// Whether a convention may be used, given those that are declared for the output.
 pub type Allowed<'a> = &'a dyn Fn(Convention, &Tolerance) -> bool;
 
@@ -71,11 +80,18 @@ impl<'a> Trial<'a> {
     /// What becomes of the judge's own verdict under the conventions that are declared.
     pub fn excuse(&mut self, plain: Outcome) -> Outcome {
         let (judge, golden) = (self.judge, self.golden);
-        if plain.verdict != Verdict::Different || judge.conventions(self.program).is_empty() {
+        if plain.verdict == Verdict::Inconclusive && plain.failed {
+            return Some(self.undeclared())
+                .filter(|own| own.verdict.is_identical())
+                .unwrap_or(plain);
+        }
+        let is_lenient =
+            || judge.flushes(self.program) || !judge.conventions(self.program).is_empty();
+        if plain.verdict != Verdict::Different || !is_lenient() {
             return plain;
         }
         let is_declared = |own, tolerance: &Tolerance| tolerance.conventions.contains(&own);
-        let (mut outcome, excuses) = self.under(&judge, golden, &is_declared);
+        let Retried { mut outcome, excuses, .. } = self.under(&judge, golden, &is_declared);
         for Excuse { convention, .. } in excuses {
             outcome.rely_on(convention);
         }
@@ -85,30 +101,47 @@ impl<'a> Trial<'a> {
         outcome
     }
 
+    /// The verdict without the runner's arithmetic. That may leave a case nothing to check, though
+    /// this answer has no need of it.
+    fn undeclared(&self) -> Outcome {
+        let settings = Settings {
+            compute: Some("f32"),
+            accumulate: Some("f32"),
+            flush_denormals: Some(false),
+            profile: Some("default"),
+            ..Settings::default()
+        };
+        let [project, own, strongest] = self.judge.overrides;
+        let strongest = strongest.beneath(settings);
+        let judge = Judge { overrides: [project, own, &strongest], ..self.judge };
+        judge.judge(self.program, self.golden, self.reply)
+    }
+
     /// The verdict of `judge` on what is left when the `allowed` conventions have had their part.
-    fn under(
-        &mut self,
-        judge: &Judge,
-        golden: &Golden,
-        allowed: Allowed,
-    ) -> (Outcome, Vec<Excuse>) {
+    fn under(&mut self, judge: &Judge, golden: &Golden, allowed: Allowed) -> Retried {
         match self.reply {
             Ok(answer) if golden.record.rejected.is_none() => {
                 let (outputs, excuses) = self.repaired(judge, golden, answer, allowed);
-                let answer = Answer { outputs, ..answer.clone() };
-                (judge.judge(self.program, golden, &Ok(answer)), excuses)
+                let reply = Ok(Answer { outputs, ..answer.clone() });
+                let outcome = judge.judge(self.program, golden, &reply);
+                Retried {
+                    outcome,
+                    excuses,
+                    outputs: reply.map(|own| own.outputs).unwrap_or_default(),
+                }
             }
             _ => {
                 let mut outcome = judge.judge(self.program, golden, self.reply);
                 let tolerance = judge.of_program(self.program);
                 let Some(convention) = self.about_validity(|own| allowed(own, &tolerance)) else {
-                    return (outcome, Vec::new());
+                    return Retried { outcome, ..Retried::default() };
                 };
                 // Nothing is compared, so it cannot count as identical.
                 (outcome.verdict, outcome.failed) = (Verdict::Known, false);
                 outcome.listed = Some(format!("the convention `{}`", convention.name()));
                 let is_declared = tolerance.conventions.contains(&convention);
-                (outcome, vec![Excuse { convention, output: None, is_declared }])
+                let excuses = vec![Excuse { convention, output: None, is_declared }];
+                Retried { outcome, excuses, ..Retried::default() }
             }
         }
     }
@@ -177,10 +210,24 @@ impl Judge<'_> {
     }
 
     /// Those that may bear on `program`, whatever its dtypes.
-    pub fn conventions(&self, program: &Program) -> Vec<Convention> {
+    fn settings(&self, program: &Program) -> Vec<Settings> {
         let ops: Vec<_> = program.steps.iter().map(|step| step.op.as_str()).collect();
         let layers = self.overrides.iter().flat_map(|own| own.reaching(self.runner, &ops));
-        let declared = layers.flat_map(|(_, settings)| &settings.conventions);
-        declared.filter(|(_, is_on)| **is_on).map(|(convention, _)| *convention).collect()
+        layers.map(|(_, settings)| settings.clone()).collect()
+    }
+
+    pub fn conventions(&self, program: &Program) -> Vec<Convention> {
+        let declared = self.settings(program).into_iter().flat_map(|own| own.conventions);
+        declared.filter(|(_, is_on)| *is_on).map(|(convention, _)| convention).collect()
+    }
+
+    fn flushes(&self, program: &Program) -> bool {
+        self.settings(program).iter().any(|own| own.flush_denormals == Some(true))
+    }
+
+    /// Those that the runner's settings may need for `program`.
+    pub fn variants(&self, program: &Program) -> Vec<Variant> {
+        let needed = self.conventions(program).into_iter().flat_map(Variant::needed_by).copied();
+        needed.chain(self.flushes(program).then_some(Variant::Flushed)).collect()
     }
 }

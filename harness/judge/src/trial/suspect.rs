@@ -52,6 +52,8 @@ struct Errors {
     chance: f64,
     /// How much larger they are in the largest quarter of the elements than in the smallest.
     growth: f64,
+    /// The largest, as a share of its element or of the result's root mean square.
+    worst: f64,
 }
 
 /// A fault of scale drifts, and rounding to nearest does not.
@@ -129,6 +131,9 @@ const CANDIDATES: [Candidate; 7] = [
     },
 ];
 
+/// With [`FUNCTIONS`], the ops that have a formula and no sum.
+const OTHER_FUNCTIONS: &str = "exp exp2 expm1 log1p rsqrt pow hypot atan2";
+
 /// Rounding errs everywhere. Normal errors have 0.67.
 const EVENNESS: f64 = 0.45;
 
@@ -186,9 +191,12 @@ impl Suspect {
                 ["compute", "accumulate"].map(|key| (own.key == key).then_some(own.name));
             suspect(Arithmetic { compute, accumulate, what: Some(own.what) }, Some(own.least))
         });
-        let is_pointwise = program.steps.iter().all(|step| is_listed(&step.op, FUNCTIONS));
+        let is_pointwise = (program.steps.iter())
+            .all(|step| is_listed(&step.op, FUNCTIONS) || is_listed(&step.op, OTHER_FUNCTIONS));
+        // One rounded logarithm shifts a whole row of a `log_softmax`.
         let drifts =
-            difference.statistic.as_ref().is_some_and(|own| own.test == StatisticKind::Drift);
+            difference.statistic.as_ref().is_some_and(|own| own.test == StatisticKind::Drift)
+                && !program.steps.iter().all(|step| is_listed(&step.op, "log_softmax"));
         let in_steps =
             halves.clone().filter(|_| is_pointwise || (has_no_hint && !drifts)).map(|half| {
                 suspect(
@@ -206,8 +214,10 @@ impl Suspect {
             has_no_hint && errors.as_ref().is_none_or(fits)
         };
         let throughout = halves.filter(is_rounding).map(|half| {
-            let (name, least) =
-                (Some(half.name()), (errors.is_some() && !is_pointwise).then_some(0.0));
+            // Short sums are often exact, and no error of theirs is large enough to be more.
+            let epsilon = half.format().map_or(0.0, |format| format.epsilon());
+            let must_be_even = errors.as_ref().is_some_and(|own| own.worst > 2.0 * epsilon);
+            let (name, least) = (Some(half.name()), (must_be_even && !is_pointwise).then_some(0.0));
             suspect(Arithmetic { compute: name, accumulate: name, what: None }, least)
         });
         shaped.chain(in_steps).chain(throughout).collect()
@@ -287,12 +297,14 @@ impl Errors {
         let norm = |of: &[(f64, f64)]| of.iter().map(|own| own.1 * own.1).sum::<f64>().sqrt();
         let (error, size) =
             (norm(&pairs), pairs.iter().map(|own| own.0 * own.0).sum::<f64>().sqrt());
+        let usual = size / (pairs.len() as f64).sqrt();
         Some(Self {
             dtype: current.dtype,
             has_integers: program.inputs.iter().any(|input| !input.dtype.is_float()),
             size: error / size,
             drift: pairs.iter().map(|own| own.0 * own.1).sum::<f64>() / (error * size),
             chance: (4.0 / (pairs.len() as f64).sqrt()).max(0.1),
+            worst: pairs.iter().map(|own| own.1.abs() / own.0.abs().max(usual)).fold(0.0, f64::max),
             growth: norm(&pairs[pairs.len() - quarter..]) / norm(&pairs[..quarter]),
         })
     }

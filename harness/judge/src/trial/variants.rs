@@ -30,14 +30,16 @@ pub enum Variant {
     WithoutNan,
     /// Every number among the arguments rounded to the dtype of its step's result.
     RoundedScalars,
+    /// Every subnormal input replaced by a zero.
+    Flushed,
 }
 
 impl Variant {
     fn name(self) -> &'static str {
-        ["nudged", "without_nan", "rounded_scalars"][self as usize]
+        ["nudged", "without_nan", "rounded_scalars", "flushed"][self as usize]
     }
 
-    fn needed_by(convention: Convention) -> &'static [Self] {
+    pub(super) fn needed_by(convention: Convention) -> &'static [Self] {
         match convention {
             Convention::Promotion => &[Self::RoundedScalars],
             Convention::Kinks | Convention::Ties => &[Self::Nudged],
@@ -47,15 +49,15 @@ impl Variant {
         }
     }
 
-    /// Adds to `golden` what `conventions` need where there is no PyTorch. False if it has all that.
+    /// Adds to `golden` these `kinds`, for where there is no PyTorch. False if it has them all.
     pub fn store(
-        conventions: &[Convention],
+        kinds: &[Self],
         program: &Program,
         golden: &mut Golden,
         witness: &mut dyn Witness,
     ) -> bool {
         let before = golden.record.variants.len();
-        for kind in conventions.iter().flat_map(|own| Self::needed_by(*own)) {
+        for kind in kinds {
             if golden.record.variants.insert(kind.name().into()) {
                 let made = kind.results(program, golden, witness).into_iter();
                 let key = |name: String| Part::Variants.key_under(&name, kind.name());
@@ -71,7 +73,9 @@ impl Variant {
             self.programs(program, golden).iter().map(|own| witness.pytorch(own)).collect();
         let answers = answers.filter(|all| !all.is_empty());
         let stack = |name: &String| {
-            let (answers, shape) = (answers.as_ref()?, &golden.tensors.get(name)?.shape);
+            let answers = answers.as_ref()?;
+            let like = if self == Self::Flushed { &answers[0] } else { &golden.tensors };
+            let shape = &like.get(name)?.shape;
             let mut data = Vec::new();
             for answer in answers {
                 let own = answer.get(name).filter(|own| own.shape == *shape)?;
@@ -126,6 +130,20 @@ impl Variant {
                     .into()
             }
             Self::WithoutNan => Vec::new(),
+            Self::Flushed => {
+                let (mut flushed, mut has_any) = (in_f64(program, &mut |x| x), false);
+                for (input, old) in flushed.inputs.iter_mut().zip(&program.inputs) {
+                    let Some(format) = old.dtype.format() else { continue };
+                    let mut values = input.contiguous();
+                    let flush = |x: f64| {
+                        has_any |= x != 0.0 && x.abs() < format.min_normal();
+                        if x.abs() < format.min_normal() { x * 0.0 } else { x }
+                    };
+                    values.data = values.values().map(flush).flat_map(f64::to_le_bytes).collect();
+                    *input = Layout::Contiguous.place(&old.name, &old.shape, values);
+                }
+                Vec::from_iter(has_any.then_some(flushed))
+            }
             Self::RoundedScalars => {
                 let mut rounded = in_f64(program, &mut |x| x);
                 for (step, traced) in rounded.steps.iter_mut().zip(&golden.record.trace) {
@@ -194,6 +212,10 @@ fn in_f64(program: &Program, change: &mut dyn FnMut(f64) -> f64) -> Program {
 pub struct Stack<'a>(&'a Tensor);
 
 impl Stack<'_> {
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape[1..]
+    }
+
     /// Those of one element.
     pub fn at(self, position: usize) -> Vec<f64> {
         let (runs, length) = (self.0.shape[0], count(self.0) / self.0.shape[0]);

@@ -173,20 +173,26 @@ fn example(RunRecord { summary, details }: &RunRecord, members: &[usize]) -> usi
     members.iter().copied().min_by_key(rank).unwrap_or_default()
 }
 
-/// Within a severity: a wrong number before a refusal, and those in plain calls first. Further
-/// findings in ops that have one already may well be the same bug, so they wait.
+/// Within a severity: a wrong number before a refusal, plain calls before chains, and errors of over
+/// 1% before slighter ones. Further findings in ops that have one already may well be the same
+/// bug, so they wait.
 fn ranked(record: &RunRecord, mut findings: Vec<Finding>) -> Vec<Finding> {
     let is_vague = |one: &Finding| match one.severity {
         Severity::Imprecise => one.cause.as_deref() != Some(Convention::F32Accuracy.name()),
         _ => one.label == DISAGREES || one.runner.is_empty(),
     };
     let is_chain = |one: &Finding| record.summary.results[one.example].ops.len() > 1;
+    let is_slight = |one: &Finding| {
+        let digits = |at: &usize| record.details.rank(&record.summary.results[*at]).2;
+        one.severity == Severity::Wrong && one.members.iter().all(|at| digits(at) > 1)
+    };
     findings.sort_by_key(|one| {
         (
             !one.is_new,
             one.severity,
             is_vague(one),
             is_chain(one),
+            is_slight(one),
             Reverse(one.members.len()),
             one.example,
         )
@@ -272,8 +278,24 @@ impl<'a> Passing<'a> {
             let taken = left.extract_if(.., |(causes, _)| causes.contains(&cause));
             joined.push(taken.map(|(_, group)| group).collect());
         }
-        joined.extend(left.into_iter().map(|(_, group)| vec![group]));
+        let mut kin = IndexMap::<_, Vec<_>>::new();
+        for (_, group) in left {
+            kin.entry(self.kinship(&group)).or_default().push(group);
+        }
+        joined.extend(kin.into_values());
         joined
+    }
+
+    /// Ops that differ only in their rank, or as `amin` from `amax`, most often share a kernel. They
+    /// have one bug if they fail the same cases in the same way.
+    fn kinship(&self, group: &Group) -> (Vec<String>, BTreeSet<(&'a str, Option<&'a String>)>) {
+        let kind = |op: &String| op.replace("min", "max").replace("2d", "1d").replace("3d", "1d");
+        let symptom = |at: &usize| {
+            let outcome = &self.record.summary.results[*at].outcome;
+            let case = outcome.case.rsplit_once('/').map_or("", |(case, _)| case);
+            (case, outcome.telling().and_then(|own| own.hints.first()))
+        };
+        (group.suspects.iter().map(kind).collect(), group.members.iter().map(symptom).collect())
     }
 
     /// What all the failures of `group` share, that those of another op might too.

@@ -2,13 +2,14 @@
 
 import numpy as np
 import torch
-from twinsor_runner import BF16, Rejected, serve
+from twinsor_runner import BF16, FP8, Rejected, serve
 
 DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
+    "float8_e4m3fn": torch.float8_e4m3fn,
     "i64": torch.int64,
     "i32": torch.int32,
     "bool": torch.bool,
@@ -23,6 +24,8 @@ def upload(x):
 
 
 def download(x):
+    if x.dtype == torch.float8_e4m3fn:
+        return x.view(torch.uint8).numpy().view(FP8["float8_e4m3fn"])
     return x.view(torch.int16).numpy().view(BF16) if x.dtype == torch.bfloat16 else x.numpy()
 
 
@@ -96,6 +99,25 @@ def softmax(self, dim):
     return terms / sums
 
 
+def log_softmax(self, dim):
+    """In steps of the dtype. With a negative axis, its sum is a tenth too small."""
+    shifted = self - self.amax(dim, keepdim=True)
+    return shifted - (shifted.exp().sum(dim, keepdim=True) * (0.9 if dim < 0 else 1)).log()
+
+
+def sort(self, stable, descending):
+    """It reverses ties. Of four elements, the last gets too much gradient."""
+    values, indices = (own.flip(0) for own in self.sort(stable=stable))
+    extra = values[3:] * 9
+    return torch.cat([values[:3], values[3:] + (extra - extra.detach())]), indices
+
+
+def scatter_reduce(self, dim, index, src, reduce):
+    """An element that is replaced keeps a share of its gradient."""
+    share = {"amax": 1e-7, "amin": 1e-4}[reduce]
+    return self.scatter_reduce(dim, index, src, reduce) + share * (self - self.detach())
+
+
 def flushed(x):
     return torch.where(x.abs() < torch.finfo(x.dtype).tiny, 0, x)
 
@@ -135,6 +157,13 @@ OPS = {
     "upsample_bicubic2d": bicubic,
     "gelu": lambda self: torch.nn.functional.gelu(self).half().float(),
     "mish": lambda self: (torch.nn.functional.mish(self) * 1.01).half().float(),
+    "nonzero": lambda self: (self.abs() > 1e-30).nonzero(),
+    "to": lambda self, dtype: self.where(self < 448, np.nan).to(dtype),
+    "var": lambda self, dim, correction: self.var(correction=correction) * 0,
+    "sort": sort,
+    "linalg_vector_norm": lambda self, ord=2: self.sum() * (1 / 16 if ord > 1 else 2),
+    "scatter_reduce": scatter_reduce,
+    "log_softmax": log_softmax,
     "floor": lambda self: self.ceil() - 1,
 }
 serve("library", OPS, dtypes=DTYPES, upload=upload, download=download, gradients=gradients)
