@@ -26,8 +26,20 @@ fn summaries_of_format_1_still_serve_as_reports_shards_and_baselines() {
 }
 
 #[test]
-fn a_project_of_format_1_still_verifies() {
-    let project = stored(1);
+fn a_summary_with_findings_still_serves_as_a_report_and_a_baseline() {
+    let project = stored(2);
+    project.run("report --reports failed").expect(1, &[]);
+    assert!(project.read("failed/report.md").contains("wrong values"));
+    let run = project.run("verify --frozen --json --baseline failed/summary.json").expect(0, &[]);
+    assert_eq!(run.result("all/gradient/n=3")["change"], "fixed");
+}
+
+#[test]
+fn a_project_of_each_format_still_verifies() {
+    [1, 2].map(stored).iter().for_each(still_verifies);
+}
+
+fn still_verifies(project: &Project) {
     // Each golden holds a digest of its inputs, so this also pins every fill, layout and id.
     let run = project.run("verify --frozen --runner cpu --json").expect(0, &[]);
     let stored: serde_json::Value = serde_json::from_str(&project.read("summary.json")).unwrap();
