@@ -7,6 +7,7 @@ use twinsor_core::program::Role;
 use twinsor_protocol::Tensor;
 
 use super::Output;
+use super::searched::picked;
 use crate::element::value;
 use crate::trial::{Trial, Variant};
 
@@ -126,7 +127,13 @@ impl Trial<'_> {
         }
         self.load(Variant::Nudged);
         let Some(stack) = self.variants(Variant::Nudged, output.name) else { return Vec::new() };
+        let rows = self.searched(output);
         output.those(|at| {
+            // A tree of comparisons may end at any of them.
+            if let Some(row) = rows.as_ref().map(|rows| rows.row(at)) {
+                return picked(&row, output.found(at))
+                    .is_some_and(|own| picked(&row, output.golden(at)) == Some(own));
+            }
             let nudged = stack.at(at);
             // Between whole numbers, 1 is a jump however large they are.
             let (low, high) = super::range(&nudged);

@@ -5,6 +5,7 @@ mod accuracy;
 mod kinks;
 mod masked;
 mod promotion;
+mod searched;
 mod special;
 
 use twinsor_core::answer::{Answer, Tensors};

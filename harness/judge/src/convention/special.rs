@@ -4,6 +4,7 @@ use twinsor_core::program::Role;
 use twinsor_protocol::{Arg, DType, Format, Tensor};
 
 use super::accuracy::INTERPOLATIONS;
+use super::searched::picked;
 use super::{Output, broadcast};
 use crate::element::value;
 use crate::trial::{Trial, Variant};
@@ -38,6 +39,7 @@ impl Trial<'_> {
             return Vec::new();
         };
         let operands: Vec<_> = self.operands().map(|(_, own)| own).collect();
+        let rows = self.searched(output);
         let excused = output.those(|at| {
             let (variants, found) = (stack.at(at), output.found(at));
             // A sort may put its NaN at the other end.
@@ -50,7 +52,14 @@ impl Trial<'_> {
                 beside.clone().any(f64::is_nan)
                     && beside.clone().chain([0.0]).any(|own| own == found)
             };
-            variants[..2].iter().any(is_it) || (output.golden(at).is_nan() && is_other())
+            // Or it is the index of another element that equals the one which wins without NaN.
+            let is_tied = rows.as_ref().map(|rows| rows.row(at)).is_some_and(|row| {
+                let ties = |other: &f64| {
+                    picked(&row, found).is_some_and(|own| picked(&row, *other) == Some(own))
+                };
+                row.iter().any(|own| own.is_nan()) && variants[..2].iter().any(ties)
+            });
+            is_tied || variants[..2].iter().any(is_it) || (output.golden(at).is_nan() && is_other())
         });
         if excused.is_empty() || self.drops_nan_at_any_size() { excused } else { Vec::new() }
     }

@@ -79,19 +79,33 @@ impl<'a> Trial<'a> {
 
     /// What becomes of the judge's own verdict under the conventions that are declared.
     pub fn excuse(&mut self, plain: Outcome) -> Outcome {
-        let (judge, golden) = (self.judge, self.golden);
-        if plain.verdict == Verdict::Inconclusive && plain.failed {
-            return Some(self.undeclared())
-                .filter(|own| own.verdict.is_identical())
-                .unwrap_or(plain);
+        let judge = self.judge;
+        let outcome = self.as_declared(&judge, plain);
+        if outcome.verdict != Verdict::Inconclusive || !outcome.failed {
+            return outcome;
         }
+        // The runner's arithmetic may leave a case nothing to check, though this answer has no need of it.
+        let [project, own, strongest] = judge.overrides;
+        let strongest = strongest.beneath(Settings {
+            compute: Some("f32"),
+            accumulate: Some("f32"),
+            flush_denormals: Some(false),
+            profile: Some("default"),
+            ..Settings::default()
+        });
+        let strict = Judge { overrides: [project, own, &strongest], ..judge };
+        let again = self.as_declared(&strict, strict.judge(self.program, self.golden, self.reply));
+        if again.verdict.is_identical() { again } else { outcome }
+    }
+
+    fn as_declared(&mut self, judge: &Judge, plain: Outcome) -> Outcome {
         let is_lenient =
             || judge.flushes(self.program) || !judge.conventions(self.program).is_empty();
         if plain.verdict != Verdict::Different || !is_lenient() {
             return plain;
         }
         let is_declared = |own, tolerance: &Tolerance| tolerance.conventions.contains(&own);
-        let Retried { mut outcome, excuses, .. } = self.under(&judge, golden, &is_declared);
+        let Retried { mut outcome, excuses, .. } = self.under(judge, self.golden, &is_declared);
         for Excuse { convention, .. } in excuses {
             outcome.rely_on(convention);
         }
@@ -99,22 +113,6 @@ impl<'a> Trial<'a> {
             outcome.verdict = Verdict::Close;
         }
         outcome
-    }
-
-    /// The verdict without the runner's arithmetic. That may leave a case nothing to check, though
-    /// this answer has no need of it.
-    fn undeclared(&self) -> Outcome {
-        let settings = Settings {
-            compute: Some("f32"),
-            accumulate: Some("f32"),
-            flush_denormals: Some(false),
-            profile: Some("default"),
-            ..Settings::default()
-        };
-        let [project, own, strongest] = self.judge.overrides;
-        let strongest = strongest.beneath(settings);
-        let judge = Judge { overrides: [project, own, &strongest], ..self.judge };
-        judge.judge(self.program, self.golden, self.reply)
     }
 
     /// The verdict of `judge` on what is left when the `allowed` conventions have had their part.

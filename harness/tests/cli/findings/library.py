@@ -164,6 +164,7 @@ OPS = {
     "linalg_vector_norm": lambda self, ord=2: self.sum() * (1 / 16 if ord > 1 else 2),
     "scatter_reduce": scatter_reduce,
     "log_softmax": log_softmax,
+    "argmin": lambda self, dim: torch.full(self.shape[1:], 50),
     "floor": lambda self: self.ceil() - 1,
 }
 serve("library", OPS, dtypes=DTYPES, upload=upload, download=download, gradients=gradients)
