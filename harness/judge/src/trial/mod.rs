@@ -95,7 +95,11 @@ impl<'a> Trial<'a> {
         });
         let strict = Judge { overrides: [project, own, &strongest], ..judge };
         let again = self.as_declared(&strict, strict.judge(self.program, self.golden, self.reply));
-        if again.verdict.is_identical() { again } else { outcome }
+        if again.verdict.is_identical() || again.verdict == Verdict::Partial {
+            again
+        } else {
+            outcome
+        }
     }
 
     fn as_declared(&mut self, judge: &Judge, plain: Outcome) -> Outcome {
