@@ -152,3 +152,21 @@ def compared(tmp_path_factory):
         (tree / "long.txt").write_text("1.0 " * 200 + ("7.5" if is_off else "0.25") + " 2" * 200)
         write_png(tree / "large.png", 600, noise[:-1] + bytes([noise[-1] ^ 128 * is_off]))
     return twinsor(folder, "compare", "g", "c", "--atol", "1", "--rtol", "0")
+
+
+@pytest.fixture(scope="session")
+def ported(tmp_path_factory):
+    """A port of three layers, of which the second is wrong."""
+    folder = tmp_path_factory.mktemp("ported")
+    (folder / "twinsor.toml").touch()
+    (folder / "model.toml").write_text(
+        'run = ["a = neg(x)", "b = square(a)", "c = mul(b, 3.0)"]\n'
+        f"inputs.x.values = {[at + 1.0 for at in range(40)]}\n"
+        'layers = { first = ["a"], second = ["b"], third = ["c"] }\n'
+    )
+    (folder / "dumps").mkdir()
+    a = [-1.0 - at for at in range(40)]
+    b = [1.01 * own * own for own in a]
+    for name, values in {"a": a, "b": b, "c": [3 * own for own in b]}.items():
+        write_npy(folder / f"dumps/{name}.npy", (40,), values)
+    return twinsor(folder, "compare", "model.toml", "dumps")

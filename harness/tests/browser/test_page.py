@@ -194,3 +194,9 @@ def test_a_green_overview_says_what_was_loosened(page, tmp_path):
     (tmp_path / "reports/summary.json").write_text(json.dumps({"format": 1, "results": [result]}))
     page.open(twinsor(tmp_path, "report", code=0))
     assert page.texts("#caveats li") == [f"1 result judged by an override: {AWKWARD}"]
+
+
+def test_a_port_opens_on_its_first_wrong_layer_and_the_plot(page, ported):
+    page.open(ported)
+    assert "first differs in layer `second`" in page.text("pre.callout")
+    assert "second" in page.text("#layers")

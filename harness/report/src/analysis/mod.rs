@@ -6,7 +6,7 @@ pub mod findings;
 pub mod settings;
 
 use twinsor_core::outcome::{Severity, Verdict};
-use twinsor_core::text::{counted, one_line};
+use twinsor_core::text::{clipped, counted, one_line};
 
 use self::caveats::Caveat;
 use self::findings::{Finding, findings};
@@ -18,6 +18,9 @@ use crate::record::totals::Totals;
 
 /// How many seeds are listed.
 const SEEDS: usize = 10;
+
+/// How many characters of the choice of cases are shown.
+const SELECTION: usize = 300;
 
 pub struct Analysis<'a> {
     pub(crate) record: &'a RunRecord,
@@ -140,7 +143,7 @@ impl<'a> Analysis<'a> {
             ("PyTorch", torch.clone().unwrap_or(frozen_by.join(", "))),
             ("goldens", if is_frozen { "frozen" } else { "" }.into()),
             (if seeds.len() == 1 { "seed" } else { "seeds" }, abridged(seeds, SEEDS)),
-            ("selection", selection.clone()),
+            ("selection", clipped(selection, SELECTION)),
         ];
         all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }

@@ -210,6 +210,17 @@ function removedTable(removed) {
   );
 }
 
+/** A port's run has one result, and its reader has come for the layer. */
+function portSection(result) {
+  const [text, pictures] = details[result.at] ?? [];
+  return (
+    pictures?.layers && [
+      text.message && h(`pre.callout.${toneOf(result)}`, { style: "margin-top:14px" }, text.message),
+      layersFigure(pictures.layers),
+    ]
+  );
+}
+
 /** `found` is what the search leaves, and `listed` what the filters leave of that. */
 function overviewPage(found, listed) {
   const { status, changes, caveats, provenance, runners, removed, severities, settings } = overview;
@@ -237,6 +248,7 @@ function overviewPage(found, listed) {
       heading("Findings", `by cause, the most serious first: ${severities}`),
       abridged(findings, FIRST_FINDINGS, "finding", (some) => some.map(findingCard)),
     ],
+    results.length === 1 && portSection(results[0]),
     settings.length > 0 && [
       heading("Settings", "if a runner is meant to differ so, declare it in twinsor.toml"),
       settings.map(settingsBox),
