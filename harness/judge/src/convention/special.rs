@@ -16,14 +16,15 @@ pub const SELECTIONS: &str = "relu relu6 leaky_relu threshold hardtanh hardshrin
     max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool1d adaptive_max_pool2d \
     adaptive_max_pool3d hardsigmoid hardswish scatter_reduce";
 
-/// Whether a cast to fp8 has no code for its operand. PyTorch saturates to some formats, and others
-/// give NaN.
+/// Whether a cast to fp8 has no code for its operand, not even an infinity. PyTorch saturates there,
+/// and others give NaN.
 fn is_past_fp8(output: &Output, operands: &[Tensor], at: usize) -> bool {
     let format = output.dtype().format().filter(|_| output.dtype().size() == 1);
     let (Some(format), [operand], ["to"]) = (format, operands, &output.ops[..]) else {
         return false;
     };
-    broadcast(operand, &output.current.shape, at).is_some_and(|own| {
+    let is_saturated = output.golden(at).is_finite();
+    broadcast(operand, &output.current.shape, at).filter(|_| is_saturated).is_some_and(|own| {
         own.abs() > format.max() || (format == Format::E8M0FNU && own < Format::F32.min_normal())
     })
 }

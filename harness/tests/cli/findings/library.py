@@ -10,6 +10,7 @@ DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "float8_e4m3fn": torch.float8_e4m3fn,
+    "float8_e5m2": torch.float8_e5m2,
     "i64": torch.int64,
     "i32": torch.int32,
     "bool": torch.bool,
@@ -24,8 +25,8 @@ def upload(x):
 
 
 def download(x):
-    if x.dtype == torch.float8_e4m3fn:
-        return x.view(torch.uint8).numpy().view(FP8["float8_e4m3fn"])
+    if (name := str(x.dtype).removeprefix("torch.")) in FP8:
+        return x.view(torch.uint8).numpy().view(FP8[name])
     return x.view(torch.int16).numpy().view(BF16) if x.dtype == torch.bfloat16 else x.numpy()
 
 
