@@ -71,7 +71,7 @@ fn each_convention_is_told_from_a_bug_like_it_and_excuses_no_more() {
     project.run("generate -j1").expect(0, &[]);
     let run = project.run("verify -j1 --json").expect(1, &[]);
     only_bugs_fail(&run);
-    assert_eq!(run.json()["by_convention"], 31);
+    assert_eq!(run.json()["by_convention"], 32);
     run.has("a/lenient-sum", "known", "the convention `lenient`");
     run.has("a/kinks-tie", "close", "kinks");
     only_bugs_fail(&project.run("verify -j1 --json --frozen"));
