@@ -292,6 +292,8 @@ impl Golden {
                     let fits = |rows| tensor.shape == [1, 4] || tensor.shape == [1 + rows, 4];
                     Some(tensor).filter(|_| rows.is_some_and(fits))
                 }
+                // Flushed inputs may give another shape, which the judge checks.
+                Some(Part::Variants) if arithmetic == "flushed" => continue,
                 Some(Part::Variants) => {
                     let fits = |own: &&Tensor| tensor.shape.get(1..) == Some(&own.shape);
                     self.tensors.get(output).filter(fits).and(Some(tensor))
