@@ -15,7 +15,8 @@ from scoreboard.tables import Board
 
 def result(verdict, *ops, **fields):
     failed = verdict not in ("exact", "close", "partial", "unsupported")
-    return {"runner": "lib", "ops": ops, "verdict": verdict, "failed": failed, **fields}
+    named = {"case": f"{verdict} {ops}", "runner": "lib"}
+    return {**named, "ops": ops, "verdict": verdict, "failed": failed, **fields}
 
 
 def summary(*results, **runner):
